@@ -1,0 +1,1 @@
+"""The command line. Only the commands and their flags are public; these modules are not."""

@@ -1,0 +1,39 @@
+"""`tinygraph COMMAND ...`: pick the command's module and turn its refusals into one line.
+
+A command's module has `add_arguments(parser)` and `main(arguments) -> exit status`.
+"""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from tinygraph.scripts.refusal import Refusal
+
+COMMANDS = {
+    "train": "pretrain and fine-tune a stacked denoising autoencoder",
+    "benchmark": "time training steps beside the peers that are installed",
+}
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}\n")
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    words = sys.argv[1:] if words is None else list(words)
+    parser = Parser(prog="tinygraph", description="Symbolic graphs with Theano's names and numbers.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if words[:1] == [name]:  # only the chosen command pays for its imports
+            module = importlib.import_module(f"tinygraph.scripts.{name}")
+            module.add_arguments(command)
+    arguments = parser.parse_args(words)
+    try:
+        return module.main(arguments)
+    except Refusal as refusal:
+        print(f"tinygraph {arguments.command}: {refusal}", file=sys.stderr)
+        return 2
