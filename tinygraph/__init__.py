@@ -1,0 +1,25 @@
+"""Symbolic graphs with Theano's ideas, names and numbers.
+
+    import tinygraph, tinygraph.tensor as T
+    x = T.scalar("x")
+    slope = tinygraph.function([x], T.grad(x**2, x))
+"""
+
+import os as _os
+
+from tinygraph import gradient, printing, tensor
+from tinygraph.compile.arguments import In, Out, Param
+from tinygraph.compile.assemble import MissingInputError, UnusedInputError, clone
+from tinygraph.compile.function import function
+from tinygraph.configuration import config
+from tinygraph.gradient import Lop, Rop, grad
+from tinygraph.graph.leaves import shared
+from tinygraph.graph.variable import Constant, SharedVariable, Variable
+from tinygraph.printing import pp, pprint
+from tinygraph.tensor import dot
+
+__version__ = "0.1.0"
+
+# In a checkout, models/ and scripts/ lie beside this package. Once installed they lie inside it.
+if not _os.path.isdir(_os.path.join(__path__[0], "models")):
+    __path__.append(_os.path.dirname(__path__[0]))

@@ -1,0 +1,1 @@
+"""The primitive operations, each with its type, value and gradient."""

@@ -1,0 +1,107 @@
+"""`function`: a graph as a Python callable.
+
+    step = function([index], cost, updates=[(W, W - 0.1 * grad(cost, W))], givens={x: data[index]})
+"""
+
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+from tinygraph.compile.arguments import In, Out, Signature
+from tinygraph.compile.assemble import assemble
+from tinygraph.compile.program import Interpreted, Program
+from tinygraph.configuration import check_choice, config
+from tinygraph.graph.leaves import as_variable
+from tinygraph.graph.traverse import toposort
+from tinygraph.graph.variable import Apply, SharedVariable, Variable
+from tinygraph.rewrite import simplify, stabilise
+from tinygraph.rewrite.engine import Rewrite, rewrite
+
+
+def function(inputs: Sequence[Variable | In], outputs: Any = None, mode: Any = None, updates: Any = None,
+             givens: Any = None, no_default_updates: Any = False, accept_inplace: bool = False,
+             name: str | None = None, rebuild_strict: bool = True, allow_input_downcast: bool | None = None,
+             profile: Any = None, on_unused_input: str | None = None) -> "Function":
+    """Compile `outputs` (a variable, a list or a dictionary) as a function of `inputs`.
+
+    `givens` replace nodes first. Outputs and `updates` are all computed from the old state, which then changes at
+    once; a call that raises changes nothing.
+    """
+    if not isinstance(inputs, list | tuple):
+        raise TypeError(f"the inputs must be a list, even of one; got {inputs!r:.60}")
+    check_choice("mode", mode := mode or config.mode)
+    declared = [x if isinstance(x, In) else In(x) for x in inputs]
+    layout: Any  # how to return the results: under these keys, as a list (None), or "single"
+    if isinstance(outputs, Mapping):
+        layout, listed = list(outputs), list(outputs.values())
+    elif outputs is None or isinstance(outputs, list | tuple):
+        layout, listed = None, list(outputs or [])
+    else:
+        layout, listed = "single", [outputs]
+    results = [as_variable(x.variable if isinstance(x, Out) else x) for x in listed]
+    graph = assemble([x.variable for x in declared], results, updates, givens, no_default_updates,
+                     on_unused_input or "raise", rebuild_strict)
+    signature = Signature(declared, allow_input_downcast, name or "the function")
+    return Function(signature, *graph, layout, mode, name)
+
+
+def optimised(roots: Sequence[Variable], mode: str = "FAST_RUN", log: list[Rewrite] | None = None) -> list[Variable]:
+    """The passes, in order. Stability comes first and in every mode, since simplifying could hide its patterns."""
+    roots = rewrite(roots, stabilise.FOR_VALUES, log)
+    return rewrite(roots, simplify.RULES, log) if mode == "FAST_RUN" else roots
+
+
+@dataclass
+class FunctionGraph:
+    """The graph after the rewrites, as `f.maker.fgraph`. Its outputs end with the updates' new values."""
+
+    inputs: list[Variable]
+    outputs: list[Variable]
+
+    def toposort(self) -> list[Apply]:
+        return [node.owner for node in toposort(self.outputs) if node.owner]
+
+    @property
+    def apply_nodes(self) -> list[Apply]:
+        return self.toposort()
+
+
+class Function:
+    def __init__(self, signature: Signature, inputs: list[Variable], outputs: list[Variable],
+                 updates: dict[SharedVariable, Variable], layout: Any, mode: str, name: str | None) -> None:
+        self._definition = signature, inputs, outputs, updates, layout, mode, name
+        self._signature, self._layout, self.name = signature, layout, name
+        self._lock = threading.RLock()  # calls share buffers
+        written = [*outputs, *updates.values()]
+        roots = optimised(written, mode)
+        self.maker = SimpleNamespace(fgraph=FunctionGraph(inputs, roots), mode=mode)
+        self._program = (Program if mode == "FAST_RUN" else Interpreted)(inputs, roots, list(updates), written)
+
+    def __call__(self, /, *arguments: Any, **named: Any) -> Any:
+        values = self._signature.bind(arguments, named)
+        with self._lock:
+            results = self._program.run(values)
+        if self._layout is None:
+            return results
+        return results[0] if self._layout == "single" else dict(zip(self._layout, results))
+
+    def __getstate__(self) -> tuple:
+        return self._definition
+
+    def __setstate__(self, definition: tuple) -> None:
+        Function.__init__(self, *definition)
+
+
+def evaluate(variable: Variable, inputs_to_values: Mapping[Variable, Any] | None = None) -> Any:
+    """`variable.eval({x: 1})`. The function is compiled once for each set of inputs."""
+    given = inputs_to_values or {}
+    evaluators = vars(variable).setdefault("_evaluators", {})
+    key = tuple(given), config.mode, config.device
+    if key not in evaluators:
+        evaluators[key] = function(list(given), variable)
+    return evaluators[key](*given.values())
+
+
+Variable.eval = evaluate  # type: ignore[attr-defined]

@@ -1,0 +1,93 @@
+"""What every operation provides: its result's type, its value and its gradient."""
+
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, is_dataclass
+from typing import Any, ClassVar
+
+from tinygraph.graph.leaves import as_variable
+from tinygraph.graph.variable import Variable
+
+Shape = tuple[int, ...]
+
+
+class NullTypeGradError(TypeError):
+    """A gradient would have to pass through an op that has none."""
+
+
+class Op:
+    """Subclasses are frozen dataclasses, so that equal ops on the same inputs can be merged.
+
+    They name their inputs one by one in each method. (`**unused` is what lets a type checker accept that.)
+    """
+
+    # How many leading inputs carry values (None: all). The rest are sizes and indices, and get no gradient.
+    data_inputs: ClassVar[int | None] = None
+    # Whether the result is always a new array. If not, it may share memory with the data inputs.
+    fresh: ClassVar[bool] = False
+    # Whether running it has no effect but the result, so that it may be run early, or once for many calls.
+    pure: ClassVar[bool] = True
+
+    def __call__(self, *arguments: Any) -> Variable:
+        inputs = [as_variable(argument) for argument in arguments]
+        return Variable(self.infer_type(*inputs), self, inputs)
+
+    def infer_type(self, *inputs: Any, **unused: Any) -> Any:
+        """The result's type. Raises if the inputs' types do not suit."""
+        raise NotImplementedError
+
+    def check(self, node: Variable, *shapes: Any, **unused: Any) -> None:
+        """Raise if inputs of these shapes break a promise of `node`'s types that `perform` would not notice."""
+
+    def perform(self, xp: Any, *values: Any, **unused: Any) -> Any:
+        """The result, from `xp` (NumPy or a back end like it) and the inputs' values, which it must not change."""
+        raise NotImplementedError
+
+    def grad(self, g: Any, y: Variable, *inputs: Any, **unused: Any) -> Sequence[Any]:
+        """A gradient for each data input, given the gradient `g` of the result `y`. None stands for zero.
+
+        A gradient may keep the shape to which its input was broadcast: the sweep sums it back.
+        """
+        raise NullTypeGradError(f"{self} has no gradient, yet the cost depends on its input ({y.origin}); "
+                                "to treat the result as fixed, name it in consider_constant")
+
+    def sizing_inputs(self, inputs: Sequence[Variable]) -> Sequence[Variable] | None:
+        """The inputs whose values `infer_shape` reads. None if only running the op tells its shape."""
+        return None
+
+    def infer_shape(self, *values: Any, **unused: Any) -> Any:
+        """The result's shape, after the checks of `perform`. Only the sizing inputs hold real numbers."""
+        raise NotImplementedError
+
+    def __str__(self) -> str:
+        settings = ", ".join(map(str, astuple(self))) if is_dataclass(self) else ""
+        return type(self).__name__ + (f"{{{settings}}}" if settings else "")
+
+
+class ShapedOp(Op):
+    """An op whose result's shape follows from the shapes of its data inputs and the values of the others."""
+
+    def sizing_inputs(self, inputs: Sequence[Variable]) -> Sequence[Variable] | None:
+        return () if self.data_inputs is None else inputs[self.data_inputs:]
+
+
+@dataclass(frozen=True)
+class Pick(ShapedOp):
+    """One result of an op that has several."""
+
+    position: int
+
+    def infer_type(self, results: Variable) -> Any:
+        return results.type.items[self.position]
+
+    def perform(self, xp: Any, results: tuple) -> Any:
+        return results[self.position]
+
+    def grad(self, g: Variable, y: Variable, results: Variable) -> list:
+        return [{self.position: g}]
+
+    def infer_shape(self, results: tuple) -> Shape | None:
+        return getattr(results[self.position], "shape", None)
+
+
+def unpack(results: Variable) -> list[Variable]:
+    return [Pick(position)(results) for position in range(len(results.type.items))]

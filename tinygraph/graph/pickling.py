@@ -1,0 +1,55 @@
+"""Pickling and deep-copying graphs of any depth.
+
+pickle recurses into a node's inputs. So a variable is written as a flat list of records, one for each of its
+ancestors with inputs first: each record then refers only to records that pickle has already written.
+"""
+
+from typing import Any
+from weakref import WeakValueDictionary
+
+from tinygraph.graph.traverse import toposort
+from tinygraph.graph.variable import SharedVariable, Variable
+
+
+class _Record:
+    """Stands for one variable. While a pickler remembers it, the variable gets no second record."""
+
+    def __init__(self, variable: Variable) -> None:
+        self.variable = variable
+
+    def __reduce__(self) -> tuple:
+        variable = self.variable
+        labels = {key: value for key, value in vars(variable).items() if key not in ("inputs", "_evaluators")}
+        labels["origin"] = variable.origin._replace(source=None)
+        if isinstance(variable, SharedVariable):
+            labels["_owned"] = False  # the pickle may hold the same array elsewhere
+        return _new, (type(variable), tuple(map(_record, variable.inputs))), labels
+
+
+_records: WeakValueDictionary[int, _Record] = WeakValueDictionary()
+
+
+def _record(variable: Variable) -> _Record:
+    return _records.setdefault(id(variable), _Record(variable))
+
+
+def _new(kind: type[Variable], inputs: tuple[Variable, ...]) -> Variable:
+    variable = object.__new__(kind)
+    variable.inputs = inputs
+    return variable
+
+
+def _last(variables: list[Variable]) -> Variable:
+    return variables[-1]
+
+
+def reduce_variable(variable: Variable) -> tuple[Any, ...]:
+    return _last, ([_record(node) for node in toposort([variable])],)
+
+
+def copy_variable(variable: Variable) -> Variable:
+    twin = _new(type(variable), variable.inputs)
+    vars(twin).update(vars(variable), _evaluators={})
+    if isinstance(variable, SharedVariable) and isinstance(twin, SharedVariable):
+        variable._owned = twin._owned = False  # both hold one array now
+    return twin

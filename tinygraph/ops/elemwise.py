@@ -1,0 +1,124 @@
+"""Applying a scalar function to every element: broadcasting, and the rules for dtypes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tinygraph.graph.op import Shape, ShapedOp
+from tinygraph.graph.types import TensorType, is_float, upcast
+from tinygraph.graph.variable import Variable
+
+Pattern = tuple[bool, ...]
+Signature = tuple[list[str], str]  # the dtypes to which the operands are converted, and the result's dtype
+
+
+def broadcast_pattern(patterns: Sequence[Pattern]) -> Pattern:
+    """Axes line up from the right. An axis stays broadcastable if it is so in every pattern that has it."""
+    rank = max(map(len, patterns))
+    return tuple(map(all, zip(*[(True,) * (rank - len(pattern)) + pattern for pattern in patterns])))
+
+
+def check_broadcast(patterns: Sequence[Pattern], shapes: Sequence[Shape]) -> None:
+    """Stricter than NumPy: the gradient is built from the patterns, so only they may allow a broadcast."""
+    lengths: dict[int, int] = {}
+    for pattern, shape in zip(patterns, shapes):
+        for axis in range(-len(shape), 0):
+            if not pattern[axis] and lengths.setdefault(axis, shape[axis]) != shape[axis]:
+                hint = "; an axis of length 1 broadcasts only if its type says so (see T.addbroadcast)"
+                raise ValueError(f"dimension mismatch: shapes {' and '.join(map(str, shapes))} differ on axis "
+                                 f"{axis + max(map(len, shapes))}{hint if 1 in (lengths[axis], shape[axis]) else ''}")
+
+
+def promoted(*dtypes: str) -> Signature:
+    return [upcast(*dtypes)] * len(dtypes), upcast(*dtypes)
+
+
+def signed(*dtypes: str) -> Signature:
+    if upcast(*dtypes) == "bool":
+        raise TypeError("it is not defined for bool; cast first, or use ~ and ^")
+    return promoted(*dtypes)
+
+
+def numeric(*dtypes: str) -> Signature:
+    return promoted(*dtypes) if upcast(*dtypes) != "bool" else promoted(*["int8"] * len(dtypes))
+
+
+def integral(*dtypes: str) -> Signature:
+    if is_float(upcast(*dtypes)):
+        raise TypeError("it takes only integers and bools")
+    return promoted(*dtypes)
+
+
+def floating(*dtypes: str) -> Signature:
+    """Integers become the narrowest float that holds them, from float32 up."""
+    common = upcast(*dtypes)
+    return promoted(*[common if is_float(common) else upcast(common, "float32")] * len(dtypes))
+
+
+def comparing(*dtypes: str) -> Signature:
+    return promoted(*dtypes)[0], "bool"
+
+
+def selecting(condition: str, *dtypes: str) -> Signature:
+    return ["bool", *promoted(*dtypes)[0]], upcast(*dtypes)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Elemwise(ShapedOp):
+    """One row of the scalar table. In `c` and `latex`, {0}, {1}, ... stand for the operands."""
+
+    name: str
+    signature: Callable[..., Signature]
+    numpy: Callable[..., Any]  # takes the operands, then optionally `out`, which may be one of them
+    derivative: Callable[..., Sequence[Any]] | None  # (g, y, *operands) -> their gradients; None for a step function
+    c: str | None = None
+    latex: str | None = None
+    arity: int = 1
+    integers_in_c: bool = False  # whether `c` is right for integers and bools, too
+
+    fresh = True
+
+    def infer_type(self, *inputs: Variable) -> TensorType:
+        try:
+            if len(inputs) != self.arity:
+                raise TypeError(f"it takes {self.arity} operands")
+            _, dtype = self.signature(*[x.dtype for x in inputs])
+        except TypeError as error:
+            operands = " and ".join(f"{x} ({x.dtype})" for x in inputs)
+            raise TypeError(f"cannot apply {self} to {operands}: {error}") from None
+        return TensorType(dtype, broadcast_pattern([x.broadcastable for x in inputs]))
+
+    def operand_dtypes(self, *dtypes: str) -> list[str]:
+        return self.signature(*dtypes)[0]
+
+    def check(self, node: Variable, *shapes: Shape) -> None:
+        if self.arity > 1:
+            check_broadcast([x.broadcastable for x in node.inputs], shapes)
+
+    def perform(self, xp: Any, *values: Any) -> Any:
+        dtypes = self.operand_dtypes(*[value.dtype.name for value in values])
+        return self.numpy(*[value.astype(dtype, copy=False) for value, dtype in zip(values, dtypes)])
+
+    def grad(self, g: Variable, y: Variable, *inputs: Variable) -> Sequence[Any]:
+        return [None] * self.arity if self.derivative is None else self.derivative(g, y, *inputs)
+
+    def infer_shape(self, *values: Any) -> Shape:
+        return np.broadcast_shapes(*[value.shape for value in values])
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        # A row holds lambdas, so it is pickled by name.
+        return (_row, (self.name,)) if TABLE.get(self.name) is self else super().__reduce_ex__(protocol)
+
+    def __str__(self) -> str:
+        return self.name
+
+    __repr__ = __str__
+
+
+TABLE: dict[str, Elemwise] = {}
+
+
+def _row(name: str) -> Elemwise:
+    return TABLE[name]

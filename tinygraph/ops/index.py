@@ -1,0 +1,225 @@
+"""Indexing as NumPy does it: reading `x[key]`, and making a copy of x with `x[key]` set or increased.
+
+An op keeps the form of the key, and the key's numbers are its inputs. So `x[i:, None, rows]` has the form
+(Slice(True, False, False), None, "array") and the inputs x, i, rows.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tinygraph.graph.leaves import as_variable, constant
+from tinygraph.graph.op import Op, Shape
+from tinygraph.graph.types import TensorType, is_float
+from tinygraph.graph.variable import Constant, Variable
+from tinygraph.ops.shape import Fill
+
+
+class Slice(NamedTuple):
+    """Which parts of a slice are given."""
+
+    start: bool
+    stop: bool
+    step: bool
+
+
+# The other entries are None (a new axis), "int", "array", "mask", and "label": an array that may not be negative.
+Form = tuple[Slice | str | None, ...]
+ARRAYS = ("array", "label")
+
+
+def entries(form: Form, indices: Sequence[Any]) -> Iterator[tuple[Any, Any, int]]:
+    """Put a key together again. Yields each entry's kind, the entry, and the axis that it indexes."""
+    remaining, axis = iter(indices), 0
+    for kind in form:
+        if isinstance(kind, Slice):
+            yield kind, slice(*[next(remaining) if given else None for given in kind]), axis
+            axis += 1
+        elif kind is None:
+            yield kind, None, axis
+        else:
+            yield kind, (entry := next(remaining)), axis
+            axis += entry.ndim if kind == "mask" else 1
+
+
+def check_bounds(kind: str, index: Any, axis: int, size: int) -> None:
+    lowest = 0 if kind == "label" else -size
+    for value in (int(index.min()), int(index.max())) if index.size else ():
+        if not lowest <= value < size:
+            if kind == "label":
+                raise IndexError(f"label {value} is out of bounds for {size} classes: labels run from 0 to {size - 1}")
+            raise IndexError(f"index {value} is out of bounds for axis {axis} with size {size}")
+
+
+def build_key(form: Form, indices: Sequence[Any], shape: Shape) -> tuple:
+    key: list[Any] = []
+    for kind, entry, axis in entries(form, indices):
+        if kind in ARRAYS:
+            check_bounds(kind, entry, axis, shape[axis])
+        elif kind == "int":
+            entry = int(entry)
+        elif isinstance(entry, slice):
+            entry = slice(*[None if part is None else int(part) for part in (entry.start, entry.stop, entry.step)])
+        key.append(entry)
+    return (*key, ...)  # with the ellipsis, one element is still an array
+
+
+def selected_shape(form: Form, indices: Sequence[Any], shape: Shape) -> Shape:
+    """The shape of x[key], for which the contents of index arrays do not matter."""
+    key = []
+    for kind, entry, axis in entries(form, indices):
+        if kind in ARRAYS and entry.size and not shape[axis]:
+            raise IndexError(f"every index is out of bounds for axis {axis} with size 0")
+        key.append(np.broadcast_to(0, entry.shape) if kind in ARRAYS else entry)
+    return np.broadcast_to(np.empty((), []), shape)[(*key, ...)].shape  # elements of no bytes cost nothing to copy
+
+
+def _sizing(form: Form, indices: Sequence[Variable]) -> list[Variable] | None:
+    return None if "mask" in form else [index for index in indices if index.ndim == 0]
+
+
+@dataclass(frozen=True)
+class Index(Op):
+    """Index(form)(x, *indices) is x[key]."""
+
+    form: Form
+    data_inputs = 1
+
+    @property
+    def is_basic(self) -> bool:
+        """Whether the key has only integers, slices and new axes, so that the result is a view."""
+        return not any(kind in (*ARRAYS, "mask") for kind in self.form)
+
+    def infer_type(self, x: Variable, *indices: Variable) -> TensorType:
+        # Let NumPy place the axes, on a model in which only the broadcastable ones have length 1.
+        def model(variable: Variable) -> np.ndarray:
+            return np.zeros([1 if single else 2 for single in variable.broadcastable], int)
+
+        key: list[Any] = []
+        for kind, entry, _ in entries(self.form, indices):
+            if isinstance(entry, slice):
+                key.append(slice(None) if _keeps_a_single_element(entry) else slice(0))
+            elif kind == "mask":
+                key += [[0, 0]] * entry.ndim
+            else:
+                key.append(None if kind is None else model(entry))
+        return TensorType(x.dtype, [length == 1 for length in model(x)[(*key, ...)].shape])
+
+    def perform(self, xp: Any, x: Any, *indices: Any) -> Any:
+        return xp.asarray(x)[build_key(self.form, indices, x.shape)]
+
+    def grad(self, g: Variable, y: Variable, x: Variable, *indices: Variable) -> list[Variable]:
+        return [Scatter(self.form, "inc")(Fill()(constant(0, dtype=x.dtype), x), g, *indices)]
+
+    def sizing_inputs(self, inputs: Sequence[Variable]) -> Sequence[Variable] | None:
+        return _sizing(self.form, inputs[1:])
+
+    def infer_shape(self, x: Any, *indices: Any) -> Shape:
+        return selected_shape(self.form, indices, x.shape)
+
+    def __str__(self) -> str:
+        return "Subtensor" if self.is_basic else "AdvancedSubtensor"
+
+
+def _keeps_a_single_element(entry: slice) -> bool:
+    parts = entry.start, entry.stop, entry.step
+    if not all(part is None or isinstance(part, Constant) for part in parts):
+        return False
+    return len([0][slice(*[None if part is None else int(part.data) for part in parts])]) == 1
+
+
+@dataclass(frozen=True)
+class Scatter(Op):
+    """Scatter(form, mode)(x, y, *indices) is x with `x[key] = y` ("set") or `x[key] += y` ("inc").
+
+    Where an index repeats, increments add up and the last value set stays.
+    """
+
+    form: Form
+    mode: str
+
+    data_inputs = 2
+    fresh = True
+
+    def infer_type(self, x: Variable, y: Variable, *indices: Variable) -> TensorType:
+        rank = Index(self.form).infer_type(x, *indices).ndim
+        if y.ndim > rank:
+            raise TypeError(f"cannot put the {y.ndim} dimensions of {y} into a part of {x} that has {rank}")
+        return x.type
+
+    def perform(self, xp: Any, x: Any, y: Any, *indices: Any) -> Any:
+        result, key, y = xp.array(x), build_key(self.form, indices, x.shape), y.astype(x.dtype, copy=False)
+        if self.mode == "set":
+            result[key] = y
+        elif Index(self.form).is_basic:
+            result[key] += y
+        else:
+            xp.add.at(result, key[:-1], y)
+        return result
+
+    def grad(self, g: Variable, y: Variable, x: Variable, part: Variable, *indices: Variable) -> list[Variable]:
+        return [g if self.mode == "inc" else self(g, 0, *indices), Index(self.form)(g, *indices)]
+
+    def sizing_inputs(self, inputs: Sequence[Variable]) -> Sequence[Variable] | None:
+        return _sizing(self.form, inputs[2:])
+
+    def infer_shape(self, x: Any, y: Any, *indices: Any) -> Shape:
+        np.broadcast_to(y, selected_shape(self.form, indices, x.shape))
+        return x.shape
+
+    def __str__(self) -> str:
+        return f"{self.mode}_subtensor"
+
+
+def getitem(x: Variable, key: Any) -> Variable:
+    parts = [part if part is None or part is ... or isinstance(part, slice) else _as_index(part)
+             for part in (key if isinstance(key, tuple) else (key,))]
+    used = sum(part.ndim if isinstance(part, Variable) and part.dtype == "bool" else 1
+               for part in parts if part is not None and part is not ...)
+    if used > x.ndim:
+        raise IndexError(f"too many indices: {x} has {x.ndim} dimensions, but {used} were indexed")
+    if parts.count(...) > 1:
+        raise IndexError("an index can have only one ellipsis")
+    if ... in parts:
+        parts[parts.index(...):parts.index(...) + 1] = [slice(None)] * (x.ndim - used)
+    form: list[Slice | str | None] = []
+    indices = []
+    for part in parts:
+        if isinstance(part, slice):
+            bounds = part.start, part.stop, part.step
+            form.append(Slice(*[bound is not None for bound in bounds]))
+            indices += [_as_index(bound, scalar=True) for bound in bounds if bound is not None]
+        elif isinstance(part, Variable):
+            form.append("mask" if part.dtype == "bool" else "array" if part.ndim else "int")
+            indices.append(part)
+        else:
+            form.append(None)
+    return Index(tuple(form))(x, *indices)
+
+
+def _as_index(part: Any, scalar: bool = False) -> Variable:
+    index = constant(part, dtype="int64") if isinstance(part, list) and not part else as_variable(part)
+    if is_float(index.dtype) or (scalar and index.ndim) or (index.dtype == "bool" and not index.ndim):
+        wanted = "a slice takes integer scalars" if scalar else "an index must hold integers, or be a mask"
+        raise TypeError(f"{wanted}, but {index} is {index.type}")
+    return index
+
+
+def _scatter(part: Variable, y: Any, mode: str) -> Variable:
+    if not isinstance(getattr(part, "op", None), Index):
+        raise TypeError(f"{mode}_subtensor needs an indexed tensor such as x[i], not {part}")
+    x, *indices = part.inputs
+    return Scatter(part.op.form, mode)(x, y, *indices)
+
+
+def set_subtensor(x: Variable, y: Any, inplace: bool = False, tolerate_inplace_aliasing: bool = False) -> Variable:
+    """set_subtensor(z[key], y) is a copy of z with z[key] = y. The other arguments only tuned Theano's compiler."""
+    return _scatter(x, y, "set")
+
+
+def inc_subtensor(x: Variable, y: Any, inplace: bool = False, set_instead_of_inc: bool = False,
+                  tolerate_inplace_aliasing: bool = False) -> Variable:
+    """inc_subtensor(z[key], y) is a copy of z with z[key] += y."""
+    return _scatter(x, y, "set" if set_instead_of_inc else "inc")

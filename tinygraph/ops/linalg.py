@@ -1,0 +1,72 @@
+"""Products of vectors and matrices. tensor/products.py builds the higher ranks from these."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from tinygraph.graph.op import Shape, ShapedOp
+from tinygraph.graph.types import TensorType, upcast
+from tinygraph.graph.variable import Variable
+from tinygraph.ops.shape import DimShuffle
+
+transposed = DimShuffle((1, 0))
+
+
+@dataclass(frozen=True)
+class Dot(ShapedOp):
+    fresh = True
+
+    def infer_type(self, a: Variable, b: Variable) -> TensorType:
+        return TensorType(upcast(a.dtype, b.dtype), a.broadcastable[:-1] + b.broadcastable[1:])
+
+    def perform(self, xp: Any, a: Any, b: Any) -> Any:
+        self.infer_shape(a, b)
+        return xp.dot(a, b)
+
+    def grad(self, g: Variable, y: Variable, a: Variable, b: Variable) -> list[Variable]:
+        match a.ndim, b.ndim:
+            case 1, 1:
+                return [g * b, g * a]
+            case 2, 1:
+                return [outer(g, b), dot(transposed(a), g)]
+            case 1, 2:
+                return [dot(b, g), outer(a, g)]
+        return [dot(g, transposed(b)), dot(transposed(a), g)]
+
+    def infer_shape(self, a: Any, b: Any) -> Shape:
+        if a.shape[-1] != b.shape[0]:
+            raise ValueError(f"shapes {a.shape} and {b.shape} are not aligned for dot: {a.shape[-1]} != {b.shape[0]}")
+        return a.shape[:-1] + b.shape[1:]
+
+    def __str__(self) -> str:
+        return "dot"
+
+
+dot = Dot()
+
+
+def outer(a: Variable, b: Variable) -> Variable:
+    return dot(DimShuffle((0, "x"))(a), DimShuffle(("x", 0))(b))
+
+
+@dataclass(frozen=True)
+class BatchedDot(ShapedOp):
+    """The products of two stacks of matrices, pair by pair."""
+
+    fresh = True
+
+    def infer_type(self, a: Variable, b: Variable) -> TensorType:
+        pattern = a.broadcastable[0] or b.broadcastable[0], a.broadcastable[1], b.broadcastable[2]
+        return TensorType(upcast(a.dtype, b.dtype), pattern)
+
+    def perform(self, xp: Any, a: Any, b: Any) -> Any:
+        self.infer_shape(a, b)
+        return xp.matmul(a, b)
+
+    def grad(self, g: Variable, y: Variable, a: Variable, b: Variable) -> list[Variable]:
+        each_transposed = DimShuffle((0, 2, 1))
+        return [self(g, each_transposed(b)), self(each_transposed(a), g)]
+
+    def infer_shape(self, a: Any, b: Any) -> Shape:
+        if a.shape[0] != b.shape[0] or a.shape[2] != b.shape[1]:
+            raise ValueError(f"shapes {a.shape} and {b.shape} are not aligned for batched_dot")
+        return (*a.shape[:2], b.shape[2])

@@ -1,0 +1,48 @@
+"""Softmax and its logarithm, along the rows of a matrix."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from tinygraph.graph.op import Shape, ShapedOp
+from tinygraph.graph.types import TensorType
+from tinygraph.graph.variable import Variable
+
+
+class RowWise(ShapedOp):
+    fresh = True
+
+    def infer_type(self, x: Variable) -> TensorType:
+        return x.type
+
+    def shifted(self, x: Any) -> Any:
+        """Taking away a row's largest element changes no result, and keeps exp from overflowing."""
+        return x - x.max(axis=1, keepdims=True) if x.size else x
+
+    def infer_shape(self, x: Any) -> Shape:
+        return x.shape
+
+    def __str__(self) -> str:
+        return type(self).__name__.lower()
+
+
+@dataclass(frozen=True)
+class Softmax(RowWise):
+    def perform(self, xp: Any, x: Any) -> Any:
+        powers = xp.exp(self.shifted(x))
+        return powers / powers.sum(axis=1, keepdims=True)
+
+    def grad(self, g: Variable, y: Variable, x: Variable) -> list[Variable]:
+        return [y * (g - (g * y).sum(axis=1, keepdims=True))]
+
+
+@dataclass(frozen=True)
+class LogSoftmax(RowWise):
+    def perform(self, xp: Any, x: Any) -> Any:
+        shifted = self.shifted(x)
+        return shifted - xp.log(xp.exp(shifted).sum(axis=1, keepdims=True))
+
+    def grad(self, g: Variable, y: Variable, x: Variable) -> list[Variable]:
+        return [g - softmax(x) * g.sum(axis=1, keepdims=True)]
+
+
+softmax, logsoftmax = Softmax(), LogSoftmax()

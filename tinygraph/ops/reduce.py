@@ -1,0 +1,99 @@
+"""Ops that combine the elements along axes."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from tinygraph.graph.op import Shape, ShapedOp
+from tinygraph.graph.types import TensorType
+from tinygraph.graph.variable import Variable
+from tinygraph.ops.scalar import eq, switch
+from tinygraph.ops.shape import DimShuffle, spread
+
+
+def restore_axes(reduced: Variable, axes: tuple[int, ...]) -> Variable:
+    """Put the reduced axes back, with length 1."""
+    remaining = iter(range(reduced.ndim))
+    order = tuple("x" if axis in axes else next(remaining) for axis in range(reduced.ndim + len(axes)))
+    return DimShuffle(order)(reduced) if axes else reduced
+
+
+def _without(items: tuple, axes: tuple[int, ...]) -> tuple:
+    return tuple(item for axis, item in enumerate(items) if axis not in axes)
+
+
+@dataclass(frozen=True)
+class Reduce(ShapedOp):
+    """`kind` is sum, prod, max, min or argmax. `axes` are in rising order; argmax counts through them as one."""
+
+    kind: str
+    axes: tuple[int, ...]
+    dtype: str
+    accumulator: str | None = None  # the dtype in which a sum or a product is formed
+
+    fresh = True
+
+    def infer_type(self, x: Variable) -> TensorType:
+        return TensorType(self.dtype, _without(x.broadcastable, self.axes))
+
+    def perform(self, xp: Any, x: Any) -> Any:
+        shape = self.infer_shape(x)
+        if self.kind == "argmax":
+            rows = x.transpose(_without(tuple(range(x.ndim)), self.axes) + self.axes)
+            result = rows.reshape(*shape, math.prod(x.shape[axis] for axis in self.axes)).argmax(-1)
+        elif self.accumulator:
+            result = getattr(x, self.kind)(axis=self.axes, dtype=self.accumulator)
+        else:
+            result = getattr(x, self.kind)(axis=self.axes)
+        return result.astype(self.dtype, copy=False)
+
+    def grad(self, g: Variable, y: Variable, x: Variable) -> list[Variable]:
+        if self.kind == "sum":
+            return [spread(restore_axes(g, self.axes) if g.ndim else g, x)]
+        g = restore_axes(g, self.axes)
+        if self.kind == "prod":  # the product of the other elements, without dividing by zero
+            zero = eq(x, 0)
+            nonzero = switch(zero, 1, x)
+            other_zeros = zero.sum(self.axes, keepdims=True) - zero
+            return [g * switch(other_zeros, 0, restore_axes(self(nonzero), self.axes) / nonzero)]
+        return [g * eq(x, restore_axes(y, self.axes))]  # every tied element gets the whole gradient
+
+    def infer_shape(self, x: Any) -> Shape:
+        if not self.accumulator and any(x.shape[axis] == 0 for axis in self.axes):
+            raise ValueError(f"{self.kind} of no elements: the shape is {x.shape} and the axes are {self.axes}")
+        return _without(x.shape, self.axes)
+
+    def __str__(self) -> str:
+        return f"{self.kind}{{axis={list(self.axes)}}}"
+
+
+def sum_over(x: Variable, axes: tuple[int, ...]) -> Variable:
+    """The sum of floats, formed in float64."""
+    return Reduce("sum", axes, x.dtype, "float64")(x) if axes else x
+
+
+@dataclass(frozen=True)
+class Cumulative(ShapedOp):
+    """`kind` is cumsum or cumprod."""
+
+    kind: str
+    axis: int
+
+    fresh = True
+
+    def infer_type(self, x: Variable) -> TensorType:
+        return x.type
+
+    def perform(self, xp: Any, x: Any) -> Any:
+        return getattr(x, self.kind)(axis=self.axis, dtype=x.dtype)
+
+    def grad(self, g: Variable, y: Variable, x: Variable) -> list[Variable]:
+        # An element enters every later result, so its gradient is a running sum from the end.
+        backwards = (slice(None),) * self.axis + (slice(None, None, -1),)
+        running_sum = Cumulative("cumsum", self.axis)
+        if self.kind == "cumsum":
+            return [running_sum(g[backwards])[backwards]]
+        return [running_sum((g * y)[backwards])[backwards] / x]
+
+    def infer_shape(self, x: Any) -> Shape:
+        return x.shape

@@ -1,0 +1,260 @@
+"""Ops that tell a shape, or lay the same numbers out in another one."""
+
+import math
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tinygraph.graph.leaves import as_variable, constant
+from tinygraph.graph.op import Op, Shape, ShapedOp
+from tinygraph.graph.types import TensorType, is_float, upcast
+from tinygraph.graph.variable import Constant, Variable
+from tinygraph.ops.elemwise import Pattern, broadcast_pattern, check_broadcast
+from tinygraph.ops.scalar import cast
+
+
+def normal_axis(axis: Any, ndim: int) -> int:
+    """`axis` as a number from 0."""
+    axis = operator.index(axis.data if isinstance(axis, Constant) else axis)
+    if not -ndim <= axis < ndim:
+        raise ValueError(f"there is no axis {axis} in a tensor with {ndim} dimensions")
+    return axis % ndim
+
+
+def _pattern_of(sizes: Sequence[Variable]) -> list[bool]:
+    for size in sizes:
+        if size.ndim or is_float(size.dtype):
+            raise TypeError(f"a length must be an integer scalar, but {size} is {size.type}")
+    return [isinstance(size, Constant) and size.data == 1 for size in sizes]
+
+
+@dataclass(frozen=True)
+class ShapeOf(Op):
+    data_inputs = 0
+    fresh = True
+
+    def infer_type(self, x: Variable) -> TensorType:
+        return TensorType("int64", [False])
+
+    def perform(self, xp: Any, x: Any) -> Any:
+        return np.array(x.shape, "int64")  # on the host, wherever x is
+
+    def sizing_inputs(self, inputs: Sequence[Variable]) -> Sequence[Variable]:
+        return ()
+
+    def infer_shape(self, x: Any) -> Shape:
+        return (x.ndim,)
+
+
+@dataclass(frozen=True)
+class DimShuffle(ShapedOp):
+    """Reorder axes. "x" adds a broadcastable axis, and a broadcastable axis may be left out."""
+
+    order: tuple[Any, ...]
+
+    def infer_type(self, x: Variable) -> TensorType:
+        kept = [axis for axis in self.order if axis != "x"]
+        if len(set(kept)) < len(kept) or not set(kept) <= set(range(x.ndim)):
+            raise ValueError(f"{self.order} is not an order for the {x.ndim} axes of {x}")
+        for axis in range(x.ndim):
+            if axis not in kept and not x.broadcastable[axis]:
+                raise ValueError(f"cannot drop axis {axis} of {x}, which is not broadcastable")
+        return TensorType(x.dtype, [axis == "x" or x.broadcastable[axis] for axis in self.order])
+
+    def perform(self, xp: Any, x: Any) -> Any:
+        kept = [axis for axis in self.order if axis != "x"]
+        return x.transpose(kept + [axis for axis in range(x.ndim) if axis not in kept]).reshape(self.infer_shape(x))
+
+    def grad(self, g: Variable, y: Variable, x: Variable) -> list[Variable]:
+        return [DimShuffle(tuple(self.order.index(axis) if axis in self.order else "x" for axis in range(x.ndim)))(g)]
+
+    def infer_shape(self, x: Any) -> Shape:
+        return tuple(1 if axis == "x" else x.shape[axis] for axis in self.order)
+
+
+@dataclass(frozen=True)
+class Rebroadcast(ShapedOp):
+    """The same value, with other axes declared broadcastable."""
+
+    pattern: Pattern
+
+    def infer_type(self, x: Variable) -> TensorType:
+        if len(self.pattern) != x.ndim:
+            raise ValueError(f"the pattern {self.pattern} does not fit the {x.ndim} axes of {x}")
+        return TensorType(x.dtype, self.pattern)
+
+    def perform(self, xp: Any, x: Any) -> Any:
+        self.infer_shape(x)
+        return x
+
+    def grad(self, g: Variable, y: Variable, x: Variable) -> list[Variable]:
+        return [patternbroadcast(g, x.broadcastable)]
+
+    def infer_shape(self, x: Any) -> Shape:
+        for axis, length in enumerate(x.shape):
+            if self.pattern[axis] and length != 1:
+                raise ValueError(f"axis {axis} was declared broadcastable, but the shape is {x.shape}")
+        return x.shape
+
+
+@dataclass(frozen=True)
+class Reshape(ShapedOp):
+    """Reshape()(x, *lengths). One length may be -1."""
+
+    data_inputs = 1
+
+    def infer_type(self, x: Variable, *sizes: Variable) -> TensorType:
+        return TensorType(x.dtype, _pattern_of(sizes))
+
+    def perform(self, xp: Any, x: Any, *sizes: Any) -> Any:
+        return x.reshape([int(size) for size in sizes])
+
+    def grad(self, g: Variable, y: Variable, x: Variable, *sizes: Variable) -> list[Variable]:
+        return [Reshape()(g, *lengths(x))]
+
+    def infer_shape(self, x: Any, *sizes: Any) -> Shape:
+        return np.broadcast_to(False, math.prod(x.shape)).reshape([int(size) for size in sizes]).shape
+
+
+@dataclass(frozen=True)
+class Alloc(ShapedOp):
+    """Alloc()(value, *lengths) repeats `value` to that shape."""
+
+    data_inputs = 1
+
+    def infer_type(self, value: Variable, *sizes: Variable) -> TensorType:
+        if value.ndim > len(sizes):
+            raise TypeError(f"cannot spread the {value.ndim} dimensions of {value} over {len(sizes)}")
+        return TensorType(value.dtype, _pattern_of(sizes))
+
+    def perform(self, xp: Any, value: Any, *sizes: Any) -> Any:
+        return xp.broadcast_to(value, [int(size) for size in sizes])
+
+    def grad(self, g: Variable, y: Variable, value: Variable, *sizes: Variable) -> list[Variable]:
+        return [g]
+
+    def infer_shape(self, value: Any, *sizes: Any) -> Shape:
+        return self.perform(np, value, *sizes).shape
+
+
+@dataclass(frozen=True)
+class Fill(Op):
+    """Fill()(value, model) broadcasts `value` against `model`, of which it reads only the shape."""
+
+    from_gradient: bool = False  # then the forward pass has matched the shapes, and a rewrite need not
+    data_inputs = 1
+
+    def infer_type(self, value: Variable, model: Variable) -> TensorType:
+        return TensorType(value.dtype, broadcast_pattern([value.broadcastable, model.broadcastable]))
+
+    def check(self, node: Variable, *shapes: Shape) -> None:
+        check_broadcast([x.broadcastable for x in node.inputs], shapes)
+
+    def perform(self, xp: Any, value: Any, model: Any) -> Any:
+        return xp.broadcast_to(value, self.infer_shape(value, model))
+
+    def grad(self, g: Variable, y: Variable, value: Variable, model: Variable) -> list[Variable]:
+        return [g]
+
+    def sizing_inputs(self, inputs: Sequence[Variable]) -> Sequence[Variable]:
+        return ()
+
+    def infer_shape(self, value: Any, model: Any) -> Shape:
+        return np.broadcast_shapes(value.shape, model.shape)
+
+    def __str__(self) -> str:
+        return "fill"
+
+
+spread = Fill(from_gradient=True)
+
+
+@dataclass(frozen=True)
+class Join(ShapedOp):
+    """Concatenate tensors of one dtype."""
+
+    axis: int
+    fresh = True
+
+    def infer_type(self, *parts: Variable) -> TensorType:
+        if len({part.ndim for part in parts}) > 1:
+            raise TypeError("cannot join tensors of different ranks: " + ", ".join(f"{x} has {x.ndim}" for x in parts))
+        pattern = [any(column) for column in zip(*[part.broadcastable for part in parts])]
+        pattern[self.axis] &= len(parts) == 1
+        return TensorType(parts[0].dtype, pattern)
+
+    def perform(self, xp: Any, *parts: Any) -> Any:
+        return xp.concatenate(parts, self.axis)
+
+    def grad(self, g: Variable, y: Variable, *parts: Variable) -> list[Variable]:
+        gradients: list[Variable] = []
+        start: Any = 0
+        for part in parts:
+            stop = start + lengths(part)[self.axis]
+            gradients.append(g[(slice(None),) * self.axis + (slice(start, stop),)])
+            start = stop
+        return gradients
+
+    def infer_shape(self, *parts: Any) -> Shape:
+        first, axis = parts[0].shape, self.axis
+        if len({part.shape[:axis] + part.shape[axis + 1:] for part in parts}) > 1:
+            raise ValueError(f"cannot join shapes {', '.join(str(part.shape) for part in parts)} along axis {axis}")
+        return (*first[:axis], sum(part.shape[axis] for part in parts), *first[axis + 1:])
+
+
+def shape(x: Any) -> Variable:
+    return ShapeOf()(x)
+
+
+def lengths(x: Variable) -> list[Variable]:
+    """The shape of `x`, as scalars."""
+    whole = shape(x)
+    return [constant(1, dtype="int64") if single else whole[axis] for axis, single in enumerate(x.broadcastable)]
+
+
+def patternbroadcast(x: Any, broadcastable: Sequence[bool]) -> Variable:
+    x, pattern = as_variable(x), tuple(map(bool, broadcastable))
+    return x if x.broadcastable == pattern else Rebroadcast(pattern)(x)
+
+
+def shape_padleft(t: Any, n_ones: int = 1) -> Variable:
+    t = as_variable(t)
+    return DimShuffle(("x",) * n_ones + tuple(range(t.ndim)))(t) if n_ones else t
+
+
+def shape_padaxis(t: Any, axis: int) -> Variable:
+    t = as_variable(t)
+    axis = normal_axis(axis, t.ndim + 1)
+    return DimShuffle((*range(axis), "x", *range(axis, t.ndim)))(t)
+
+
+def concatenate(tensor_list: Sequence[Any], axis: Any = 0) -> Variable:
+    if not isinstance(tensor_list, list | tuple):
+        raise TypeError(f"concatenate takes a list of tensors, not {tensor_list}")
+    if not tensor_list:
+        raise ValueError("cannot join an empty list of tensors")
+    parts = [as_variable(part) for part in tensor_list]
+    if not all(part.ndim for part in parts):
+        raise TypeError("cannot concatenate scalars; use T.stack")
+    dtype = upcast(*{part.dtype for part in parts})
+    return Join(normal_axis(axis, parts[0].ndim))(*[cast(part, dtype) for part in parts])
+
+
+def stack(*tensors: Any, axis: int = 0) -> Variable:
+    """stack([a, b], axis) joins along a new axis. stack(a, b) is the older spelling."""
+    if tensors and isinstance(tensors[0], list | tuple):
+        tensors, axis = tensors[0], tensors[1] if len(tensors) > 1 else axis  # type: ignore[assignment]
+    return concatenate([shape_padaxis(tensor, axis) for tensor in tensors], axis)
+
+
+@as_variable.register(list)
+@as_variable.register(tuple)
+def _from_items(items: Sequence[Any]) -> Variable:
+    return stack(items) if _holds_variable(items) else constant(items)
+
+
+def _holds_variable(item: Any) -> bool:
+    return any(map(_holds_variable, item)) if isinstance(item, list | tuple) else isinstance(item, Variable)

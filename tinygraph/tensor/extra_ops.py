@@ -1,0 +1,26 @@
+"""`T.extra_ops`"""
+
+from typing import Any
+
+from tinygraph.graph.leaves import as_variable
+from tinygraph.graph.variable import Variable
+from tinygraph.ops.index import set_subtensor
+from tinygraph.ops.shape import normal_axis
+from tinygraph.tensor.reductions import cumprod, cumsum
+from tinygraph.tensor.selections import repeat
+from tinygraph.tensor.shapes import arange, squeeze, zeros
+
+__all__ = ["cumprod", "cumsum", "diff", "repeat", "squeeze", "to_one_hot"]
+
+
+def to_one_hot(y: Any, nb_class: Any, dtype: Any = None) -> Variable:
+    y = as_variable(y)
+    return set_subtensor(zeros((y.shape[0], nb_class), dtype)[arange(y.shape[0]), y], 1)
+
+
+def diff(x: Any, n: int = 1, axis: int = -1) -> Variable:
+    x = as_variable(x)
+    before = (slice(None),) * normal_axis(axis, x.ndim)
+    for _ in range(n):
+        x = x[(*before, slice(1, None))] - x[(*before, slice(-1))]
+    return x
