@@ -1,0 +1,117 @@
+import digits
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import tinygraph
+import tinygraph.tensor as T
+from tinygraph.models import (
+    MLP,
+    Autoencoder,
+    DenoisingAutoencoder,
+    HiddenLayer,
+    LogisticRegression,
+    StackedDenoisingAutoencoder,
+)
+
+PIXELS, LABELS = digits.pairs()[0][0][:20], digits.LABELS[:20].astype("int32")
+
+
+def stack():
+    return StackedDenoisingAutoencoder(np.random.RandomState(89677), 784, [30, 20, 10], 10, [0.1, 0.2, 0.3])
+
+
+@pytest.fixture
+def datasets():
+    return [(tinygraph.shared(x), tinygraph.shared(y.astype("int32"))) for x, y in digits.pairs()]
+
+
+def test_logistic_regression_starts_undecided():
+    x, y = T.matrix(), T.ivector()
+    model = LogisticRegression(x, 784, 10)
+    cost, errors = tinygraph.function([x, y], [model.negative_log_likelihood(y), model.errors(y)])(PIXELS, LABELS)
+    assert_allclose([cost, errors], [np.log(10), np.mean(LABELS != 0)], rtol=1e-6)
+
+
+@pytest.mark.parametrize("labels", [T.fvector("y"), T.imatrix("y")])
+def test_errors_needs_a_vector_of_integers(labels):
+    with pytest.raises(TypeError, match="vector of integers"):
+        LogisticRegression(T.matrix(), 3, 2).errors(labels)
+
+
+@pytest.mark.parametrize(("activation", "gain"), [(T.tanh, 1), (T.nnet.sigmoid, 4), (None, 1)])
+def test_hidden_weights_are_one_uniform_draw(activation, gain):
+    layer = HiddenLayer(np.random.RandomState(1), T.matrix(), 4, 2, activation=activation)
+    assert_array_equal(layer.W.get_value(), gain * np.random.RandomState(1).uniform(-1, 1, (4, 2)).astype("float32"))
+
+
+def test_a_hidden_layer_uses_the_parameters_that_it_is_given():
+    x, W, b = T.matrix(), tinygraph.shared(np.eye(2, dtype="float32")), tinygraph.shared(np.ones(2, "float32"))
+    layer = HiddenLayer(None, x, 2, 2, W=W, b=b, activation=None)
+    assert_array_equal(layer.output.eval({x: [[1, 2]]}), [[2, 3]])
+
+
+def test_the_mlp_gives_theanos_costs():
+    x, y = T.matrix(), T.ivector()
+    model = MLP(np.random.RandomState(1234), x, 784, 20, 10)
+    cost = model.negative_log_likelihood(y) + 0.001 * model.L1 + 0.01 * model.L2_sqr
+    step = tinygraph.function([x, y], cost, updates=[(p, p - 0.1 * T.grad(cost, p)) for p in model.params])
+    assert_allclose([step(PIXELS, LABELS) for _ in range(3)], [3.375285, 3.358630, 3.342541], rtol=1e-5)
+
+
+def three_costs(kind, *arguments):
+    model = kind(np.random.RandomState(123), n_hidden=20)
+    cost, updates = model.get_cost_updates(*arguments)
+    step = tinygraph.function([model.x], cost, updates=updates)
+    return [step(PIXELS) for _ in range(3)]
+
+
+def test_the_denoising_autoencoder_gives_theanos_costs():
+    assert_allclose(three_costs(DenoisingAutoencoder, 0.3, 0.1), [573.60944, 491.49139, 443.32510], rtol=1e-5)
+
+
+def test_the_plain_autoencoder_is_the_denoising_one_without_noise():
+    assert_allclose(three_costs(Autoencoder, 0.1), three_costs(DenoisingAutoencoder, 0.0, 0.1), rtol=1e-6)
+
+
+def test_the_stack_gives_theanos_costs_and_errors(datasets):
+    model = stack()
+    steps = zip(model.pretraining_functions(datasets[0][0], batch_size=10), model.corruption_levels)
+    costs = [[f(index=i, corruption=level, lr=0.05) for i in range(50)] for f, level in steps for _ in range(2)]
+    assert_allclose(np.mean(costs, axis=1, dtype="float64"), digits.PRETRAINING_COSTS, rtol=1e-5)
+    train_model, valid_score, test_score = model.build_finetune_functions(datasets, batch_size=10, learning_rate=0.5)
+    for expected in zip(digits.FINETUNING_COSTS, digits.VALID_ERRORS, digits.TEST_ERRORS):
+        cost = np.mean([train_model(i) for i in range(50)])
+        assert_allclose([cost, np.mean(valid_score()), np.mean(test_score())], expected, rtol=1e-5)
+
+
+def test_pretraining_defaults_to_the_tutorials_corruption_and_rate(datasets):
+    plain, spelt = (stack().pretraining_function(0, datasets[0][0], 10) for _ in range(2))
+    assert [plain(i) for i in range(2)] == [spelt(i, corruption=0.2, lr=0.1) for i in range(2)]
+
+
+@pytest.mark.parametrize("index", [-1, 4])
+def test_a_batch_with_no_rows_is_refused_and_changes_nothing(datasets, index):
+    model = stack()
+    before = [param.get_value() for param in model.params]
+    steps = model.pretraining_function(0, datasets[0][0], 128), model.build_finetune_functions(datasets, 128, 0.1)[0]
+    for step in steps:
+        with pytest.raises(IndexError, match=f"no batch {index}: 500 rows in batches of 128"):
+            step(index)
+    for param, value in zip(model.params, before):
+        assert_array_equal(param.get_value(), value)
+    assert all(np.isfinite(step(3)) for step in steps)  # the short last batch
+
+
+def test_a_set_smaller_than_a_batch_is_scored_whole(datasets):
+    _, valid_score, _ = stack().build_finetune_functions(datasets, 128, 0.1)
+    assert_allclose(valid_score(), [np.mean(digits.LABELS[500:] != 0)])
+
+
+def test_impossible_sizes_are_refused(datasets):
+    with pytest.raises(ValueError, match="batches of 0"):
+        stack().pretraining_functions(datasets[0][0], 0)
+    with pytest.raises(ValueError, match="500 rows but 100 labels"):
+        stack().build_finetune_functions([(datasets[0][0], datasets[1][1])] * 3, 10, 0.1)
+    with pytest.raises(ValueError, match="hidden_layers_sizes"):
+        StackedDenoisingAutoencoder(np.random.RandomState(0), 784, [])

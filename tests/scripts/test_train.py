@@ -1,0 +1,246 @@
+import itertools
+import json
+import signal
+from pathlib import Path
+
+import digits
+import numpy as np
+import pytest
+from matplotlib.image import imread
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
+
+import tinygraph
+from tinygraph.scripts import cli, datasets, results, training
+
+# The run that digits.py has Theano's figures for.
+RECORDED = (
+    "--layers 30,20,10 --corruption 0.1,0.2,0.3 --batch-size 10 "
+    "--pretrain-epochs 2 --pretrain-lr 0.05 --finetune-epochs 3 --finetune-lr 0.5"
+)
+TINY = "--data digits.npz --layers 8 --batch-size 100 --pretrain-epochs 1 --finetune-epochs 1"
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(tinygraph.config, "floatX", tinygraph.config.floatX)  # the command changes it
+    monkeypatch.setattr(datasets, "MIRRORS", {})
+    digits.write_npz(tmp_path / "digits.npz")
+
+
+@pytest.fixture
+def no_pictures(monkeypatch):
+    monkeypatch.setattr("tinygraph.scripts.train.draw", lambda _: None)
+
+
+def train(flags):
+    try:
+        return cli.main(["train", *flags.split()])
+    except SystemExit as exit:
+        return exit.code
+
+
+def metrics(folder="out"):
+    return [json.loads(line) for line in Path(folder, "metrics.jsonl").read_text().splitlines()]
+
+
+def saved(folder="out"):
+    with np.load(Path(folder, "model.npz"), allow_pickle=False) as file:
+        return {name: json.loads(str(a)) if name in ("settings", "progress") else a for name, a in file.items()}
+
+
+def at_step(monkeypatch, number, action):
+    """Call action(training) just before that step of the run, counted from 1."""
+    run_epoch, counter = training.Training.run_epoch, itertools.count(1)
+
+    def watched_epoch(self, record, step, *arguments):
+        def watched_step(*values):
+            if next(counter) == number:
+                action(self)
+            return step(*values)
+
+        return run_epoch(self, record, watched_step, *arguments)
+
+    monkeypatch.setattr(training.Training, "run_epoch", watched_epoch)
+
+
+@pytest.mark.parametrize("limit", [0, training.ENCODED_BYTES_LIMIT], ids=["encoded at each step", "encoded once"])
+def test_the_command_gives_theanos_figures(monkeypatch, no_pictures, limit):
+    monkeypatch.setattr(training, "ENCODED_BYTES_LIMIT", limit)
+    monkeypatch.setattr(training, "LARGE_BATCH", 64)  # so that every set ends in a short batch
+    assert train(f"--data digits.npz {RECORDED} --out out") == 0
+    pretraining, finetuning = metrics()[:6], metrics()[6:]
+    assert [(r["phase"], r["layer"], r["epoch"]) for r in pretraining] == [
+        ("pretrain", n // 2, n % 2) for n in range(6)
+    ]
+    assert [(r["phase"], r["epoch"]) for r in finetuning] == [("finetune", n) for n in (1, 2, 3)]
+    assert_allclose([r["cost"] for r in metrics()], digits.PRETRAINING_COSTS + digits.FINETUNING_COSTS, rtol=1e-5)
+    for key, file, errors in [
+        ("valid_error", "validation_error.txt", digits.VALID_ERRORS),
+        ("test_error", "test_error.txt", digits.TEST_ERRORS),
+    ]:
+        assert_allclose([r[key] / 100 for r in finetuning], errors)
+        assert Path("out", file).read_text() == "".join(f"{r['epoch']}\t{r[key]}\n" for r in finetuning)
+
+
+def test_the_model_file_has_the_best_epochs_weights_as_documented(capsys, no_pictures):
+    train(f"--data digits.npz {RECORDED} --out out")
+    model = saved()
+    assert model["format_version"] == 1 and model["settings"]["layers"] == [30, 20, 10]
+    assert model["progress"] == metrics()[7]  # epoch 3 only ties with epoch 2
+    rows, labels = digits.pairs()[2]
+    for layer in range(3):
+        assert model[f"b_prime_{layer}"].shape == rows.shape[1:]
+        rows = expit(rows @ model[f"W_{layer}"] + model[f"b_{layer}"])
+    assert np.mean((rows @ model["W_out"] + model["b_out"]).argmax(axis=1) != labels) == digits.TEST_ERRORS[1]
+    assert capsys.readouterr().out.endswith("best validation error 60.00%, test error 57.27%\n")
+
+
+def test_the_default_run_learns_from_the_sample_and_draws_pictures(capsys):
+    assert train("--layers 50 --pretrain-epochs 1 --finetune-epochs 2") == 0
+    assert saved("runs/quick-1")["progress"]["test_error"] < 15
+    assert sorted(path.name for path in Path("runs/quick-1").iterdir()) == sorted(results.FILES)
+    assert all(imread(path).std() > 0.05 for path in Path("runs/quick-1").glob("*.png"))
+    assert capsys.readouterr().err == ""  # no bars, since this is no terminal
+    assert datasets.SAMPLE.stat().st_size < 2_000_000
+
+
+def test_images_need_not_be_square():
+    digits.write_npz("narrow.npz", x_train=digits.IMAGES[:, :, :5], x_test=digits.TEST_IMAGES[:, :, :5])
+    assert train(f"{TINY} --data narrow.npz --out out") == 0
+    assert saved()["W_0"].shape == (140, 8)
+
+
+@pytest.mark.parametrize(
+    ("flags", "phases"),
+    [
+        ("--no-pretrain", ["finetune"]),
+        ("--pretrain-epochs 0", ["finetune"]),
+        ("--finetune-epochs 0", ["pretrain"]),
+        ("--no-pretrain --finetune-epochs 0", []),
+        ("--batch-size 500", ["pretrain", "finetune"]),  # larger than the validation set
+    ],
+)
+def test_flags_choose_the_phases(flags, phases, no_pictures):
+    assert train(f"{TINY} {flags} --out out") == 0
+    assert [record["phase"] for record in metrics()] == phases
+
+
+def test_flags_override_the_preset_and_leave_the_rest(no_pictures):
+    train("--preset tutorial --data digits.npz --layers 4,4,4,4 --pretrain-epochs 0 --finetune-epochs 0 --out out")
+    kept = {"corruption": [0.1, 0.2, 0.3, 0.3], "batch_size": 1, "pretrain_lr": 0.001, "finetune_lr": 0.1}
+    assert saved()["settings"].items() >= (kept | {"layers": [4] * 4, "seed": 89677}).items()
+
+
+def test_the_seed_decides_the_run(no_pictures):
+    for seed in (1, 1, 2):
+        train(f"{TINY} --seed {seed}")
+    assert metrics("runs/quick-1") == metrics("runs/quick-2") != metrics("runs/quick-3")
+
+
+@pytest.mark.parametrize(("flag", "epochs"), [("", 10), ("--no-early-stopping", 12)])
+def test_a_run_that_does_not_improve_stops_after_ten_epochs(flag, epochs, no_pictures):
+    train(f"{TINY} --no-pretrain --finetune-epochs 12 --finetune-lr 1e-9 {flag} --out out")
+    assert len(metrics()) == epochs
+
+
+@pytest.mark.parametrize("steps", [1, 2, 7])
+@pytest.mark.parametrize("seed", range(5))
+def test_patience_validates_the_epochs_that_counting_each_step_would(steps, seed):
+    errors = 5 + np.cumsum(np.random.RandomState(seed).normal(-0.002, 0.02, 200))
+    limit, best, validated = 10 * steps, np.inf, 0
+    for iteration in range(200 * steps):
+        if (iteration + 1) % steps == 0:
+            if errors[validated] < 0.995 * best:
+                limit = max(limit, 2 * iteration)
+            best, validated = min(best, errors[validated]), validated + 1
+        if limit <= iteration:
+            break
+    patience, epoch = training.Patience(steps), 0
+    while epoch < 200 and patience.allows(epoch + 1):
+        epoch += 1
+        patience.is_best(epoch, errors[epoch - 1])
+    assert (epoch, patience.best) == (validated, best)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--layers 10,,10", "--layers: expected a whole number from 1 up"),
+        ("--layers 0", "--layers"),
+        ("--layers 1000000000000", "out of memory"),
+        ("--corruption 1", "--corruption: expected a fraction"),
+        ("--corruption 0.1,0.2", "one level for each of the layers: 1, not 2"),
+        ("--batch-size 0", "--batch-size"),
+        ("--batch-size 501", "larger than the training set, which has 500 rows"),
+        ("--pretrain-epochs -1", "--pretrain-epochs"),
+        ("--finetune-lr nan", "--finetune-lr"),
+        ("--pretrain-lr 0", "--pretrain-lr"),
+        ("--seed -1", "--seed"),
+        ("--preset slow", "--preset"),
+        ("--device abacus", "abacus"),
+        ("--data minst", "'minst' does not exist"),
+        ("--data .", "not a folder of IDX files"),
+        ("--data from_one.npz", "label 10"),
+        ("--out digits.npz", "is a file"),
+        ("--out digits.npz/out", "digits.npz"),
+    ],
+)
+def test_bad_input_is_refused_in_one_line_before_anything_is_written(capsys, flags, cause):
+    digits.write_npz("from_one.npz", y_train=digits.LABELS + 1)
+    assert train(f"{TINY} {flags}") == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert cause in line and not Path("runs").exists()
+
+
+def test_a_run_is_replaced_only_when_asked(capsys, no_pictures):
+    train(f"{TINY} --out out")
+    Path("out/notes.txt").write_text("mine")
+    before = metrics()
+    assert train(f"{TINY} --no-pretrain --out out") == 2 and "--overwrite" in capsys.readouterr().err
+    assert train(f"{TINY} --batch-size 501 --out out --overwrite") == 2
+    assert metrics() == before
+    assert train(f"{TINY} --no-pretrain --out out --overwrite") == 0
+    assert len(metrics()) == 1 and Path("out/notes.txt").read_text() == "mine"
+
+
+def test_a_rate_that_overflows_stops_the_run(capsys):
+    assert train(f"{TINY} --pretrain-lr 3e38 --out out") == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "in pretraining layer 0, epoch 0; lower --pretrain-lr" in line and metrics() == []
+
+
+def test_a_nan_cost_names_its_epoch_and_keeps_the_last_good_weights(monkeypatch, capsys, no_pictures):
+    train(f"{TINY} --out good")
+    at_step(monkeypatch, 12, lambda run: run.model.log_layer.b.set_value(np.full(10, np.nan, "float32")))
+    assert train(f"{TINY} --finetune-epochs 5 --out out") == 2
+    assert "the cost became nan in fine-tuning epoch 2" in capsys.readouterr().err
+    assert metrics() == metrics("good")
+    assert_array_equal(saved()["W_0"], saved("good")["W_0"])
+
+
+def test_ctrl_c_finishes_the_step_and_saves(monkeypatch, capsys, no_pictures):
+    train(f"{TINY} --finetune-epochs 0 --out whole")
+    handler = signal.getsignal(signal.SIGINT)
+    at_step(monkeypatch, 5, lambda _: signal.raise_signal(signal.SIGINT))
+    assert train(f"{TINY} --out out") == 130
+    assert "weights from pretraining layer 0, epoch 0, step 5" in capsys.readouterr().err
+    assert_array_equal(saved()["W_0"], saved("whole")["W_0"])
+    assert signal.getsignal(signal.SIGINT) is handler
+
+
+def test_ctrl_c_keeps_validated_weights(monkeypatch):
+    at_step(monkeypatch, 12, lambda _: signal.raise_signal(signal.SIGINT))
+    assert train(f"{TINY} --finetune-epochs 5 --out out") == 130
+    assert saved()["progress"] == metrics()[1]
+
+
+def test_a_full_disk_leaves_the_last_model_whole(monkeypatch, capsys):
+    def no_space(file, **_):
+        file.write(b"PK")
+        raise OSError(28, "No space left on device")
+
+    at_step(monkeypatch, 6, lambda _: monkeypatch.setattr(np, "savez", no_space))
+    assert train(f"{TINY} --out out") == 2 and "No space left" in capsys.readouterr().err
+    assert saved()["progress"] == metrics()[0] and not list(Path("out").glob("*.partial"))
