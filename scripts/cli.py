@@ -13,6 +13,14 @@ from tinygraph.scripts.refusal import Refusal
 
 COMMANDS = {
     "train": "pretrain and fine-tune a stacked denoising autoencoder",
+    "autoencoder": "train a single autoencoder, and draw what it learnt",
+    "experiment": "compare ways to train, over several seeds",
+    "predict": "give each row of a data file its class",
+    "encode": "give each row of a data file its code",
+    "reconstruct": "rebuild each row of a data file from its code",
+    "explain": "show how a gradient is derived",
+    "run": "run a script that was written for Theano",
+    "port": "show the changes that move a Theano script to tinygraph",
     "benchmark": "time training steps beside the peers that are installed",
 }
 
