@@ -1,15 +1,57 @@
-"""Turn a data set in one of MNIST's forms into checked training, validation and test rows."""
+"""Turn a data file into checked and scaled training, validation and test rows."""
 
+import hashlib
 import os
+import re
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 import tinygraph
 from tinygraph import SharedVariable
-from tinygraph.models._formats import Pair, read_pairs
+from tinygraph.models._formats import Pair, read_file
+from tinygraph.models._scaling import as_rows, measure, scaled
+from tinygraph.models._tables import Rows
 
-_CLASSES = 10
+_CLASSES = 10  # in MNIST's forms
+_MOST_CLASSES = 10_000
+_HELD_OUT = 0.15  # of a user's rows for validation, and as many for the test
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Three (x, y) pairs of plain arrays: floatX rows within [0, 1], and int32 indices into `classes` or None."""
+
+    train: tuple[np.ndarray, Any]
+    valid: tuple[np.ndarray, Any]
+    test: tuple[np.ndarray, Any]
+    classes: tuple[int | str, ...] = tuple(range(_CLASSES))  # empty without labels
+    columns: tuple[str, ...] = ()
+    scaling: np.ndarray | None = None  # each column's lowest and highest value, or None for MNIST's pixels
+    images: bool = True
+
+    @property
+    def width(self) -> int:
+        return self.train[0].shape[1]
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for data that gives the same run and the same model file, whatever form it was read from."""
+        arrays = [array for array in (*self.train, *self.valid, *self.test, self.scaling) if array is not None]
+        digest = hashlib.sha256(repr((self.classes, self.columns, [array.shape for array in arrays])).encode())
+        for array in arrays:
+            digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()
+
+    def shared(self) -> list[tuple[SharedVariable, Any]]:
+        """The pairs as shared variables, which borrow the arrays."""
+
+        def share(array: np.ndarray | None, name: str) -> Any:
+            return None if array is None else tinygraph.shared(array, name=name, borrow=True)
+
+        return [(share(x, "pixels"), share(y, "labels")) for x, y in (self.train, self.valid, self.test)]
 
 
 def load_data(path: str | os.PathLike[str]) -> list[tuple[SharedVariable, SharedVariable]]:
@@ -19,7 +61,68 @@ def load_data(path: str | os.PathLike[str]) -> list[tuple[SharedVariable, Shared
     raises OSError, and one with the wrong contents ValueError.
     """
     path = Path(path).expanduser()
-    pairs = read_pairs(path)
+    contents = read_file(path)
+    if isinstance(contents, Rows):
+        raise ValueError(f"{path} needs the arrays x_train, y_train, x_test and y_test; read_dataset takes other data")
+    return _mnist_dataset(contents, path).shared()
+
+
+def read_dataset(path: str | os.PathLike[str], label_column: str | None = None, seed: int = 0) -> Dataset:
+    """Whatever `load_data` reads, and also arrays (.npz, .npy) and tables (.csv, .tsv), which `seed` splits."""
+    path = Path(path).expanduser()
+    contents = read_file(path, label_column)
+    if isinstance(contents, Rows):
+        return _own_dataset(contents, seed, str(path))
+    if label_column is not None:
+        raise ValueError(f"{path} is in one of MNIST's forms, which have their labels and take no --label-column")
+    return _mnist_dataset(contents, path)
+
+
+def _own_dataset(rows: Rows, seed: int, where: str) -> Dataset:
+    x = as_rows(rows.x, where)
+    if len(x) < 3:
+        raise ValueError(f"{where} has {len(x)} rows, too few for training, validation and test")
+    classes, y = ((), None) if rows.labels is None else _numbered(rows.labels, len(x), where)
+    parts = _split(np.zeros(len(x), int) if y is None else y, seed)
+    images = rows.x.ndim > 2
+    scaling = measure(x[parts[0]], images, where)  # the held-out rows must not inform the model
+    train, valid, test = (
+        (scaled(x[part], scaling, tinygraph.config.floatX, where), None if y is None else y[part]) for part in parts
+    )
+    return Dataset(train, valid, test, classes, rows.columns, scaling, images)
+
+
+def _numbered(labels: np.ndarray, rows: int, where: str) -> tuple[tuple[int | str, ...], np.ndarray]:
+    """The sorted class names, and each row's index into them."""
+    if labels.shape not in [(rows,), (rows, 1)] or labels.dtype.kind not in "buifSUO":
+        raise ValueError(f"{where} has {rows} rows but {labels.dtype} labels of shape {labels.shape}; give one a row")
+    names: list[Any] = []
+    for row, label in enumerate(labels.ravel().tolist()):
+        if label in ("", b"") or (isinstance(label, float) and not label.is_integer()):
+            raise ValueError(f"{where} has label {label!r} in row {row}; labels must be text or whole numbers")
+        names.append(label.decode() if isinstance(label, bytes) else str(int(label) if type(label) is float else label))
+    if all(re.fullmatch(r"(0|-?[1-9][0-9]{0,14})([.,]0)?", name) for name in set(names)):  # but 007 stays text
+        names = [int(re.split("[.,]", name)[0]) for name in names]
+    index = {name: number for number, name in enumerate(sorted(set(names)))}
+    if not 2 <= len(index) <= min(_MOST_CLASSES, rows / 2):
+        raise ValueError(
+            f"{where} has {len(index)} different labels in {rows} rows; "
+            f"there must be 2 to {_MOST_CLASSES:,} classes, and at least twice as many rows"
+        )
+    return tuple(index), np.array([index[name] for name in names], "int32")
+
+
+def _split(y: np.ndarray, seed: int) -> list[np.ndarray]:
+    """Shuffled rows for training, validation and test. Each class is shared out in proportion, training first."""
+    shuffled = np.random.RandomState(seed).permutation(len(y))
+    by_class, counts = np.argsort(y[shuffled], kind="stable"), np.bincount(y)
+    way_through_class = np.concatenate([np.arange(count) / count for count in counts])
+    order = by_class[np.argsort(way_through_class, kind="stable")]
+    held_out = max(1, round(_HELD_OUT * len(y)))
+    return [shuffled[np.sort(part)] for part in np.split(order, [-2 * held_out, -held_out])]
+
+
+def _mnist_dataset(pairs: list[Pair], path: Path) -> Dataset:
     names = ["training", "validation", "test"] if len(pairs) == 3 else ["training", "test"]
     pairs = [_checked(x, y, f"{path}: the {name} set") for (x, y), name in zip(pairs, names)]
     widths = [x.shape[1] for x, _ in pairs]
@@ -31,29 +134,20 @@ def load_data(path: str | os.PathLike[str]) -> list[tuple[SharedVariable, Shared
         if held_out == 0:
             raise ValueError(f"{path}: {len(x)} training rows are too few to keep a sixth for validation")
         pairs = [(x[:-held_out], y[:-held_out]), (x[-held_out:], y[-held_out:]), test]
-    return [(_shared_pixels(x), tinygraph.shared(y.astype("int32"), name="labels", borrow=True)) for x, y in pairs]
+    return Dataset(pairs[0], pairs[1], pairs[2])
 
 
 def _checked(x: np.ndarray, y: np.ndarray, where: str) -> Pair:
-    """Refuse what would train without complaint and give nonsense, and flatten each image to a row."""
+    """Refuse what would train without complaint and give nonsense, and make each image a row within [0, 1]."""
     if x.dtype.kind not in "buif" or y.dtype.kind not in "buif":
         raise ValueError(f"{where} must hold numbers, but has {x.dtype} pixels and {y.dtype} labels")
     if x.ndim < 2 or x.size == 0:
         raise ValueError(f"{where} must hold one or more images, but its pixels have shape {x.shape}")
     if y.shape not in [(len(x),), (len(x), 1)]:
         raise ValueError(f"{where} has {len(x)} images but labels of shape {y.shape}; it needs one label an image")
-    if x.dtype != np.uint8 and not 0 <= x.min() <= x.max() <= 1:  # a NaN fails this too
-        raise ValueError(f"{where} has pixels from {x.min():g} to {x.max():g}; they must be within 0 to 1, or uint8")
     y = y.ravel()
     wrong = np.flatnonzero(~np.isin(y, range(_CLASSES)))
     if wrong.size:
         row = wrong[0]
         raise ValueError(f"{where} has label {y[row]} in row {row}; labels must be whole numbers 0 to {_CLASSES - 1}")
-    return x.reshape(len(x), -1), y
-
-
-def _shared_pixels(x: np.ndarray) -> SharedVariable:
-    pixels = x.astype(tinygraph.config.floatX, order="C")
-    if x.dtype == np.uint8:
-        pixels /= 256  # not 255: this gives the very values of the tutorial's file
-    return tinygraph.shared(pixels, name="pixels", borrow=True)
+    return scaled(x.reshape(len(x), -1), None, tinygraph.config.floatX, where), y.astype("int32")

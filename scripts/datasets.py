@@ -1,5 +1,6 @@
 """Find the data that `--data` names, downloading it the first time."""
 
+import argparse
 import sys
 from pathlib import Path
 
@@ -35,14 +36,20 @@ SHA256 = {
 }
 
 
+def add_data_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--data", metavar="sample|mnist|fashion|PATH", help="PATH: .csv, .tsv, .npy, .npz, mnist.pkl.gz or IDX folder")
+    add("--label-column", metavar="NAME", help="the column or array with the classes; without labels, only pretrain")
+
+
 def locate(data: str) -> Path:
     if data == "sample":
         return SAMPLE
     if data in MIRRORS:
         return download(data)
-    if not Path(data).expanduser().exists():
-        raise Refusal(f"--data {data!r} does not exist; give sample, mnist, fashion or a path")
-    return Path(data)
+    if not (path := Path(data).expanduser()).exists():
+        raise Refusal(f"the data {data!r} does not exist; give sample, mnist, fashion or a path")
+    return path
 
 
 def download(name: str) -> Path:

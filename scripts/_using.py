@@ -1,0 +1,85 @@
+"""What predict, encode and reconstruct share: read a model and some rows, and write one result for each row."""
+
+import argparse
+import csv
+import io
+import os
+import re
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+
+from tinygraph.models._files import replacing
+from tinygraph.models._formats import read_file
+from tinygraph.models._tables import Rows
+from tinygraph.models.saved import SavedModel, load_model
+from tinygraph.scripts.datasets import locate
+from tinygraph.scripts.refusal import Refusal
+
+Compute = Callable[[SavedModel, np.ndarray], tuple[Sequence[str], np.ndarray]]  # gives a header and the results
+
+
+def add_arguments(parser: argparse.ArgumentParser, depth: bool = True) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a model.npz, or the run's folder")
+    add("data", metavar="DATA", help="a .csv, .tsv, .npy or .npz file; of MNIST's forms, the test rows are used")
+    add("--label-column", metavar="NAME", help="a column to leave out, if the model knows no column names")
+    add("--out", type=Path, metavar="FILE", help="a .csv, .tsv or .npy file (default: CSV on standard output)")
+    add("--overwrite", action="store_true", help="replace --out if it exists")
+    if depth:
+        add("--depth", type=int, metavar="N", help="use only the first N hidden layers (default: all)")
+
+
+def use_model(arguments: argparse.Namespace, compute: Compute) -> int:
+    try:
+        data, out = locate(arguments.data), arguments.out and arguments.out.expanduser()
+        if out:
+            check_out(out, [data, Path(arguments.model).expanduser()], arguments.overwrite)
+        model = load_model(arguments.model)
+        contents = read_file(data, None if model.columns else arguments.label_column, model.columns)
+        header, results = compute(model, contents.x if isinstance(contents, Rows) else contents[-1][0])
+        if not out:
+            write_table(sys.stdout, header, results, ",")
+            return 0
+        with replacing(out) as file:
+            if out.suffix.lower() == ".npy":
+                np.save(file, results)
+            else:
+                text = io.TextIOWrapper(file, "utf-8", newline="")
+                write_table(text, header, results, "\t" if out.suffix.lower() == ".tsv" else ",")
+                text.detach()
+    except BrokenPipeError:  # `| head` has what it wanted. Python would report the pipe again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        raise Refusal(f"{error.filename}: {error.strerror}" if error.filename else str(error)) from error
+    except (ValueError, MemoryError) as error:
+        raise Refusal(" ".join(str(error).splitlines()) or "out of memory") from error
+    return 0
+
+
+def check_out(out: Path, inputs: list[Path], overwrite: bool) -> None:
+    if out.suffix.lower() not in (".csv", ".tsv", ".npy") or out.is_dir() or not out.parent.is_dir():
+        raise Refusal(f"--out {out} must be a .csv, .tsv or .npy file in a folder that exists")
+    if out.exists() and any(out.samefile(path) for path in inputs):
+        raise Refusal(f"--out {out} is one of the inputs; choose another file")
+    if out.exists() and not overwrite:
+        raise Refusal(f"{out} exists; choose another --out, or pass --overwrite")
+
+
+def write_table(file: TextIO, header: Sequence[str], results: np.ndarray, delimiter: str) -> None:
+    text = results.dtype.kind == "U"
+    # Some spreadsheets split at semicolons, and would start a new cell in the middle of a bare name.
+    bare = not re.search(r"[,;\t\r]", "".join([*header, *(results.flat if text else ())]))
+    quoting = csv.QUOTE_MINIMAL if bare else csv.QUOTE_ALL
+    writer = csv.writer(file, delimiter=delimiter, lineterminator="\n", quoting=quoting)
+    writer.writerow(map(as_text, header))
+    writer.writerows(map(as_text if text else str, row) for row in results.reshape(len(results), len(header)))
+    file.flush()
+
+
+def as_text(name: str) -> str:
+    """An apostrophe keeps a spreadsheet from taking a name for a formula, a number or a date."""
+    return f"'{name}" if re.match(r"\s|[-=+@]|[\d.][-+\d\s.,:/%eE]*$", name) else name

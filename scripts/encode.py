@@ -1,0 +1,18 @@
+"""`tinygraph encode MODEL DATA`: the code of each row."""
+
+import argparse
+
+import numpy as np
+
+from tinygraph.models.saved import SavedModel
+from tinygraph.scripts import _using
+
+add_arguments = _using.add_arguments
+
+
+def main(arguments: argparse.Namespace) -> int:
+    def encode(model: SavedModel, rows: np.ndarray) -> tuple[list[str], np.ndarray]:
+        codes = model.encode(rows, depth=arguments.depth)
+        return [f"code_{n}" for n in range(codes.shape[1])], codes
+
+    return _using.use_model(arguments, encode)

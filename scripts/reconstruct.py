@@ -1,0 +1,18 @@
+"""`tinygraph reconstruct MODEL DATA`: each row rebuilt from its code."""
+
+import argparse
+
+import numpy as np
+
+from tinygraph.models.saved import SavedModel
+from tinygraph.scripts import _using
+
+add_arguments = _using.add_arguments
+
+
+def main(arguments: argparse.Namespace) -> int:
+    def reconstruct(model: SavedModel, rows: np.ndarray) -> tuple[list[str], np.ndarray]:
+        rebuilt = model.reconstruct(rows, depth=arguments.depth)
+        return model.columns or [f"x_{n}" for n in range(rebuilt.shape[1])], rebuilt
+
+    return _using.use_model(arguments, reconstruct)
