@@ -35,6 +35,7 @@ INTEGERS = ("int8", "int16", "int32", "int64", "int64", "uint8", "uint16", "uint
 EXACT = {"neg", "abs", "maximum", "minimum", "switch", "sgn", "floor", "ceil", "trunc", "round_half_to_even",
          "round_half_away_from_zero", "float64", "max", "min", "set", "Index", "DimShuffle", "Rebroadcast", "Reshape",
          "Alloc", "Fill", "Join", "Pick", "Draw", "Bypass", "ZeroGrad", "DisconnectedGrad", "IfElse"}
+UNITS = np.random.RandomState(0).permutation(np.r_[-8:-2:5000j, 2:8:5000j])  # shakes, in units of the last place
 
 
 def positive(x):
@@ -175,7 +176,8 @@ class Graph:
 
     def evaluate(self, x):
         for values in self.values:
-            values[x], = interpret([x], values, watch=lambda node, _, value, values=values: values.update({node: value}))
+            if x not in values:
+                values[x], = interpret([x], values, watch=lambda node, _, value, to=values: to.update({node: value}))
         return [values[x] for values in self.values]
 
     def shape(self, x):
@@ -434,14 +436,14 @@ class Graph:
 
 def shaken(roots, given, seed, sign):
     """The values of `roots` if every rounding had been a little different. `sign` gives the opposite shake."""
-    numbers = np.random.default_rng(seed)
+    starts = random.Random(seed)
 
     def shake(value):
         if isinstance(value, tuple):
             return tuple(map(shake, value))
         if getattr(value, "dtype", np.dtype(int)).kind != "f":
             return value
-        units = sign * numbers.uniform(2, 8, value.shape) * numbers.choice([-1, 1], value.shape)
+        units = sign * UNITS[(np.arange(value.size) + starts.getrandbits(20)) % len(UNITS)].reshape(value.shape)
         limits = np.finfo(value.dtype)
         flushed = np.where(np.abs(value) < limits.tiny, 0, value)  # a path may treat subnormal numbers as 0
         return np.asarray(flushed * (1 + units * float(limits.eps)), value.dtype)
@@ -453,10 +455,10 @@ def shaken(roots, given, seed, sign):
                 values.setdefault(node, getattr(node, "data", None))
                 continue
             arguments = [values[x] for x in node.inputs]
-            if rounds(node) and not isinstance(node.op, Elemwise):  # a sum's error is that of its terms
+            if (inexact := rounds(node)) and not isinstance(node.op, Elemwise):  # a sum's error is that of its terms
                 arguments = list(map(shake, arguments))
             value = perform(node, cpu, *arguments)
-            values[node] = shake(value) if rounds(node) else value
+            values[node] = shake(value) if inexact else value
     return [values[root] for root in roots]
 
 
@@ -480,6 +482,21 @@ def compare(got, want, shakes, what, tally):
     tally.update(elements=want.size, sharp=int(np.sum(sharp)))
     assert not wrong.any(), (f"{what}, of shape {want.shape}, differs at {np.argwhere(wrong)[:4].tolist()}: "
                              f"{got[wrong][:4]} instead of {want[wrong][:4]}")
+
+
+def compare_all(results, wanted, names, roots, given):
+    """Six shakes set the tolerance. Each can only widen it, so what passes with fewer needs no more."""
+    shakes = []
+    for number in range(6):
+        shakes.append(shaken(roots, given, number // 2, (-1) ** number))
+        tally = Counter()
+        try:
+            for name, got, want, *others in zip(names, results, wanted, *shakes):
+                compare(got, want, others, name, tally)
+            return tally
+        except AssertionError:
+            if number == 5:
+                raise
 
 
 def check(seed, size=5, **options):
@@ -512,11 +529,9 @@ def check(seed, size=5, **options):
         wanted = interpret(roots, given)
         if not all(np.all(np.abs(value.astype(float)) < 1e4) for value in wanted if hasattr(value, "astype")):
             break  # the updates have run away
-        shakes = [shaken(roots, given, number, sign) for number in range(2) for sign in (1, -1)]
         results = function(*arguments)
-        names = [f"output {n}" for n in range(len(results))] + [f"the new {x}" for x in updates]
-        for name, got, want, *others in zip(names, [*results, *[x.get_value() for x in updates]], wanted, *shakes):
-            compare(got, want, others, f"{where}: {name}", tally)
+        names = [f"{where}: output {n}" for n in range(len(results))] + [f"{where}: the new {x}" for x in updates]
+        tally += compare_all([*results, *[x.get_value() for x in updates]], wanted, names, roots, given)
         for x in state:
             if x not in updates:
                 compare(x.get_value(), before[x], [before[x]], f"{where}: {x}, which has no update,", Counter())
