@@ -1,15 +1,12 @@
-"""How every model here starts its parameters, and how it moves them."""
+"""How every model here starts its parameters."""
 
 import numpy as np
 
 import tinygraph
-import tinygraph.tensor as T
-from tinygraph import SharedVariable, Variable
-
-Updates = list[tuple[SharedVariable, Variable]]
+from tinygraph import SharedVariable
 
 
-def zeros(shape: int | tuple[int, int], name: str) -> SharedVariable:
+def zeros(shape: int | tuple[int, ...], name: str) -> SharedVariable:
     return tinygraph.shared(np.zeros(shape, tinygraph.config.floatX), name=name, borrow=True)
 
 
@@ -18,8 +15,3 @@ def random_weights(rng: np.random.RandomState, n_in: int, n_out: int, for_sigmoi
     bound = np.sqrt(6 / (n_in + n_out))
     values = rng.uniform(-bound, bound, size=(n_in, n_out)).astype(tinygraph.config.floatX)
     return tinygraph.shared(4 * values if for_sigmoid else values, name="W", borrow=True)
-
-
-def descend(cost: Variable, params: list[SharedVariable], learning_rate: Variable | float) -> Updates:
-    """One step of gradient descent."""
-    return [(param, param - learning_rate * gradient) for param, gradient in zip(params, T.grad(cost, params))]

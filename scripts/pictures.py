@@ -1,4 +1,4 @@
-"""Draw a run: its curves, the first layer's filters, and digits rebuilt from corrupted copies."""
+"""Draw a run: its curves, the first layer's filters and codes, and rows rebuilt from corrupted copies."""
 
 import math
 from pathlib import Path
@@ -8,8 +8,10 @@ from matplotlib.figure import Figure  # not pyplot, which would look for a scree
 from matplotlib.ticker import MaxNLocator
 
 import tinygraph
-from tinygraph.models import StackedDenoisingAutoencoder
-from tinygraph.scripts.results import Record
+from tinygraph.models import Dataset, StackedDenoisingAutoencoder
+from tinygraph.scripts.checkpoint import Record
+
+Sheets = dict[str, np.ndarray]  # grey pictures, by their titles
 
 
 def draw_curves(records: list[Record], path: Path) -> None:
@@ -42,27 +44,55 @@ def tiled(images: np.ndarray, columns: int) -> np.ndarray:
     return np.block([list(line) for line in framed])
 
 
-def draw_sheets(sheets: dict[str, np.ndarray], path: Path) -> None:
-    height = sum(8 * sheet.shape[0] / sheet.shape[1] + 0.4 for sheet in sheets.values())
-    figure = Figure(figsize=(8, height), layout="constrained")
-    for axes, (title, sheet) in zip(figure.subplots(len(sheets), squeeze=False)[:, 0], sheets.items()):
-        axes.imshow(sheet, cmap="gray", vmin=0, vmax=1, interpolation="nearest")
-        axes.set_title(title)
-        axes.set_axis_off()
+def sheet(rows: np.ndarray, columns: int, data: Dataset) -> np.ndarray:
+    """A table's rows are no images, so they stay lines, one under another."""
+    return tiled(rows, columns) if data.images else rows
+
+
+def draw_sheets(columns: list[Sheets], path: Path) -> None:
+    """Each dictionary is a column of the picture."""
+    shapes = [min(1, max(0.08, len(grey) / grey.shape[1])) for grey in columns[0].values()]
+    figure = Figure(figsize=(7 * len(columns), sum(7 * shape + 0.4 for shape in shapes)), layout="constrained")
+    grid = figure.subplots(len(shapes), len(columns), squeeze=False, height_ratios=shapes)
+    for column, sheets in zip(grid.T, columns):
+        for axes, shape, (title, grey) in zip(column, shapes, sheets.items()):
+            axes.imshow(grey, cmap="gray", vmin=0, vmax=1, interpolation="nearest", aspect="auto")
+            axes.set(title=title, box_aspect=shape)
+            axes.set_axis_off()
     figure.savefig(path, dpi=120)
 
 
-def draw_filters(model: StackedDenoisingAutoencoder, path: Path) -> None:
-    filters = model.hidden_layers[0].W.get_value().T[:100]
-    scaled = 0.5 + 0.5 * (filters / abs(filters).max(axis=1, keepdims=True))  # a weight of 0 is mid-grey
-    draw_sheets({f"Weights into the first {len(filters)} units of layer 0": tiled(scaled, 10)}, path)
+def filters(model: StackedDenoisingAutoencoder, data: Dataset, name: str = "layer 0") -> Sheets:
+    weights = model.hidden_layers[0].W.get_value().T[:100]
+    scaled = 0.5 + 0.5 * (weights / abs(weights).max(axis=1, keepdims=True))  # a weight of 0 is mid-grey
+    return {f"Weights into the first {len(weights)} units of {name}": sheet(scaled, 10, data)}
 
 
-def draw_reconstructions(model: StackedDenoisingAutoencoder, pixels: np.ndarray, path: Path) -> None:
-    first, level = model.autoencoder_layers[0], model.corruption_levels[0]
+def reconstructions(model: StackedDenoisingAutoencoder, data: Dataset, level: float | None = None) -> Sheets:
+    first, level = model.autoencoder_layers[0], model.corruption_levels[0] if level is None else level
     corrupted = first.get_corrupted_input(model.x, level)
     rebuilt = first.get_reconstructed_input(first.get_hidden_values(corrupted))
-    clean = pixels[:12]
+    clean = data.test[0][:12]
     rows = [clean, *tinygraph.function([model.x], [corrupted, rebuilt])(clean)]
-    titles = ["Test images", f"With {level:.0%} of the pixels erased", "Rebuilt from those by layer 0"]
-    draw_sheets({title: tiled(images, 12) for title, images in zip(titles, rows)}, path)
+    titles = ["Test rows", f"With {first.noise} noise at level {level:g}", "Rebuilt from those"]
+    return {title: sheet(shown, 12, data) for title, shown in zip(titles, rows)}
+
+
+def draw_codes(model: StackedDenoisingAutoencoder, data: Dataset, path: Path) -> None:
+    """The codes of test rows, seen along the two directions in which they vary most."""
+    rows, labels = data.test[0][:2000], data.test[1]
+    codes = tinygraph.function([model.x], model.hidden_layers[0].output)(rows)
+    directions, sizes, _ = np.linalg.svd(codes - codes.mean(axis=0), full_matrices=False)
+    x, y = np.pad(directions * sizes, [(0, 0), (0, 1)]).T[:2]  # a code of one unit has no second direction
+    figure = Figure(figsize=(7, 6), layout="constrained")
+    axes = figure.subplots()
+    axes.set(title=f"Codes of {len(rows)} test rows", xlabel="first principal component", ylabel="second")
+    if 0 < len(data.classes) <= 10:  # as many as there are colours
+        members = [labels[: len(rows)] == number for number in range(len(data.classes))]
+        dots = [axes.scatter(x[chosen], y[chosen], s=8) for chosen in members]
+        legend = figure.legend(dots, [str(name) for name in data.classes], loc="outside right upper", markerscale=2)
+        for text in legend.get_texts():
+            text.set_parse_math(False)  # a class may be called $x^$
+    else:
+        axes.scatter(x, y, s=8)
+    figure.savefig(path, dpi=120)

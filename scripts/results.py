@@ -1,31 +1,26 @@
-"""A run's folder: its metrics, and the model file with the best weights so far."""
+"""A run's folder. The checkpoint is written first, and the metrics and the model file are copied from it."""
 
 import itertools
 import json
-import os
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from tinygraph import SharedVariable
-from tinygraph.models import StackedDenoisingAutoencoder
+from tinygraph.models import Dataset, save_model
+from tinygraph.scripts.checkpoint import Checkpoint, OtherRun, Record, read_checkpoint, write_checkpoint
 from tinygraph.scripts.refusal import Refusal
 from tinygraph.scripts.settings import Settings
 
-FORMAT_VERSION = 1  # of model.npz, which docs/training.md describes
+CHECKPOINT = "checkpoint.npz"
 LOGS = ["metrics.jsonl", "validation_error.txt", "test_error.txt"]
-FILES = [*LOGS, "model.npz", "curves.png", "filters.png", "reconstructions.png"]
+PICTURES = ["curves.png", "filters.png", "reconstructions.png", "codes.png"]
+FILES = [*PICTURES, "reconstruction_error.json", "model.npz", *LOGS, CHECKPOINT]
 
-Record = dict[str, Any]  # a line of metrics.jsonl
 
-
-def check_folder(folder: Path, overwrite: bool) -> None:
+def check_folder(folder: Path, may_hold_a_run: bool) -> None:
     if folder.exists() and not folder.is_dir():
         raise Refusal(f"--out {folder} is a file, not a folder")
-    if not overwrite and any((folder / name).exists() for name in FILES):
-        raise Refusal(f"{folder} already holds a run; choose another --out, or pass --overwrite")
+    if not may_hold_a_run and any((folder / name).exists() for name in FILES):
+        raise Refusal(f"{folder} already holds a run; choose another --out, or pass --resume or --overwrite")
 
 
 def fresh_folder(stem: str) -> Path:
@@ -40,56 +35,64 @@ def fresh_folder(stem: str) -> Path:
     return folder
 
 
-def named_parameters(model: StackedDenoisingAutoencoder) -> dict[str, SharedVariable]:
-    named = {"W_out": model.log_layer.W, "b_out": model.log_layer.b}
-    for number, layer in enumerate(model.autoencoder_layers):
-        named |= {f"W_{number}": layer.W, f"b_{number}": layer.b, f"b_prime_{number}": layer.b_prime}
-    return named
+def checkpoint_in(folder: Path, settings: Settings, fingerprint: str) -> Checkpoint | None:
+    """None if the run was stopped before it had written anything."""
+    if (folder / CHECKPOINT).exists():
+        return read_checkpoint(folder / CHECKPOINT, settings, fingerprint)
+    if any(path.exists() and path.stat().st_size for path in (folder / name for name in FILES)):
+        raise Refusal(f"cannot resume: {folder} holds a run, but no {CHECKPOINT}")
+    return None
+
+
+def latest_folder(stem: str, settings: Settings, fingerprint: str) -> Path | None:
+    """The runs/STEM-N that these settings and this data last wrote to."""
+    others = []
+    for path in sorted(Path("runs").glob(f"{stem}-*/{CHECKPOINT}"), key=lambda path: -path.stat().st_mtime):
+        try:
+            read_checkpoint(path, settings, fingerprint)
+            return path.parent
+        except OtherRun as refusal:
+            others.append(refusal)
+    if others:
+        raise others[0]
+    return None
+
+
+def claim(folder: Path, overwrite: bool) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in FILES if overwrite else []:
+        (folder / name).unlink(missing_ok=True)
+    (folder / LOGS[0]).touch(exist_ok=False)  # fails if another run took the folder after we checked it
 
 
 class Results:
     """Writes as the run goes, so that whatever ends it, the finished epochs are on disk."""
 
-    def __init__(self, folder: Path, overwrite: bool, model: StackedDenoisingAutoencoder, settings: Settings) -> None:
-        self.folder, self.settings, self.parameters = folder, settings, named_parameters(model)
-        self.model_path = folder / "model.npz"
-        self.records: list[Record] = []
-        folder.mkdir(parents=True, exist_ok=True)
-        if overwrite:
-            for name in FILES:
-                (folder / name).unlink(missing_ok=True)
-        for name in LOGS:
-            (folder / name).touch(exist_ok=False)  # fails if another run took the folder after we checked it
-        self.save({"phase": "initial"})
+    def __init__(self, folder: Path, data: Dataset) -> None:
+        self.folder, self.data = folder, data
+        self.progress: Record | None = None  # of model.npz
 
-    def log(self, record: Record) -> None:
-        self.records.append(record)
-        self.append("metrics.jsonl", json.dumps(record))
-        if record["phase"] == "finetune":
-            self.append("validation_error.txt", f"{record['epoch']}\t{record['valid_error']}")
-            self.append("test_error.txt", f"{record['epoch']}\t{record['test_error']}")
+    def save(self, checkpoint: Checkpoint) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        write_checkpoint(self.folder / CHECKPOINT, checkpoint)
+        self.publish(checkpoint)
 
-    def append(self, name: str, line: str) -> None:
-        with (self.folder / name).open("a", encoding="utf-8") as file:
-            print(line, file=file)
+    def publish(self, checkpoint: Checkpoint) -> None:
+        """Bring the other files up to the checkpoint, wherever an earlier command left them."""
+        if checkpoint.progress != self.progress:
+            unfinished = {name: array for name, array in checkpoint.weights.items() if not name.endswith("_out")}
+            weights, settings = checkpoint.best or unfinished, asdict(checkpoint.settings)
+            save_model(self.folder / "model.npz", weights, self.data, settings, checkpoint.progress)
+            self.progress = checkpoint.progress
+        self.log("metrics.jsonl", [json.dumps(record) for record in checkpoint.records])
+        self.log("validation_error.txt", [f"{r['epoch']}\t{r['valid_error']}" for r in checkpoint.validated])
+        self.log("test_error.txt", [f"{r['epoch']}\t{r['test_error']}" for r in checkpoint.validated])
+        for partial in self.folder.glob("*.npz.*.partial") if checkpoint.finished else []:
+            partial.unlink(missing_ok=True)  # what kill -9 left
 
-    def save(self, progress: Record) -> None:
-        """Replace model.npz in one move, so that it is never half written."""
-        arrays: dict[str, Any] = {name: parameter.get_value() for name, parameter in self.parameters.items()}
-        arrays |= {"settings": json.dumps(asdict(self.settings)), "progress": json.dumps(progress)}
-        partial = self.folder / "model.npz.partial"
-        try:
-            with partial.open("wb") as file:
-                np.savez(file, format_version=FORMAT_VERSION, **arrays)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(self.model_path)
-        finally:
-            partial.unlink(missing_ok=True)
-        self.saved = progress
-
-    def restore(self) -> None:
-        """Put the saved weights back into the model."""
-        with np.load(self.model_path) as arrays:
-            for name, parameter in self.parameters.items():
-                parameter.set_value(arrays[name])
+    def log(self, name: str, lines: list[str]) -> None:
+        """Write over the old lines without emptying the file first, so that a reader sees it only grow."""
+        (path := self.folder / name).touch()
+        with path.open("r+b") as file:
+            file.write("".join(f"{line}\n" for line in lines).encode())
+            file.truncate()

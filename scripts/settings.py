@@ -3,10 +3,15 @@
 import argparse
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
+from tinygraph.models import adam, sgd
+from tinygraph.models.autoencoder import LOSSES, NOISES
+from tinygraph.scripts.datasets import add_data_arguments
 from tinygraph.scripts.refusal import Refusal
+
+OPTIMISERS = {"sgd": sgd, "adam": adam}
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,23 @@ class Settings:
     finetune_lr: float
     early_stopping: bool = True
     seed: int = 89677
+    label_column: str | None = None
+    tied: bool = True
+    loss: str = "cross-entropy"
+    noise: str = "masking"
+    optimiser: str = "sgd"
+    schedule: str = "constant"
+    input_dropout: float = 0.0
+    labels: int | None = None
+
+    def essentials(self) -> dict[str, Any]:
+        """What decides a run, besides the data's contents: not its path, nor the flags of a phase that is skipped."""
+        unused = ["data", "label_column"]
+        if not self.pretrain_epochs:
+            unused += ["corruption", "pretrain_lr", "loss", "noise"]
+        if not self.finetune_epochs:
+            unused += ["finetune_lr", "early_stopping", "schedule", "input_dropout", "labels"]
+        return {name: value for name, value in asdict(self).items() if name not in unused}
 
 
 PRESETS = {
@@ -33,6 +55,20 @@ PRESETS = {
         pretrain_lr=0.1,
         finetune_epochs=15,
         finetune_lr=0.3,
+    ),
+    "fast": Settings(
+        data="mnist",
+        layers=(1000, 1000),
+        corruption=(0.3, 0.3),
+        batch_size=125,
+        pretrain_epochs=5,
+        pretrain_lr=0.002,
+        finetune_epochs=20,
+        finetune_lr=0.002,
+        early_stopping=False,
+        optimiser="adam",
+        schedule="linear",
+        input_dropout=0.2,
     ),
     "tutorial": Settings(
         data="mnist",
@@ -70,31 +106,49 @@ rate = flag_type(float, lambda x: 0 < x < math.inf, "a finite number above 0")
 level = flag_type(float, lambda x: 0 <= x < 1, "a fraction from 0 up to but not including 1")
 
 
+def add_common_settings(parser: argparse.ArgumentParser) -> None:
+    """The flags that a single autoencoder shares with a stack."""
+    add = parser.add_argument
+    add_data_arguments(parser)
+    add("--batch-size", type=size, metavar="N", help="rows in a step")
+    add("--untied", dest="tied", action="store_false", default=None, help="give each decoder its own weights")
+    add("--loss", choices=LOSSES, help="how a reconstruction is scored")
+    add("--noise", choices=NOISES, help="how an autoencoder's input is corrupted")
+    add("--optimiser", choices=OPTIMISERS, help="how a step follows the gradient")
+    add("--seed", type=seed, metavar="N", help="seed of the first weights, of the noise, and of a table's split")
+    add("--device", help="cpu or cuda (default: tinygraph.config.device)")
+    add("--native", choices=["auto", "on", "off"], help="whether to compile steps to C (default: config.native)")
+
+
 def add_settings(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--preset", choices=PRESETS, default="quick", help="the settings that other flags override (default: quick)")
-    add("--data", metavar="sample|mnist|fashion|PATH", help="PATH: mnist.pkl.gz, mnist.npz or a folder of IDX files")
+    add_common_settings(parser)
     add("--layers", type=several(size), metavar="N,N,...", help="units in each hidden layer")
-    add("--corruption", type=several(level), metavar="X,X,...", help="fraction of each layer's input to erase")
-    add("--batch-size", type=size, metavar="N", help="rows in a step")
+    add("--corruption", type=several(level), metavar="X,X,...", help="the level of noise on each layer's input")
     add("--pretrain-epochs", type=count, metavar="N", help="epochs for each layer; 0 skips pretraining")
     add("--finetune-epochs", type=count, metavar="N", help="most epochs of fine-tuning; 0 skips it")
     add("--pretrain-lr", type=rate, metavar="X", help="learning rate of pretraining")
     add("--finetune-lr", type=rate, metavar="X", help="learning rate of fine-tuning")
+    add("--schedule", choices=["constant", "linear"], help="linear: the fine-tuning rate falls to 0 by the last epoch")
+    add("--input-dropout", type=level, metavar="X", help="fraction of the inputs to erase in fine-tuning")
+    add("--labels", type=size, metavar="N", help="fine-tune on only this many of the training rows")
     add("--no-pretrain", action="store_true", help="fine-tune from random weights")
     add("--no-early-stopping", dest="early_stopping", action="store_false", default=None, help="run every epoch")
-    add("--seed", type=seed, metavar="N", help="seed of the first weights and of the corruption")
 
 
-def settings_from(arguments: argparse.Namespace) -> Settings:
-    preset = PRESETS[arguments.preset]
-    flags = {field.name: getattr(arguments, field.name) for field in fields(Settings)}
+def with_depth(values: tuple[Any, ...], depth: int) -> tuple[Any, ...]:
+    """A value for each layer: cut short, or with the last one repeated."""
+    return (values + values[-1:] * depth)[:depth]
+
+
+def settings_from(arguments: argparse.Namespace, preset: Settings) -> Settings:
+    flags = {field.name: getattr(arguments, field.name, None) for field in fields(Settings)}
     given = {name: value for name, value in flags.items() if value is not None}
-    if arguments.no_pretrain:
+    if getattr(arguments, "no_pretrain", False):
         given["pretrain_epochs"] = 0
-    # Layers past the preset's depth repeat its last level.
     depth = len(given.get("layers", preset.layers))
-    levels = given.setdefault("corruption", (preset.corruption + preset.corruption[-1:] * depth)[:depth])
+    levels = given.setdefault("corruption", with_depth(preset.corruption, depth))
     if len(levels) != depth:
         raise Refusal(f"--corruption needs one level for each of the layers: {depth}, not {len(levels)}")
     return replace(preset, **given)

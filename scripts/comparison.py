@@ -1,0 +1,105 @@
+"""An experiment's report: a Markdown table and a plot, with the mean and the spread over seeds."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from tinygraph.models import Dataset, StackedDenoisingAutoencoder
+from tinygraph.scripts import pictures
+from tinygraph.scripts.checkpoint import Checkpoint
+from tinygraph.scripts.settings import Settings
+
+Variant = tuple[str, str]  # (case, group)
+Ends = dict[Variant, list[Checkpoint]]  # a finished run for each seed
+
+
+def spread(values: Sequence[float], digits: int = 2) -> str:
+    deviation = f" ± {np.std(values, ddof=1):.{digits}f}" if len(values) > 1 else ""
+    return f"{np.mean(values):.{digits}f}{deviation}"
+
+
+def table(header: list[str], rows: dict[Variant, list[str]]) -> str:
+    lines = [["Variant", *header], ["---"] * (1 + len(header))]
+    lines += [[", ".join(filter(None, variant)), *cells] for variant, cells in rows.items()]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def error_table(ends: Ends) -> str:
+    def cells(runs: list[Checkpoint]) -> list[str]:
+        test, valid, epochs = ([run.progress[key] for run in runs] for key in ["test_error", "valid_error", "epoch"])
+        last = [run.latest["test_error"] for run in runs]
+        each = ", ".join(f"{error:.2f}" for error in test)
+        return [spread(test), each, spread(valid), ", ".join(map(str, epochs)), spread(last)]
+
+    header = ["Test error (%)", "Each seed", "Validation error (%)", "Best epochs", "Test error, last epoch (%)"]
+    return table(header, {variant: cells(runs) for variant, runs in ends.items()})
+
+
+def reconstruction_table(errors: dict[Variant, list[dict[str, float]]]) -> str:
+    return table(["Loss on clean test rows", "Mean squared error"], {
+        variant: [spread([run["loss"] for run in runs]), spread([run["mean_squared_error"] for run in runs], 5)]
+        for variant, runs in errors.items()
+    })
+
+
+def page(name: str, base: Settings, results: str, picture: str, folders: dict[Variant, list[str]]) -> str:
+    runs = table(["Folders in runs/, by seed"], {variant: [", ".join(names)] for variant, names in folders.items()})
+    return (
+        f"# {name}\n\n{results}\n\n"
+        "A figure is the mean ± the sample standard deviation over seeds. A run's result is that of its first epoch "
+        "with the lowest validation error or, without fine-tuning, of its last.\n\n"
+        f"![{name}]({picture})\n\nThe variants start from these settings:\n\n    {json.dumps(asdict(base))}\n\n{runs}\n"
+    )
+
+
+def draw_errors(ends: Ends, path: Path) -> None:
+    """A panel of curves for each group and, if there are two, one more that sets their results side by side."""
+    cases, groups = (list(dict.fromkeys(names)) for names in zip(*ends))
+    count = len(groups) + (len(groups) > 1)
+    figure = Figure(figsize=(3 + 3.6 * count, 4.2), layout="constrained")
+    panels = figure.subplots(1, count, squeeze=False)[0]
+    for axes, group in zip(panels, groups):
+        for case in cases:
+            draw_band(axes, [[record["test_error"] for record in run.validated] for run in ends[case, group]], case)
+        axes.set(title=group.capitalize(), xlabel="fine-tuning epoch")
+        axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
+        if len(groups) > 1:
+            errors = np.array([[run.progress["test_error"] for run in ends[case, group]] for case in cases])
+            style = {"color": "black", "marker": "o", "capsize": 3, "linestyle": "--" if axes != panels[0] else "-"}
+            mean = errors.mean(axis=1)
+            panels[-1].errorbar(cases, mean, abs(mean - [errors.min(axis=1), errors.max(axis=1)]), label=group, **style)
+            panels[-1].set(title="At the best validation error")
+    # The first epochs' errors are far higher than the differences that matter, so they may run off the top.
+    finals = [run.progress["test_error"] for runs in ends.values() for run in runs]
+    lowest = min(record["test_error"] for runs in ends.values() for run in runs for record in run.validated)
+    for axes in panels:
+        axes.set_ylim(0.8 * lowest, max(min(100, 1.25 * max(finals) + 0.8 * lowest), 1))
+        axes.set_ylabel("test error (%)")
+        axes.grid(alpha=0.3)
+        axes.legend()
+    seeds = len(next(iter(ends.values())))
+    figure.suptitle(f"Mean and range over {seeds} seeds" if seeds > 1 else "One seed")
+    figure.savefig(path, dpi=120)
+
+
+def draw_band(axes: Axes, curves: list[list[float]], label: str) -> None:
+    """It ends where the first seed stopped early, so that every point is a mean over all of them."""
+    errors = np.array(list(zip(*curves)))
+    epochs = np.arange(1, len(errors) + 1)
+    (line,) = axes.plot(epochs, errors.mean(axis=1), ".-" if len(epochs) <= 30 else "-", label=label)
+    axes.fill_between(epochs, errors.min(axis=1), errors.max(axis=1), color=line.get_color(), alpha=0.2, linewidth=0)
+
+
+def draw_features(models: dict[str, StackedDenoisingAutoencoder], data: Dataset, path: Path) -> None:
+    """Both rebuild the same corrupted rows, because their streams have the same seed and history."""
+    level = max(model.corruption_levels[0] for model in models.values())
+    pictures.draw_sheets([
+        pictures.filters(model, data, f"the {name} autoencoder") | pictures.reconstructions(model, data, level)
+        for name, model in models.items()
+    ], path)

@@ -1,0 +1,98 @@
+"""Bring many runs to their end. Each has a folder named after what decides it, so none is ever done twice."""
+
+import hashlib
+import json
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, Future, wait
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from tinygraph.models import Dataset
+from tinygraph.scripts.checkpoint import Checkpoint
+from tinygraph.scripts.refusal import Refusal
+from tinygraph.scripts.results import Results, checkpoint_in
+from tinygraph.scripts.settings import Settings
+from tinygraph.scripts.training import Diverged, describe_epoch
+from tinygraph.scripts.workers import Workers, hire
+
+
+def key(*facts: Any) -> str:
+    return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def pretraining_of(settings: Settings) -> Settings | None:
+    """Pretraining is a run of its own, shared by all that differ only in their fine-tuning."""
+    return replace(settings, finetune_epochs=0) if settings.pretrain_epochs and settings.finetune_epochs else None
+
+
+class Runs:
+    def __init__(self, root: Path, data: Dataset) -> None:
+        self.root, self.data, self.fingerprint = root, data, data.fingerprint
+        self.names: dict[Path, tuple[str, Settings]] = {}  # of every run that is wanted
+        self.finished: dict[Path, Checkpoint] = {}  # without the arrays, which would fill the memory
+
+    def folder(self, settings: Settings) -> Path:
+        return self.root / key(settings.essentials(), self.fingerprint)
+
+    def checkpoint(self, settings: Settings) -> Checkpoint:
+        """The run as far as it got."""
+        try:
+            found = checkpoint_in(self.folder(settings), settings, self.fingerprint)
+        except Refusal as refusal:
+            raise Refusal(f"{refusal}. Delete {self.folder(settings)} to train that run again") from refusal
+        if not found and (pretraining := pretraining_of(settings)):
+            return replace(self.checkpoint(pretraining), settings=settings, finished=False)
+        return found or Checkpoint(settings, self.fingerprint)
+
+    def want(self, name: str, settings: Settings) -> None:
+        if (folder := self.folder(settings)) in self.names:
+            return
+        if (checkpoint := self.checkpoint(settings)).finished:
+            Results(folder, self.data).publish(checkpoint)
+            self.note_finished(folder, checkpoint)
+        elif pretraining := pretraining_of(settings):
+            self.want(name, pretraining)
+        self.names[folder] = name, settings
+
+    def note_finished(self, folder: Path, checkpoint: Checkpoint) -> None:
+        self.finished[folder] = replace(checkpoint, weights={}, best={}, optimiser={})
+
+    def finish(self, jobs: int, scheduler: str | None) -> None:
+        if waiting := [folder for folder in self.names if folder not in self.finished]:
+            try:
+                with hire(self.data, jobs, scheduler) as workers:
+                    failures = self.keep_busy(workers, waiting)
+            except (BrokenExecutor, CancelledError) as error:
+                lost = "the scheduler" if scheduler else "a worker process, perhaps for want of memory"
+                raise Refusal(f"lost {lost}. The same command goes on from the checkpoints") from error
+            except KeyboardInterrupt:
+                raise KeyboardInterrupt("The same command goes on from the checkpoints") from None
+            if failures:
+                raise Refusal(f"{failures[0]}. Runs that failed: {len(failures)}; the finished ones are kept")
+
+    def is_ready(self, folder: Path) -> bool:
+        pretraining = pretraining_of(self.names[folder][1])
+        return pretraining is None or self.folder(pretraining) in self.finished
+
+    def keep_busy(self, workers: Workers, waiting: list[Path]) -> list[str]:
+        """One run for each worker. A run's next epoch is sent when its worker is the idle one, with the model warm."""
+        running: dict[Future, Results] = {}
+        failures: list[str] = []
+        while True:
+            for folder in [*filter(self.is_ready, waiting)][: max(0, workers.capacity() - len(running))]:
+                waiting.remove(folder)
+                running[workers.submit(self.checkpoint(self.names[folder][1]))] = Results(folder, self.data)
+            if not running:
+                return failures
+            for future in wait(running, timeout=5, return_when=FIRST_COMPLETED).done:  # workers may join meanwhile
+                results, after = running.pop(future), future.result()
+                name, _ = self.names[results.folder]
+                if isinstance(after, Diverged):
+                    failures.append(f"{name}: {after}")
+                    continue
+                results.save(after)
+                print(f"{name}: {describe_epoch(after.latest)}", flush=True)
+                if after.finished:
+                    self.note_finished(results.folder, after)
+                else:
+                    running[workers.submit(after)] = results
