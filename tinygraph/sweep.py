@@ -74,16 +74,17 @@ def sweep(seeds: Mapping[Variable, Variable], wrt: Collection[Variable], constan
                     sent = [Share(node, stabilised.after, g, Bypass()(g, *skipped) if skipped else g)]
                 else:
                     stabilised = None
-                    sent = [Share(node, x, raw, _fitted(raw, x)) for x, raw in _chain_rule(node, g) if depends[x]]
+                    sent = [Share(node, x, raw, _fitted(raw, x)) for x, raw in _chain_rule(node, g, depends)]
         for share in sent:
             received.setdefault(share.receiver, []).append(share)
         yield Step(node, received.pop(node), g, sent, stabilised)
 
 
-def _chain_rule(node: Variable, g: Any) -> Iterator[tuple[Variable, Any]]:
-    inputs = data_inputs(node)
+def _chain_rule(node: Variable, g: Any, depends: Mapping[Variable, bool]) -> list[tuple[Variable, Any]]:
+    wanted = [depends[x] for x in data_inputs(node)]
     is_step_function = isinstance(node.type, TensorType) and not is_float(node.dtype)
-    return zip(inputs, [None] * len(inputs) if g is None or is_step_function else node.op.grad(g, node, *node.inputs))
+    gradients = [None] * len(wanted) if g is None or is_step_function else node.op.wanted_grads(g, node, wanted)
+    return [(x, gradient) for x, gradient, is_wanted in zip(node.inputs, gradients, wanted) if is_wanted]
 
 
 def _total(gradients: list[Any]) -> Any:

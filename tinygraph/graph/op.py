@@ -50,6 +50,10 @@ class Op:
         raise NullTypeGradError(f"{self} has no gradient, yet the cost depends on its input ({y.origin}); "
                                 "to treat the result as fixed, name it in consider_constant")
 
+    def wanted_grads(self, g: Any, y: Variable, wanted: Sequence[bool]) -> Sequence[Any]:
+        """As `grad`, for an op that saves work by knowing which data inputs need a gradient."""
+        return self.grad(g, y, *y.inputs)
+
     def sizing_inputs(self, inputs: Sequence[Variable]) -> Sequence[Variable] | None:
         """The inputs whose values `infer_shape` reads. None if only running the op tells its shape."""
         return None
