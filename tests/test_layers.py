@@ -1,0 +1,55 @@
+"""Imports go one way, so that each part can be read knowing only the parts before it."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+LAYERS = [["configuration"], ["graph"], ["ops"], ["rewrite"], ["sweep"], ["printing"], ["backends"], ["compile"],
+          ["loops"], ["gradient", "ifelse"], ["tensor"], ["sandbox"], ["explain", "compat"], ["__init__"], ["models"],
+          ["scripts"], ["__main__"]]
+RANKS = {name: rank for rank, names in enumerate(LAYERS) for name in names}
+SOURCES = sorted(str(path.relative_to(ROOT)) for folder in ("tinygraph", "models", "scripts")
+                 for path in (ROOT / folder).rglob("*.py"))
+
+
+def layer_of(source):
+    return Path(source).with_suffix("").parts[source.startswith("tinygraph")]
+
+
+def imported(source):
+    """Every dotted name that the file imports, inside functions too."""
+    for node in ast.walk(ast.parse((ROOT / source).read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{source} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def layers_imported(source):
+    for top, *rest in (name.split(".") for name in imported(source)):
+        if top == "tinygraph":
+            yield rest[0] if rest and rest[0] in RANKS else "__init__"
+
+
+def test_every_part_has_a_place_in_the_order():
+    assert {layer_of(source) for source in SOURCES} <= set(RANKS)
+
+
+def test_no_module_imports_from_a_later_layer():
+    upward = {(source, layer) for source in SOURCES for layer in layers_imported(source)
+              if RANKS[layer] > RANKS[layer_of(source)]}
+    assert not upward
+
+
+def test_models_use_only_the_public_api():
+    used = {layer for source in SOURCES if layer_of(source) == "models" for layer in layers_imported(source)}
+    assert used <= {"__init__", "tensor", "gradient", "sandbox", "ifelse", "models"}
+
+
+def test_importing_needs_only_numpy_and_aliases_nothing():
+    program = "import sys, tinygraph.compat; print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
+    assert not {"scipy", "cupy", "matplotlib", "graphviz", "fissix", "theano"} & set(modules)
