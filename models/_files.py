@@ -8,7 +8,7 @@ import pickle
 import struct
 import uuid
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -37,13 +37,17 @@ def reading(path: Path) -> Iterator[None]:
         raise ValueError(f"cannot read {path}: {str(error) or type(error).__name__}") from error
 
 
-def unpacked(path: Path, limit: int = MOST_BYTES) -> bytes:
+def unpacked(path: Path, limit: int = MOST_BYTES, check_start: Callable[[bytes], object] = len) -> bytes:
     """Gzip is told by content, because browsers unpack a download and leave ".gz" in its name."""
     check_size(path.stat().st_size, limit)
-    with path.open("rb") as file:
-        content = (gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file).read(limit + 1)
-    check_size(len(content), limit)
-    return content
+    with path.open("rb") as file, io.BytesIO() as content:
+        stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+        check_start(piece := stream.read(2**22))  # a wrong file is refused before the rest is unpacked
+        while piece:
+            content.write(piece)
+            check_size(content.tell(), limit)
+            piece = stream.read(2**22)
+        return content.getvalue()
 
 
 def parse_npy(file: IO[bytes], size: int) -> np.ndarray:
@@ -73,8 +77,9 @@ def parse_npz(file: IO[bytes], limit: int = MOST_BYTES) -> dict[str, np.ndarray]
 
 
 def read_archive(path: Path, limit: int = MOST_BYTES) -> dict[str, np.ndarray]:
-    with reading(path):
-        return parse_npz(io.BytesIO(unpacked(path, limit)), limit)
+    with path.open("rb") as file, reading(path):
+        check_size(path.stat().st_size, limit)
+        return parse_npz(file, limit)
 
 
 @contextmanager

@@ -25,17 +25,20 @@ def read_file(path: Path, label_column: str | None = None, columns: Sequence[str
     with reading(path):
         if path.name.lower().removesuffix(".gz").endswith((".csv", ".tsv", ".tab", ".txt")):
             return parse_table(unpacked(path, MOST_TABLE_BYTES), label_column, columns)
-        content = unpacked(path)
+        content = unpacked(path, check_start=_check_kind)
         if content.startswith(b"PK"):
             return _from_arrays(parse_npz(io.BytesIO(content)), label_column)
         if content.startswith(np.lib.format.MAGIC_PREFIX):
             return _from_arrays({"x": parse_npy(io.BytesIO(content), len(content))}, label_column)
-        if content[:1] not in (pickle.PROTO, pickle.MARK):
-            raise ValueError("it is not a pickle like mnist.pkl.gz, an .npz, an .npy, or a table named .csv or .tsv")
         match _ArrayUnpickler(io.BytesIO(content), encoding="bytes").load():
             case [[_, _], [_, _], [_, _]] as pairs:
                 return [(_array(x), _array(y)) for x, y in pairs]
         raise ValueError("its pickle is not three (images, labels) pairs for training, validation and test")
+
+
+def _check_kind(start: bytes) -> None:
+    if not start.startswith((b"PK", np.lib.format.MAGIC_PREFIX, pickle.PROTO, pickle.MARK)):
+        raise ValueError("it is not a pickle like mnist.pkl.gz, an .npz, an .npy, or a table named .csv or .tsv")
 
 
 def _from_arrays(arrays: dict[str, np.ndarray], label: str | None) -> list[Pair] | Rows:
@@ -58,11 +61,11 @@ def _idx(folder: Path, part: str, kind: str, axes: int) -> np.ndarray:
     for name in names:
         if (folder / name).is_file():
             with reading(folder / name):
-                return _parse_idx(unpacked(folder / name), axes)
+                return _parse_idx(unpacked(folder / name, check_start=lambda start: _idx_shape(start, axes)), axes)
     raise ValueError(f"{folder} is not a folder of IDX files: it has no {names[0]} or {names[1]}")
 
 
-def _parse_idx(content: bytes, axes: int) -> np.ndarray:
+def _idx_shape(content: bytes, axes: int) -> list[int]:
     """0, 0, 8 (for unsigned bytes), the number of axes, a big-endian length for each, and then the values."""
     if content[:4] != bytes([0, 0, 8, axes]):
         raise ValueError(f"it is not an IDX file of bytes with {axes} axes")
@@ -70,6 +73,11 @@ def _parse_idx(content: bytes, axes: int) -> np.ndarray:
         raise EOFError("it ends within its header")
     shape = np.frombuffer(content, ">u4", count=axes, offset=4).tolist()
     check_size(math.prod(shape), MOST_VALUES, "values")
+    return shape
+
+
+def _parse_idx(content: bytes, axes: int) -> np.ndarray:
+    shape = _idx_shape(content, axes)
     values = np.frombuffer(content, np.uint8, offset=4 + 4 * axes)
     if values.size != math.prod(shape):
         raise EOFError(f"it has {values.size} values for the shape {shape}")
@@ -116,5 +124,6 @@ def _array(pickled: Any) -> np.ndarray:
         order = "F" if fortran else "C"
     if not isinstance(content, bytes):
         raise ValueError("its pickle holds arrays of objects, and only numbers are allowed")
+    check_size(math.prod(shape), MOST_VALUES, "values")
     code, byte_order = dtype.arguments[0], dtype.state[1]
     return np.frombuffer(content, np.dtype(code).newbyteorder(byte_order)).reshape(shape, order=order)

@@ -1,6 +1,7 @@
 """Read a CSV or TSV table as people save it. Where a guess could give a wrong number, name the cell and stop."""
 
 import array
+import contextlib
 import csv
 import io
 import itertools
@@ -51,20 +52,22 @@ def parse_table(content: bytes, label_column: str | None, columns: Sequence[str]
             # pandas and R write the rows' numbers first, in a column with no name.
             if cells[position] and not (position == 0 and cells[0].isdigit()):
                 raise ValueError(f"row {row}, column {position + 1} has {cells[position]!r} but no name in the header")
-        numbers = [_number(cells[position], mark) for position in used]
-        wrong = [position for position, number in zip(used, numbers) if not math.isfinite(number)]
+        numbers = _numbers([cells[position] for position in used], mark)
+        wrong = [] if math.isfinite(sum(numbers)) else [p for p, n in zip(used, numbers) if not math.isfinite(n)]
         if label is not None:
             labels.append(unicodedata.normalize("NFC", cells[label]))
             wrong += [] if cells[label] else [label]
         if wrong:
             cell, where = cells[wrong[0]], f"row {row}, column {header[wrong[0]] if named else wrong[0] + 1!r}"
-            hint = "; if these are class names, pass --label-column" if not (rows or wanted) else ""
+            hint = "" if rows or columns else "; a column of text must be the --label-column, or be deleted"
             cause = f"has {cell[:40]!r}, which is not a number like 1{mark}5{hint}" if cell else "is empty"
             raise ValueError(f"{where} {cause}")
         values.extend(numbers)
         rows += 1
     if not values:
         raise ValueError(f"it has no numbers below its header in row {start}")
+    if labels and re.fullmatch(r"(grand )?total|sum|mean|average", key(labels[-1])) and labels.count(labels[-1]) == 1:
+        raise ValueError(f"row {row} looks like a summary, for it alone has the label {labels[-1]!r}; delete it")
     names = tuple(header[position] for position in used) if named else ()
     return Rows(np.asarray(values).reshape(rows, -1), None if label is None else np.array(labels, object), names)
 
@@ -73,10 +76,10 @@ def positions(header: Sequence[str], names: Iterable[str]) -> list[int]:
     """Where each name is. Letter case and spacing count only if they are all that tells two columns apart."""
     places: dict[str, list[int]] = {}
     for position, name in enumerate(header):
-        places.setdefault(_key(str(name)), []).append(position)
+        places.setdefault(key(str(name)), []).append(position)
     found = []
     for name in names:
-        alike = places.get(_key(name), [])
+        alike = places.get(key(name), [])
         matches = [position for position in alike if header[position] == name] or alike
         if len(matches) != 1:
             listing = ", ".join(f"{name!r:.40}" for name in header[:12]) + (", ..." if len(header) > 12 else "")
@@ -87,15 +90,16 @@ def positions(header: Sequence[str], names: Iterable[str]) -> list[int]:
     return found
 
 
-def _key(name: str) -> str:
-    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip(" '#")
+def key(name: str) -> str:
+    """What is left of a name however it was typed. NumPy starts a header with #, and we start some names with '."""
+    return re.sub(r"[\s_\0]+|(?<=\w)-(?=\w)", " ", unicodedata.normalize("NFKC", name).casefold()).strip(" .'#")
 
 
 def _lines(content: bytes, delimiter: str, after: int = 0, strict: bool = True) -> Iterator[Line]:
     text, row = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", newline=""), 0
     try:
         for row, cells in enumerate(csv.reader(text, delimiter=delimiter, skipinitialspace=True, strict=strict), 1):
-            cells = [cell.strip() for cell in cells]
+            cells = list(map(str.strip, cells))
             if row > after and any(cells):
                 yield row, cells
     except UnicodeDecodeError as error:
@@ -117,11 +121,11 @@ def _header(sample: list[Line], wanted: list[str]) -> Line:
         raise ValueError("it is empty")
     width = Counter(sum(map(bool, cells)) for _, cells in reversed(sample)).most_common(1)[0][0]
     full = [(row, cells) for row, cells in sample if sum(map(bool, cells)) > width / 2]
-    keys = set(map(_key, wanted))
+    keys = set(map(key, wanted))
     for row, cells in full:
-        if keys and keys <= set(map(_key, cells)):
+        if keys and keys <= set(map(key, cells)):
             return row, cells
-    row, cells = next(line for line in full if sum(map(bool, line[1])) >= width - 1)
+    row, cells = next(line for line in full if sum(map(bool, line[1][1:])) >= width - 1)  # the first may be unnamed
     filled = [cell for cell in cells if cell]
     numbers = sum(any(math.isfinite(_number(cell, mark)) for mark in ".,") for cell in filled)
     if numbers < len(filled) / 2 or (len(filled) > 2 and filled == [str(n) for n in range(len(filled))]):  # as pandas
@@ -135,7 +139,7 @@ def _decimal_mark(lines: Iterable[Line], delimiter: str) -> str:
     """The first number that can be read only one way decides for the whole table."""
     usual, doubt = "," if delimiter == ";" else ".", None
     for row, cells in lines:
-        for cell in cells:
+        for cell in () if "".join(cells).isdecimal() else cells:
             if "." in cell or "," in cell:
                 marks = [mark for mark in ".," if math.isfinite(_number(cell, mark))]
                 if len(marks) == 1:
@@ -147,10 +151,16 @@ def _decimal_mark(lines: Iterable[Line], delimiter: str) -> str:
     return usual
 
 
+def _numbers(cells: list[str], mark: str) -> list[float]:
+    if mark == "." or "".join(cells).isdecimal():
+        with contextlib.suppress(ValueError):  # most rows are plain, and need no look at each cell
+            if "_" not in "".join(cells):
+                return list(map(float, cells))
+    return [_number(cell, mark) for cell in cells]
+
+
 def _number(cell: str, mark: str) -> float:
     """NaN for a cell that is not a number with this decimal mark."""
-    if cell.isdecimal():  # the commonest cell, quickly
-        return float(cell)
     cell = cell.replace("−", "-")
     if _GROUPED[mark].fullmatch(cell):
         cell = re.sub(rf"[^-\d{mark}]", "", cell)

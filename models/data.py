@@ -13,7 +13,7 @@ import tinygraph
 from tinygraph import SharedVariable
 from tinygraph.models._formats import Pair, read_file
 from tinygraph.models._scaling import as_rows, measure, scaled
-from tinygraph.models._tables import Rows
+from tinygraph.models._tables import Rows, key
 
 _CLASSES = 10  # in MNIST's forms
 _MOST_CLASSES = 10_000
@@ -109,6 +109,10 @@ def _numbered(labels: np.ndarray, rows: int, where: str) -> tuple[tuple[int | st
             f"{where} has {len(index)} different labels in {rows} rows; "
             f"there must be 2 to {_MOST_CLASSES:,} classes, and at least twice as many rows"
         )
+    spellings: dict[str, str] = {}
+    for name in map(str, index):
+        if len(name) > 1 and (first := spellings.setdefault(key(name), name)) != name:  # but a and A may be two classes
+            raise ValueError(f"{where} has the labels {first!r} and {name!r}; spell them alike, or rename one of them")
     return tuple(index), np.array([index[name] for name in names], "int32")
 
 

@@ -15,14 +15,14 @@ import numpy as np
 import tinygraph
 import tinygraph.tensor as T
 from tinygraph import SharedVariable, Variable
-from tinygraph.models._files import MOST_BYTES, read_archive, reading, replacing
+from tinygraph.models._files import MOST_BYTES, MOST_VALUES, check_size, read_archive, reading, replacing
 from tinygraph.models._scaling import BLOCK, as_rows, scaled, unscaled
 from tinygraph.models._tables import positions
 from tinygraph.models.data import Dataset
 
 FORMAT_VERSION = 1
 _MOST_MODEL_BYTES = 4 * MOST_BYTES
-_ACTIVATIONS = {"sigmoid": T.nnet.sigmoid, "tanh": T.tanh, "relu": T.nnet.relu, "linear": None}
+_ACTIVATIONS: dict[str, Any] = {"sigmoid": T.nnet.sigmoid, "tanh": T.tanh, "relu": T.nnet.relu, "linear": None}
 _JSON = {"settings": dict, "progress": dict, "activations": list, "classes": list, "columns": list}
 
 
@@ -113,6 +113,7 @@ def save_model(
     arrays: dict[str, Any] = {name: np.array(json.dumps(note)) for name, note in zip(_JSON, notes)}
     arrays |= weights | {"format_version": np.array(FORMAT_VERSION)} | ({} if scaling is None else {"scaling": scaling})
     _checked(dict(arrays))  # a good file is never replaced by one that would be refused
+    check_size(max(array.size for array in arrays.values()), MOST_VALUES, "values in one array")
     with replacing(Path(path).expanduser()) as file:
         np.savez(file, **arrays)
 
@@ -124,7 +125,7 @@ def _contents(model: Any) -> tuple[dict[str, np.ndarray], list[list[str]]]:
     activations, names = [], {function: name for name, function in _ACTIVATIONS.items()}
     for n, layer in enumerate(getattr(model, "autoencoder_layers", [model])):
         parameters |= {f"{name}_{n}": getattr(layer, name) for name in ("W", "b", "W_prime", "b_prime")}
-        functions = [getattr(layer, name, T.nnet.sigmoid) for name in ("activation", "output_activation")]
+        functions = [layer.activation, layer.output_activation]
         activations.append([names.get(function, str(function)) for function in functions])
     return {name: p.get_value() for name, p in parameters.items() if isinstance(p, SharedVariable)}, activations
 

@@ -1,14 +1,14 @@
 """What predict, encode and reconstruct share: read a model and some rows, and write one result for each row."""
 
 import argparse
+import codecs
 import csv
-import io
 import os
 import re
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TextIO
+from typing import IO, Any
 
 import numpy as np
 
@@ -42,15 +42,13 @@ def use_model(arguments: argparse.Namespace, compute: Compute) -> int:
         contents = read_file(data, None if model.columns else arguments.label_column, model.columns)
         header, results = compute(model, contents.x if isinstance(contents, Rows) else contents[-1][0])
         if not out:
-            write_table(sys.stdout, header, results, ",")
+            write_table(sys.stdout.buffer, header, results, ",")
             return 0
         with replacing(out) as file:
             if out.suffix.lower() == ".npy":
                 np.save(file, results)
             else:
-                text = io.TextIOWrapper(file, "utf-8", newline="")
-                write_table(text, header, results, "\t" if out.suffix.lower() == ".tsv" else ",")
-                text.detach()
+                write_table(file, header, results, "\t" if out.suffix.lower() == ".tsv" else ",")
     except BrokenPipeError:  # `| head` has what it wanted. Python would report the pipe again as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
@@ -69,12 +67,12 @@ def check_out(out: Path, inputs: list[Path], overwrite: bool) -> None:
         raise Refusal(f"{out} exists; choose another --out, or pass --overwrite")
 
 
-def write_table(file: TextIO, header: Sequence[str], results: np.ndarray, delimiter: str) -> None:
+def write_table(file: IO[bytes], header: Sequence[str], results: np.ndarray, delimiter: str) -> None:
     text = results.dtype.kind == "U"
     # Some spreadsheets split at semicolons, and would start a new cell in the middle of a bare name.
     bare = not re.search(r"[,;\t\r]", "".join([*header, *(results.flat if text else ())]))
-    quoting = csv.QUOTE_MINIMAL if bare else csv.QUOTE_ALL
-    writer = csv.writer(file, delimiter=delimiter, lineterminator="\n", quoting=quoting)
+    quoting: Any = csv.QUOTE_MINIMAL if bare else csv.QUOTE_ALL
+    writer = csv.writer(codecs.getwriter("utf-8")(file), delimiter=delimiter, lineterminator="\n", quoting=quoting)
     writer.writerow(map(as_text, header))
     writer.writerows(map(as_text if text else str, row) for row in results.reshape(len(results), len(header)))
     file.flush()
