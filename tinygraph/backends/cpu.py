@@ -4,6 +4,8 @@ NumPy and SciPy each bring their own BLAS, and their waiting threads fight when 
 to a matrix in place, so it gets all the work.
 """
 
+from collections import deque
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -28,6 +30,14 @@ class Cpu:
     def __getattr__(self, name: str) -> Any:
         vars(self)[name] = getattr(np, name)
         return vars(self)[name]
+
+    def load(self, shared: Any) -> Any:
+        return shared._storage
+
+    def store(self, targets: Sequence[Any], values: Sequence[Any]) -> None:
+        """Give all the targets new values, which nobody else holds. Not even Ctrl-C can come between two."""
+        changes = [{"_storage": value, "_on_card": None, "_owned": True} for value in values]
+        deque(map(dict.update, map(vars, targets), changes), 0)
 
     def dot(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """The product of vectors or matrices."""

@@ -58,6 +58,8 @@ def find_positions(op: Positions, out: np.ndarray, *indices: np.ndarray) -> None
 class Emitter(Source):
     """A step is an array, or a group of them from compile/fuse.py."""
 
+    fails_late = False  # whether an error may come to light only in `check`
+
     def __init__(self, plan: Plan) -> None:
         super().__init__(xp=cpu, empty=np.empty, array=np.array, asarray=np.asarray, strided=strided,
                          deepcopy=copy.deepcopy, commit=commit)
@@ -78,7 +80,7 @@ class Emitter(Source):
         expiring = self.assign_storage([*early, *late])
         arrays = [array for step in early for array in getattr(step, "arrays", [step])]
         draws = [array for array in arrays if isinstance(array.op, Advance)]
-        undoable = bool(draws) and any(map(self.can_fail, arrays[arrays.index(draws[0]) + 1:]))
+        undoable = draws and (self.fails_late or any(map(self.can_fail, arrays[arrays.index(draws[0]) + 1:])))
         for step in early:
             self.allocate(step)
             self.run(step)
@@ -87,7 +89,7 @@ class Emitter(Source):
             self.allocate(step)
         self.check()
         invocations = [invocation for step in late for invocation in self.invocations(step)]
-        invocations += [["setattr", self.bind(target.op.variable, "shared"), "'_storage'", self.result(view)]
+        invocations += [self.replacement(self.bind(target.op.variable, "shared"), view)
                         for target, view in plan.replacements.items()]
         self.body.append(f"results = [{', '.join(self.results())}]")
         if undoable or any(draw.op.draw.distribution == "multinomial" for draw in draws):  # it fails row by row
@@ -108,6 +110,9 @@ class Emitter(Source):
     def commit(self, invocations: list[Invocation]) -> None:
         if invocations:
             self.body += ["commit(", *(f"    ({', '.join(map(str, call))})," for call in invocations), ")"]
+
+    def replacement(self, shared: str, view: View) -> Invocation:
+        return ["setattr", shared, "'_storage'", self.result(view)]
 
     def results(self) -> list[str]:
         return [self.result(view) for view in self.plan.outputs]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tinygraph.backends.cpu import cpu
+from tinygraph.backends.cuda.placement import perform_with_card
 from tinygraph.graph.traverse import toposort
 from tinygraph.graph.variable import Constant, SharedVariable, Variable
 from tinygraph.printing import _brief
@@ -23,12 +24,13 @@ def interpret(outputs: Sequence[Variable], given: Mapping[Variable, Any], xp: An
     with np.errstate(all="ignore"):  # an infinity or a NaN is a value like any other
         for node in nodes:
             if isinstance(node, Constant | SharedVariable):
-                values[node] = node.data if isinstance(node, Constant) else node._storage
+                values[node] = node.data if isinstance(node, Constant) else xp.load(node)
                 continue
             arguments = [values[x] for x in node.inputs]
             values[node] = perform(node, xp, *arguments)
             if watch:
-                watch(node, arguments, values[node])
+                *seen, result = [*arguments, values[node]] if xp is cpu else xp.download(*arguments, values[node])
+                watch(node, seen, result)
             for x in node.inputs:
                 uses_left[x] -= 1
                 if not uses_left[x]:
@@ -40,7 +42,7 @@ def perform(node: Variable, xp: Any, *arguments: Any) -> Any:
     """The value of one node. An error says which of the user's expressions failed, and on what."""
     try:
         node.op.check(node, *[getattr(argument, "shape", None) for argument in arguments])
-        result = node.op.perform(xp, *arguments)
+        result = node.op.perform(xp, *arguments) if xp is cpu else perform_with_card(node, xp, *arguments)
     except Exception as error:
         if type(error) not in (ValueError, IndexError, TypeError):
             error.add_note(_circumstances(node, arguments))

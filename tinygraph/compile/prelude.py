@@ -7,6 +7,7 @@ shapes. The rest of the graph reads the prelude's results as its arguments, and 
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
+from tinygraph.backends.cpu import cpu
 from tinygraph.compile.interpret import perform
 from tinygraph.compile.source import Source
 from tinygraph.graph.op import Pick
@@ -50,7 +51,7 @@ def _is_counting(node: Variable) -> bool:
 
 def write_prelude(inputs: Sequence[Variable], arguments: Sequence[Variable], targets: Collection[SharedVariable],
                   xp: Any) -> Callable[..., Any]:
-    """A function from the inputs to the shapes and values of `arguments`."""
+    """A function from the inputs to a key for the plan, and the values of `arguments`."""
     nodes = toposort(arguments)
     as_array = set(arguments)
     as_integer: set[Variable] = set()
@@ -62,6 +63,10 @@ def write_prelude(inputs: Sequence[Variable], arguments: Sequence[Variable], tar
             as_array.update(node.inputs[:1] if _is_slicing(node) else node.inputs)
             as_integer.update(node.inputs[1:] if _is_slicing(node) else ())
     source = Source(xp=xp, perform=perform, array=xp.array, asarray=xp.asarray)
+    if xp is not cpu:  # each value stays on its side
+        source.namespace.update(array=lambda x, order: x.copy(order),
+                                asarray=lambda x, order: x.astype(x.dtype, order, copy=False))
+        source.body.append("xp.use()")
     arrays = {x: source.name(x.name or "input") for x in inputs}
     integers: dict[Variable | None, str] = {None: ""}
     viewing: set[Variable] = set(targets)  # whatever may share memory with storage that the step will write
@@ -72,7 +77,8 @@ def write_prelude(inputs: Sequence[Variable], arguments: Sequence[Variable], tar
             arrays[node] = source.bind(node.data, "constant")
         elif node in as_array and node not in arrays:
             if isinstance(node, SharedVariable):
-                text = f"{source.bind(node, 'shared')}._storage"
+                shared = source.bind(node, "shared")
+                text = f"{shared}._storage" if xp is cpu else f"xp.load({shared}, writing={node in targets})"
             elif _is_slicing(node):
                 key = [f"{integers[x.start]}:{integers[x.stop]}:{integers[x.step]}".removesuffix(":")
                        if isinstance(x, slice) else integers[x] or "None"
@@ -96,6 +102,6 @@ def write_prelude(inputs: Sequence[Variable], arguments: Sequence[Variable], tar
     tensors = [x for x in arguments if isinstance(x.type, TensorType)]
     source.body += [f"{arrays[x]} = {'array' if x in viewing else 'asarray'}({arrays[x]}, order='C')"
                     for x in tensors if x.op is not None]
-    source.body.append(f"return ({''.join(f'{arrays[x]}.shape, ' for x in tensors)}), "
-                       f"({''.join(f'{arrays[x]}, ' for x in arguments)})")
+    plan_key = [f"{arrays[x]}.shape, " + ("" if xp is cpu else f"type({arrays[x]}), ") for x in tensors]
+    source.body.append(f"return ({''.join(plan_key)}), ({''.join(f'{arrays[x]}, ' for x in arguments)})")
     return source.define("prelude", [arrays[x] for x in inputs])

@@ -109,12 +109,18 @@ class SharedVariable(Variable):
     """A leaf that keeps its value between calls. Functions read it, and change it through `updates`."""
 
     default_update: Variable  # present only once it is assigned, as in Theano
+    _on_card: Any = None  # the value on a GPU. While `_storage` is there too the two are equal, and `_owned` is false
 
     def __init__(self, type: Any, value: Any, name: str | None = None, strict: bool = False,
                  allow_downcast: bool | None = None, borrow: bool = False) -> None:
         super().__init__(type, name=name)
         self._conversion = strict, allow_downcast
         self.set_value(value, borrow)
+
+    @cached_property
+    def _storage(self) -> Any:
+        """The value on the host. A GPU that changes its own drops this one, which is then fetched when next read."""
+        return self._on_card.get()
 
     def get_value(self, borrow: bool = False, return_internal_type: bool = False) -> Any:
         """A copy of the value, or with `borrow` the value itself, which later updates leave as it is."""
@@ -128,8 +134,8 @@ class SharedVariable(Variable):
             value = self.type.filter(new_value, *self._conversion)
         except TypeError as error:
             raise TypeError(f"bad value for the shared variable {self}: {error}") from None
-        self._storage = value if borrow else copy.deepcopy(value)
+        self._storage, self._on_card = value if borrow else copy.deepcopy(value), None
         self._owned = not borrow  # only a value that nobody else holds may be written in place
 
     def _take_ownership(self) -> None:
-        self._storage, self._owned = copy.deepcopy(self._storage), True
+        self._storage, self._on_card, self._owned = copy.deepcopy(self._storage), None, True
