@@ -7,14 +7,17 @@ from typing import Any
 from tinygraph.configuration import config
 from tinygraph.graph.leaves import as_variable, constant
 from tinygraph.graph.op import NullTypeGradError
-from tinygraph.graph.types import is_float
+from tinygraph.graph.types import TensorType, is_float
 from tinygraph.graph.variable import Variable
+from tinygraph.loops.branch import gradients
+from tinygraph.loops.loop import loop
+from tinygraph.ops.integers import ARange
 from tinygraph.ops.markers import ClipGrad, DisconnectedGrad, ScaleGrad, ZeroGrad
 from tinygraph.ops.shape import Fill, patternbroadcast
 from tinygraph.sweep import sweep
 
 __all__ = ["DisconnectedInputError", "Lop", "NullTypeGradError", "Rop", "consider_constant", "disconnected_grad",
-           "grad", "grad_clip", "grad_scale", "zero_grad"]
+           "grad", "grad_clip", "grad_scale", "hessian", "jacobian", "zero_grad"]
 
 
 class DisconnectedInputError(ValueError):
@@ -34,8 +37,7 @@ def grad(cost: Variable | None, wrt: Any, consider_constant: Sequence[Variable] 
         if value not in choices:
             raise ValueError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
     variables = _listed(wrt)
-    steps = sweep(_seeds(cost, known_grads or {}), variables, _listed(consider_constant or []))
-    found = {step.node: step.gradient for step in steps}
+    found = gradients(_seeds(cost, known_grads or {}), variables, _listed(consider_constant or []))
     for x in variables:
         if x not in found and disconnected_inputs != "ignore":
             message = (f"the cost does not depend on {x} ({x.origin}); "
@@ -112,6 +114,30 @@ def Rop(f: Any, wrt: Any, eval_points: Any, disconnected_outputs: str = "raise",
                     raise DisconnectedInputError(message)
                 warnings.warn(message, stacklevel=2)
     return _shaped_like(f, Lop(backward, dummies, eval_points, disconnected_inputs="ignore"))
+
+
+def jacobian(expression: Variable, wrt: Any, consider_constant: Sequence[Variable] | None = None,
+             disconnected_inputs: str = "raise") -> Any:
+    """Row i is the gradient of `expression[i]`. The rows share one forward pass, and so its random draws."""
+    if not isinstance(expression, Variable) or expression.ndim > 1:
+        raise TypeError(f"jacobian needs a symbolic vector or scalar, but {expression} is "
+                        f"{getattr(expression, 'type', type(expression))}; flatten it")
+    if not expression.ndim:
+        return grad(expression, wrt, consider_constant, disconnected_inputs)
+    count, i = expression.shape[0], TensorType("int64", ())("i")
+    rows = grad(expression[i], _listed(wrt), consider_constant, disconnected_inputs)
+    return _shaped_like(wrt, loop(count, {i: ARange("int64")(0, count, 1)}, {}, [], rows)[1])
+
+
+def hessian(cost: Variable, wrt: Any, consider_constant: Sequence[Variable] | None = None,
+            disconnected_inputs: str = "raise") -> Any:
+    """The matrix of second derivatives of the scalar `cost`, for each vector in `wrt`."""
+    variables = _listed(wrt)
+    for x in variables:
+        if x.ndim != 1:
+            raise TypeError(f"hessian is taken for vectors, but {x} is {x.type}")
+    slopes = grad(cost, variables, consider_constant, disconnected_inputs)
+    return _shaped_like(wrt, [jacobian(g, x, consider_constant, "ignore") for g, x in zip(slopes, variables)])
 
 
 def zero_grad(x: Any) -> Variable:
