@@ -1,0 +1,1 @@
+"""Read-only views of graphs, for studying how a gradient comes about."""
