@@ -7,7 +7,7 @@
 
 import os as _os
 
-from tinygraph import gradient, printing, tensor
+from tinygraph import compat, gradient, ifelse, printing, sandbox, tensor
 from tinygraph.compile.arguments import In, Out, Param
 from tinygraph.compile.assemble import MissingInputError, UnusedInputError, clone
 from tinygraph.compile.function import function
@@ -15,6 +15,7 @@ from tinygraph.configuration import config
 from tinygraph.gradient import Lop, Rop, grad
 from tinygraph.graph.leaves import shared
 from tinygraph.graph.variable import Constant, SharedVariable, Variable
+from tinygraph.loops import OrderedUpdates, foldl, foldr, map, reduce, scan
 from tinygraph.printing import pp, pprint
 from tinygraph.tensor import dot
 

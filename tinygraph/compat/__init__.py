@@ -1,13 +1,5 @@
-"""Running code that was written for Theano."""
+"""Running code that was written for Theano. `install()` makes `import theano` give tinygraph."""
 
-import importlib
-import sys
+from tinygraph.compat.names import home, install, missing
 
-_MODULES = ["", ".tensor", ".tensor.nnet", ".tensor.shared_randomstreams", ".tensor.extra_ops", ".tensor.xlogx",
-            ".gradient", ".printing"]
-
-
-def install() -> None:
-    """Make `import theano` give tinygraph."""
-    for path in _MODULES:
-        sys.modules["theano" + path] = importlib.import_module("tinygraph" + path)
+__all__ = ["home", "install", "missing"]

@@ -4,7 +4,7 @@
 """
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
@@ -18,6 +18,9 @@ from tinygraph.graph.traverse import toposort
 from tinygraph.graph.variable import Apply, SharedVariable, Variable
 from tinygraph.rewrite import simplify, stabilise
 from tinygraph.rewrite.engine import Rewrite, rewrite
+
+# What follows the rewrites, as (roots, mode) -> roots. Loops and branches compile their insides, so they add their own.
+FINAL_PASSES: list[Callable[[list[Variable], str], list[Variable]]] = []
 
 
 def function(inputs: Sequence[Variable | In], outputs: Any = None, mode: Any = None, updates: Any = None,
@@ -50,7 +53,13 @@ def function(inputs: Sequence[Variable | In], outputs: Any = None, mode: Any = N
 def optimised(roots: Sequence[Variable], mode: str = "FAST_RUN", log: list[Rewrite] | None = None) -> list[Variable]:
     """The passes, in order. Stability comes first and in every mode, since simplifying could hide its patterns."""
     roots = rewrite(roots, stabilise.FOR_VALUES, log)
-    return rewrite(roots, simplify.RULES, log) if mode == "FAST_RUN" else roots
+    return finished(rewrite(roots, simplify.RULES, log) if mode == "FAST_RUN" else roots, mode)
+
+
+def finished(roots: list[Variable], mode: str) -> list[Variable]:
+    for finish in FINAL_PASSES:
+        roots = finish(roots, mode)
+    return roots
 
 
 @dataclass
@@ -77,7 +86,8 @@ class Function:
         written = [*outputs, *updates.values()]
         roots = optimised(written, mode)
         self.maker = SimpleNamespace(fgraph=FunctionGraph(inputs, roots), mode=mode)
-        self._program = (Program if mode == "FAST_RUN" else Interpreted)(inputs, roots, list(updates), written)
+        kind = Program if mode == "FAST_RUN" else Interpreted
+        self._program = kind(inputs, roots, list(updates), finished(written, "FAST_COMPILE"))
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
         values = self._signature.bind(arguments, named)

@@ -16,7 +16,7 @@ from tinygraph.ops.scalar import (
     minimum, mod, neg, neq, or_, power, sgn, sin, sinh, sqr, sqrt, sub, switch, tan, tanh, true_div, trunc, xor,
 )
 from tinygraph.ops.shape import concatenate, patternbroadcast, shape, shape_padaxis, shape_padleft, stack
-from tinygraph.tensor import extra_ops, methods, nnet, shared_randomstreams, xlogx
+from tinygraph.tensor import extra_ops, methods, nnet, shared_randomstreams, signal, xlogx
 from tinygraph.tensor.arithmetic import add, allclose, clip, iround, isclose, largest, mul, round, smallest
 from tinygraph.tensor.constructors import CONSTRUCTORS as _CONSTRUCTORS
 from tinygraph.tensor.constructors import tensor

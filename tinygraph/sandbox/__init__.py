@@ -1,0 +1,3 @@
+"""What Theano kept in `theano.sandbox`."""
+
+from tinygraph.sandbox import rng_mrg

@@ -1,0 +1,3 @@
+"""`T.signal`: pooling."""
+
+from tinygraph.tensor.signal import pool
