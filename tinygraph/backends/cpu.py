@@ -31,6 +31,10 @@ class Cpu:
         vars(self)[name] = getattr(np, name)
         return vars(self)[name]
 
+    def settle(self, array: Any) -> Any:
+        """The array as a step reads it best."""
+        return np.asarray(array, order="C")
+
     def load(self, shared: Any) -> Any:
         return shared._storage
 

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from tinygraph.backends.cuda import Cuda, allocating, commit
-from tinygraph.backends.cuda.placement import HOST_OPS, elemwise, is_bookkeeping, put
+from tinygraph.backends.cuda import Cuda, allocating, commit, is_bookkeeping
+from tinygraph.backends.cuda.placement import HOST_OPS, elemwise, put
 from tinygraph.compile.arrays import (
     AddProduct,
     Advance,
@@ -135,7 +135,8 @@ class CudaEmitter(Emitter):
             super().run(step)
         else:
             if isinstance(op, Advance):  # its parameters come from the card
-                text = f"{self.bind(op.draw, op.draw)}.advance(*card.download({', '.join(map(self.ref, step.operands))}))"
+                parameters = ", ".join(map(self.ref, step.operands))
+                text = f"{self.bind(op.draw, op.draw)}.advance(*card.download({parameters}))"
             else:
                 data = () if isinstance(op.node.op, HOST_OPS) else step.operands[:op.node.op.data_inputs]
                 operands = [self.on_card(view) if place < len(data) and view.dtype != "object" else self.ref(view)

@@ -13,8 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from tinygraph.graph.types import TensorType
+from tinygraph.graph.types import TensorType, is_float
 from tinygraph.graph.variable import SharedVariable
+
+
+def is_bookkeeping(ndim: int, dtype: str) -> bool:
+    """Scalars and integer vectors are rates, sizes and indices. Those from the host are worked on there."""
+    return ndim == 0 or (ndim == 1 and not is_float(dtype))
 
 
 def commit(*invocations: tuple) -> None:
@@ -79,6 +84,11 @@ class Cuda:
         if isinstance(array, np.ndarray):
             return np.ndarray(shape, array.dtype, array, offset * size, steps)
         return self.ndarray(shape, array.dtype, array.data + offset * size, steps)
+
+    def settle(self, array: Any) -> Any:
+        """The array as a step reads it best: C-ordered, and on the card unless it is the host's bookkeeping."""
+        stays = isinstance(array, np.ndarray) and is_bookkeeping(array.ndim, array.dtype.name)
+        return (np if stays else self).asarray(array, order="C")
 
     # A transfer costs some microseconds however small it is, so arrays travel together, in one block of bytes.
 

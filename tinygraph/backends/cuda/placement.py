@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tinygraph.backends.cpu import cpu
-from tinygraph.backends.cuda import Cuda
+from tinygraph.backends.cuda import Cuda, is_bookkeeping
 from tinygraph.graph.op import Pick
 from tinygraph.graph.types import TensorType, is_float
 from tinygraph.graph.variable import Variable
@@ -18,11 +18,6 @@ from tinygraph.ops.scalar import floor_div, mod, power
 from tinygraph.ops.shape import ShapeOf
 
 HOST_OPS = Draw | MrgUniform | ARange | RepeatedRange  # they draw or count
-
-
-def is_bookkeeping(ndim: int, dtype: str) -> bool:
-    """Scalars and integer vectors are rates, sizes and indices. Those from the host are worked on there."""
-    return ndim == 0 or (ndim == 1 and not is_float(dtype))
 
 
 def perform_with_card(node: Variable, xp: Cuda, *values: Any) -> Any:
