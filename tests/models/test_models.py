@@ -2,16 +2,19 @@ import digits
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
 
 import tinygraph
 import tinygraph.tensor as T
 from tinygraph.models import (
     MLP,
     Autoencoder,
+    BottleneckAutoencoder,
     DenoisingAutoencoder,
     HiddenLayer,
     LogisticRegression,
     StackedDenoisingAutoencoder,
+    adam,
 )
 
 PIXELS, LABELS = digits.pairs()[0][0][:20], digits.LABELS[:20].astype("int32")
@@ -115,3 +118,63 @@ def test_impossible_sizes_are_refused(datasets):
         stack().build_finetune_functions([(datasets[0][0], datasets[1][1])] * 3, 10, 0.1)
     with pytest.raises(ValueError, match="hidden_layers_sizes"):
         StackedDenoisingAutoencoder(np.random.RandomState(0), 784, [])
+
+
+@pytest.mark.parametrize(
+    ("options", "encode", "decode"),
+    [({}, expit, expit), ({"activation": T.tanh, "output_activation": None}, np.tanh, np.positive)],
+)
+def test_the_bottleneck_has_two_separate_layers_and_half_the_squared_error(options, encode, decode):
+    model = BottleneckAutoencoder(np.random.RandomState(0), **options)
+    W, b, b_prime, W_prime = before = [param.get_value() for param in model.params]
+    assert (W.shape, W_prime.shape) == ((784, 128), (128, 784)) and not np.allclose(W.T, W_prime)
+    cost, updates = model.get_cost_updates(0.01)
+    step = tinygraph.function([model.x], cost, updates=updates)
+    first, rebuilt = step(PIXELS), decode(encode(PIXELS @ W + b) @ W_prime + b_prime)
+    assert_allclose(first, 0.5 * np.sum((rebuilt - PIXELS) ** 2) / len(PIXELS), rtol=1e-5)
+    assert step(PIXELS) < first and all((p.get_value() != old).any() for p, old in zip(model.params, before))
+
+
+def corrupted(noise):
+    model = DenoisingAutoencoder(np.random.RandomState(0), n_hidden=1, noise=noise)
+    values = model.get_corrupted_input(model.x, 0.3).eval({model.x: np.full((100, 784), 0.5, "float32")})
+    assert values.dtype == "float32"
+    return values
+
+
+@pytest.mark.parametrize(("noise", "shares"), [("masking", [0.3, 0.7, 0]), ("salt-and-pepper", [0.15, 0.7, 0.15])])
+def test_the_level_is_the_share_of_entries_that_are_hit(noise, shares):
+    assert_allclose([np.mean(corrupted(noise) == value) for value in (0, 0.5, 1)], shares, atol=0.01)
+
+
+def test_the_level_of_gaussian_noise_is_its_standard_deviation():
+    assert_allclose([corrupted("gaussian").mean(), corrupted("gaussian").std()], [0.5, 0.3], atol=0.01)
+
+
+def test_the_stack_hands_its_options_to_each_autoencoder(datasets):
+    options = {"tied": False, "loss": "squared", "noise": "gaussian"}
+    model = StackedDenoisingAutoencoder(np.random.RandomState(1), 784, [9, 5], **options)
+    alone = DenoisingAutoencoder(np.random.RandomState(1), n_hidden=9, **options)
+    first = model.pretraining_function(0, datasets[0][0], 20)(0)
+    assert_allclose(first, alone.get_cost_updates(0.2, 0.1)[0].eval({alone.x: PIXELS}), rtol=1e-5)
+    assert model.named_parameters()["W_prime_1"].get_value().shape == (5, 9)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [({"loss": "l1"}, "loss must be"), ({"noise": "pink"}, "noise must be"), ({"output_activation": None}, "0 to 1")],
+)
+def test_impossible_options_are_refused(options, cause):
+    with pytest.raises(ValueError, match=cause):
+        DenoisingAutoencoder(np.random.RandomState(0), **options)
+
+
+def test_adam_follows_its_definition():
+    w, mean, square = np.array([1.0, -20.0]), 0, 0
+    param = tinygraph.shared(w.astype("float32"))
+    step = tinygraph.function([], updates=adam(T.sum(param**2), [param], 0.1))
+    for t in range(1, 20):
+        step()
+        mean, square = 0.9 * mean + 0.1 * (2 * w), 0.999 * square + 0.001 * (2 * w) ** 2
+        w = w - 0.1 * (mean / (1 - 0.9**t)) / np.sqrt(square / (1 - 0.999**t))
+        assert_allclose(param.get_value(), w, atol=1e-4)

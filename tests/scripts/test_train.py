@@ -1,68 +1,26 @@
-import itertools
-import json
 import signal
+from dataclasses import replace
 from pathlib import Path
 
 import digits
 import numpy as np
 import pytest
+from commands import TINY, at_step, metrics, saved, train, write_table
 from matplotlib.image import imread
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 
-import tinygraph
-from tinygraph.scripts import cli, datasets, results, training
+from tinygraph.models import load_model, read_dataset
+from tinygraph.scripts import datasets, training
+from tinygraph.scripts.settings import PRESETS
+
+pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
 
 # The run that digits.py has Theano's figures for.
 RECORDED = (
     "--layers 30,20,10 --corruption 0.1,0.2,0.3 --batch-size 10 "
     "--pretrain-epochs 2 --pretrain-lr 0.05 --finetune-epochs 3 --finetune-lr 0.5"
 )
-TINY = "--data digits.npz --layers 8 --batch-size 100 --pretrain-epochs 1 --finetune-epochs 1"
-
-
-@pytest.fixture(autouse=True)
-def in_an_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(tinygraph.config, "floatX", tinygraph.config.floatX)  # the command changes it
-    monkeypatch.setattr(datasets, "MIRRORS", {})
-    digits.write_npz(tmp_path / "digits.npz")
-
-
-@pytest.fixture
-def no_pictures(monkeypatch):
-    monkeypatch.setattr("tinygraph.scripts.train.draw", lambda _: None)
-
-
-def train(flags):
-    try:
-        return cli.main(["train", *flags.split()])
-    except SystemExit as exit:
-        return exit.code
-
-
-def metrics(folder="out"):
-    return [json.loads(line) for line in Path(folder, "metrics.jsonl").read_text().splitlines()]
-
-
-def saved(folder="out"):
-    with np.load(Path(folder, "model.npz"), allow_pickle=False) as file:
-        return {name: json.loads(str(a)) if name in ("settings", "progress") else a for name, a in file.items()}
-
-
-def at_step(monkeypatch, number, action):
-    """Call action(training) just before that step of the run, counted from 1."""
-    run_epoch, counter = training.Training.run_epoch, itertools.count(1)
-
-    def watched_epoch(self, record, step, *arguments):
-        def watched_step(*values):
-            if next(counter) == number:
-                action(self)
-            return step(*values)
-
-        return run_epoch(self, record, watched_step, *arguments)
-
-    monkeypatch.setattr(training.Training, "run_epoch", watched_epoch)
 
 
 @pytest.mark.parametrize("limit", [0, training.ENCODED_BYTES_LIMIT], ids=["encoded at each step", "encoded once"])
@@ -100,7 +58,10 @@ def test_the_model_file_has_the_best_epochs_weights_as_documented(capsys, no_pic
 def test_the_default_run_learns_from_the_sample_and_draws_pictures(capsys):
     assert train("--layers 50 --pretrain-epochs 1 --finetune-epochs 2") == 0
     assert saved("runs/quick-1")["progress"]["test_error"] < 15
-    assert sorted(path.name for path in Path("runs/quick-1").iterdir()) == sorted(results.FILES)
+    assert sorted(path.name for path in Path("runs/quick-1").iterdir()) == (
+        "checkpoint.npz curves.png filters.png metrics.jsonl model.npz reconstructions.png "
+        "test_error.txt validation_error.txt"
+    ).split()
     assert all(imread(path).std() > 0.05 for path in Path("runs/quick-1").glob("*.png"))
     assert capsys.readouterr().err == ""  # no bars, since this is no terminal
     assert datasets.SAMPLE.stat().st_size < 2_000_000
@@ -160,7 +121,7 @@ def test_patience_validates_the_epochs_that_counting_each_step_would(steps, seed
     patience, epoch = training.Patience(steps), 0
     while epoch < 200 and patience.allows(epoch + 1):
         epoch += 1
-        patience.is_best(epoch, errors[epoch - 1])
+        patience.observe(epoch, errors[epoch - 1])
     assert (epoch, patience.best) == (validated, best)
 
 
@@ -177,6 +138,8 @@ def test_patience_validates_the_epochs_that_counting_each_step_would(steps, seed
         ("--pretrain-epochs -1", "--pretrain-epochs"),
         ("--finetune-lr nan", "--finetune-lr"),
         ("--pretrain-lr 0", "--pretrain-lr"),
+        ("--labels 501", "--labels 501 is larger than the training set"),
+        ("--input-dropout 1", "--input-dropout"),
         ("--seed -1", "--seed"),
         ("--preset slow", "--preset"),
         ("--device abacus", "abacus"),
@@ -221,12 +184,12 @@ def test_a_nan_cost_names_its_epoch_and_keeps_the_last_good_weights(monkeypatch,
 
 
 def test_ctrl_c_finishes_the_step_and_saves(monkeypatch, capsys, no_pictures):
-    train(f"{TINY} --finetune-epochs 0 --out whole")
+    train(f"{TINY} --no-pretrain --finetune-epochs 0 --out start")
     handler = signal.getsignal(signal.SIGINT)
-    at_step(monkeypatch, 5, lambda _: signal.raise_signal(signal.SIGINT))
+    at_step(monkeypatch, 4, lambda _: signal.raise_signal(signal.SIGINT))
     assert train(f"{TINY} --out out") == 130
-    assert "weights from pretraining layer 0, epoch 0, step 5" in capsys.readouterr().err
-    assert_array_equal(saved()["W_0"], saved("whole")["W_0"])
+    assert "weights from pretraining layer 0, epoch 0, step 4" in capsys.readouterr().err
+    assert saved()["progress"]["steps"] == 4 and (saved()["W_0"] != saved("start")["W_0"]).any()
     assert signal.getsignal(signal.SIGINT) is handler
 
 
@@ -236,11 +199,36 @@ def test_ctrl_c_keeps_validated_weights(monkeypatch):
     assert saved()["progress"] == metrics()[1]
 
 
-def test_a_full_disk_leaves_the_last_model_whole(monkeypatch, capsys):
-    def no_space(file, **_):
-        file.write(b"PK")
-        raise OSError(28, "No space left on device")
+def test_the_fast_presets_options_learn(no_pictures):
+    assert train("--preset fast --data sample --layers 60 --pretrain-epochs 1 --finetune-epochs 4 --out out") == 0
+    assert saved()["progress"]["test_error"] < 20
 
-    at_step(monkeypatch, 6, lambda _: monkeypatch.setattr(np, "savez", no_space))
-    assert train(f"{TINY} --out out") == 2 and "No space left" in capsys.readouterr().err
-    assert saved()["progress"] == metrics()[0] and not list(Path("out").glob("*.partial"))
+
+def test_the_linear_schedule_lowers_the_rate_at_each_step(monkeypatch, no_pictures):
+    calls = at_step(monkeypatch, 0, None)
+    train(f"{TINY} --no-pretrain --finetune-epochs 2 --finetune-lr 1 --schedule linear")
+    assert_allclose([rate for _, rate in calls], np.arange(10, 0, -1) / 10)
+
+
+def test_few_labels_are_balanced_and_the_other_labels_go_unused(no_pictures):
+    chosen = training.balanced_rows(digits.LABELS[:500], 100, 89677)
+    assert np.bincount(digits.LABELS[chosen]).tolist() == [10] * 10 and len(set(chosen)) == 100
+    assert set(chosen) != set(training.balanced_rows(digits.LABELS[:500], 100, 1))
+    for flags, folder in [("--labels 100", "few"), ("", "all")]:
+        train(f"{TINY} {flags} --out {folder}")
+    assert metrics("few")[0] == metrics("all")[0] and metrics("few")[1] != metrics("all")[1]
+    few = training.Training(training.Checkpoint(replace(PRESETS["quick"], labels=100), ""), read_dataset("digits.npz"))
+    assert few.finetuning_step().rows == 100
+
+
+def test_a_table_of_any_width_and_classes_gives_a_model_that_predicts_their_names():
+    rows = write_table("flowers.csv")
+    assert train("--data flowers.csv --label-column kind --layers 6 --batch-size 5 --untied --out out") == 0
+    assert saved()["W_prime_0"].shape == (6, 3)
+    assert np.mean(load_model("out/model.npz").predict(rows) == np.tile(["$x^$", "iris", "rose"], 40)) > 0.9
+
+
+def test_rows_without_labels_are_only_pretrained(capsys, no_pictures):
+    np.save("rows.npy", digits.IMAGES)
+    assert train(f"{TINY} --data rows.npy --out out") == 0 and "only pretrained" in capsys.readouterr().out
+    assert [record["phase"] for record in metrics()] == ["pretrain"] and "W_out" not in saved()

@@ -1,0 +1,29 @@
+import os
+from unittest.mock import patch
+
+import digits
+import pytest
+
+import tinygraph
+from tinygraph.backends import native
+from tinygraph.scripts import datasets
+
+
+@pytest.fixture
+def in_an_empty_folder(tmp_path, monkeypatch):
+    """With digits.npz in it. What the training commands change in the process is put back afterwards."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(datasets, "MIRRORS", {})
+    for name in ["floatX", "device"]:
+        monkeypatch.setattr(tinygraph.config, name, getattr(tinygraph.config, name))
+    monkeypatch.setattr(tinygraph.config, "native", "off")  # compiling each small model would take most of the time
+    monkeypatch.setenv("TINYGRAPH_FLAGS", "native=off")
+    digits.write_npz(tmp_path / "digits.npz")
+    with patch.dict(os.environ):
+        yield
+    native.from_first_call(False)
+
+
+@pytest.fixture
+def no_pictures(monkeypatch):
+    monkeypatch.setattr("tinygraph.scripts.train.draw", lambda *_: None)

@@ -1,0 +1,193 @@
+import contextlib
+import os
+import random
+import re
+import signal
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+import digits
+import numpy as np
+import pytest
+from commands import STATEFUL, TINY, assert_same_run, at_step, metrics, run, saved, start, train
+from matplotlib.image import imread
+
+from tinygraph.scripts import results
+
+pytestmark = pytest.mark.usefixtures("in_an_empty_folder", "no_pictures")
+
+
+def experiment(words):
+    return run(f"experiment {words}")
+
+
+def rows(name, folder="out"):
+    """The report's two tables, as the cells of each variant."""
+    (page,) = Path(folder).glob(f"{name}-*.md")
+    cells = {}
+    for line in re.findall(r"^\| (?!Variant|---)(.*) \|$", page.read_text(), re.MULTILINE):
+        variant, *rest = line.split(" | ")
+        cells.setdefault(variant, []).extend(rest)
+    return cells
+
+
+def folders(cells):
+    return [Path("out/runs", name) for name in cells[-1].split(", ")]
+
+
+def assert_same_experiment(folder, other):
+    names = sorted(path.name for path in Path(folder, "runs").iterdir())
+    assert names == sorted(path.name for path in Path(other, "runs").iterdir()) and len(names) == 6
+    for name in names:
+        assert_same_run(Path(folder, "runs", name), Path(other, "runs", name))
+    assert rows("pretraining", folder) == rows("pretraining", other)
+
+
+def test_each_run_is_what_train_gives_and_the_table_sums_them_up():
+    assert experiment(f"denoising {STATEFUL} --seed 5 --seeds 2 --out out") == 0
+    table = rows("denoising")
+    assert list(table) == ["corruption 0/0", "corruption 0.2/0.3"]
+    for (variant, cells), levels in zip(table.items(), ["0,0", "0.2,0.3"]):
+        for seed, folder in zip([5, 6], folders(cells), strict=True):
+            train(f"{STATEFUL} --corruption {levels} --seed {seed} --out alone --overwrite")
+            assert_same_run(folder, "alone")
+        a, b = (saved(folder)["progress"]["test_error"] for folder in folders(cells))
+        assert cells[:2] == [f"{(a + b) / 2:.2f} ± {abs(a - b) / 2**0.5:.2f}", f"{a:.2f}, {b:.2f}"], variant
+    assert imread(next(Path("out").glob("denoising-*.png"))).std() > 0.05
+
+
+def test_finished_runs_and_their_pretraining_are_reused_across_experiments(monkeypatch):
+    def epochs(words):
+        steps = at_step(monkeypatch, 0, None)
+        assert experiment(f"{words} --out out") == 0
+        return len(steps) / 5
+
+    assert epochs(f"denoising {TINY} --seeds 1") == 4
+    assert epochs(f"pretraining {TINY} --seeds 1") == 1  # only the run without
+    assert epochs(f"features {TINY} --seeds 1 --data ./digits.npz") == 0
+    assert epochs(f"labels {TINY} --seeds 1") == 4  # only fine-tuning
+    assert list(rows("labels"))[1:3] == ["100 labels, not pretrained", "500 labels, pretrained"]
+    assert list(rows("features")) == ["plain", "denoising"]
+    digits.write_npz("digits.npz", y_test=digits.TEST_LABELS[::-1])
+    assert epochs(f"pretraining {TINY} --seeds 1") == 3
+    assert len(list(Path("out").glob("pretraining-*.md"))) == 2
+
+
+def test_depth_tries_one_to_six_layers_with_and_without_pretraining():
+    assert experiment(f"depth {TINY} --layers 5,4 --seeds 1 --out out") == 0
+    table = rows("depth")
+    for depth in range(1, 7):
+        for group, epochs in [("pretrained", depth + 1), ("not pretrained", 1)]:
+            (folder,) = folders(table[f"depth {depth}, {group}"])
+            assert saved(folder)["settings"]["layers"] == [5, 4, 4, 4, 4, 4][:depth] and len(metrics(folder)) == epochs
+
+
+def test_the_tutorial_preset_compares_100_epochs_without_early_stopping():
+    flags = "--data digits.npz --layers 2 --batch-size 500 --pretrain-epochs 1 --finetune-lr 1e-9 --seeds 1 --out out"
+    assert experiment(f"pretraining --preset tutorial {flags}") == 0
+    assert [metrics(*folders(cells))[-1]["epoch"] for cells in rows("pretraining").values()] == [100, 100]
+
+
+def test_an_interrupted_experiment_repeats_only_the_epoch_under_way(monkeypatch, capsys):
+    steps = at_step(monkeypatch, 22, lambda _: signal.raise_signal(signal.SIGINT))
+    assert experiment(f"pretraining {STATEFUL} --seeds 1 --out out") == 130
+    assert "same command goes on" in capsys.readouterr().err
+    assert experiment(f"pretraining {STATEFUL} --seeds 1 --out out") == 0
+    assert len(steps) == 4 * (7 + 3) + 2
+
+
+def test_a_run_that_diverges_is_named_and_the_others_finish(capsys):
+    assert experiment(f"pretraining {TINY} --pretrain-lr 3e38 --seeds 1 --out out") == 2
+    assert re.search("pretrained, seed 89677: the .* lower --pretrain-lr", capsys.readouterr().err)
+    assert [metrics(folder)[0]["phase"] for folder in Path("out/runs").iterdir()] == ["finetune"]
+
+
+def test_a_damaged_run_is_refused_with_the_way_out(capsys):
+    experiment(f"features {TINY} --seeds 1 --out out")
+    folder = next(Path("out/runs").iterdir())
+    (folder / "checkpoint.npz").write_bytes(b"PK")
+    assert experiment(f"features {TINY} --seeds 1 --out out") == 2 and f"Delete {folder}" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("width", "invalid choice"),
+        ("depth --no-pretrain", "needs pretraining"),
+        ("depth --finetune-epochs 0", "compares test errors"),
+        ("denoising --corruption 0", "a level above 0"),
+        ("labels --labels 5", "cannot take --labels"),
+        ("depth --seeds 0", "--seeds"),
+        ("depth --seeds 1001", "at most 1000"),
+        ("depth --jobs 2 --scheduler here", "not allowed with"),
+        ("depth --data rows.npy", "needs labels"),
+        ("depth --out digits.npz", "is a file"),
+    ],
+)
+def test_a_question_that_cannot_be_answered_is_refused(capsys, words, cause):
+    np.save("rows.npy", digits.IMAGES)
+    assert experiment(f"{TINY} {words}") == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert cause in line and not Path("runs").exists()
+
+
+SPREAD = f"pretraining {STATEFUL} --batch-size 10 --finetune-epochs 6 --seeds 2"
+
+
+def test_processes_that_are_interrupted_or_killed_give_the_same_runs_and_leave_none_behind():
+    experiment(f"{SPREAD} --out whole")
+    moments = random.Random(3)
+    for send, number, status in [(os.killpg, signal.SIGINT, 130), (os.kill, signal.SIGKILL, -9)]:
+        with start(f"experiment {SPREAD} --jobs 2 --out out", start_new_session=True, stderr=subprocess.PIPE) as job:
+            try:
+                for _ in range(moments.randint(4, 8)):
+                    job.stdout.readline()
+                time.sleep(moments.uniform(0, 0.01))
+                send(job.pid, number)
+                _, errors = job.communicate(timeout=60)  # the workers hold the pipes too, so they must have ended
+            finally:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(job.pid, signal.SIGKILL)
+        assert job.returncode == status and "Traceback" not in errors
+    assert experiment(f"{SPREAD} --jobs 2 --out out") == 0
+    assert_same_experiment("out", "whole")
+
+
+def test_a_dask_cluster_that_loses_a_worker_gives_the_same_runs(monkeypatch, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    experiment(f"{SPREAD} --out whole")
+    status_page = {"dashboard_address": "127.0.0.1:0"}  # which is served even with no dashboard, and needs a free port
+    loopback = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": status_page}
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, local_directory=tmp_path, **loopback) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        (tmp_path / "elsewhere").mkdir()
+        client.run(os.chdir, tmp_path / "elsewhere")  # so the workers can reach neither digits.npz nor out
+        save, saves, lost = results.Results.save, [], []
+
+        def save_and_kill(self, checkpoint):
+            save(self, checkpoint)
+            saves.append(checkpoint)
+            busy = [address for address, tasks in client.processing().items() if tasks]
+            if len(saves) >= 5 and busy and not lost:
+                lost.extend(nanny for nanny in cluster.workers.values() if nanny.worker_address == busy[0])
+                lost[0].status = distributed.core.Status.closing_gracefully  # or its nanny would start another
+                os.kill(lost[0].pid, signal.SIGKILL)
+
+        monkeypatch.setattr(results.Results, "save", save_and_kill)
+        assert experiment(f"{SPREAD} --scheduler {cluster.scheduler_address} --out out") == 0
+        assert len(lost) == len(client.nthreads()) == 1
+    assert_same_experiment("out", "whole")
+    assert not list((tmp_path / "elsewhere").iterdir())
+
+
+def test_a_scheduler_that_does_not_answer_is_refused(capsys):
+    dask = pytest.importorskip("dask")
+    with socket.socket() as ours, dask.config.set({"distributed.comm.timeouts.connect": "100ms"}):
+        ours.bind(("127.0.0.1", 0))  # held, but never listened on
+        address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"
+        assert experiment(f"pretraining {TINY} --scheduler {address}") == 2
+    assert address in capsys.readouterr().err.splitlines()[-1]
