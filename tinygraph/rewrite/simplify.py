@@ -10,11 +10,12 @@ from tinygraph.graph.types import is_float
 from tinygraph.graph.variable import Constant, Variable
 from tinygraph.ops import scalar
 from tinygraph.ops.elemwise import Elemwise, broadcast_pattern
-from tinygraph.ops.index import Index
+from tinygraph.ops.index import Index, Scatter
 from tinygraph.ops.linalg import dot
+from tinygraph.ops.nnet import softmax
 from tinygraph.ops.reduce import Reduce
 from tinygraph.ops.scalar import add, cast, div, mul, power, sigmoid, sub
-from tinygraph.ops.shape import DimShuffle, Join, Rebroadcast, Reshape, spread
+from tinygraph.ops.shape import DimShuffle, Fill, Join, Rebroadcast, Reshape, spread
 from tinygraph.rewrite.patterns import is_number, negated, taken_from_one
 
 
@@ -47,6 +48,20 @@ def neutral_operand(node: Variable) -> Variable | None:
 def square(node: Variable) -> Variable | None:
     """x ** 2 = x * x"""
     return scalar.sqr(cast(node.inputs[0], node.dtype)) if node.op is power and is_number(node.inputs[1], 2) else None
+
+
+def doubled(node: Variable) -> Variable | None:
+    """x + x = 2 * x"""
+    if node.op is add and node.inputs[0] is node.inputs[1] and is_float(node.dtype):
+        return 2 * node.inputs[0]
+    return None
+
+
+def halved_and_doubled(node: Variable) -> Variable | None:
+    """x / 2 * 2 = x, as in the slope of x ** 2 / 2."""
+    if node.op is mul and is_number(node.inputs[1], 2) and (half := node.inputs[0]).op is div:
+        return half.inputs[0] if is_number(half.inputs[1], 2) else None
+    return None
 
 
 def idle_rearrangement(node: Variable) -> Variable | None:
@@ -136,6 +151,24 @@ def slope_of_cross_entropy(node: Variable) -> Variable | None:
     return None
 
 
+def slope_of_softmax_loss(node: Variable) -> Variable | None:
+    """g - p sum(g) = c (p - onehot(y)), where p is a softmax and g holds -c at each row's label y and 0 elsewhere."""
+    match node:
+        case Variable(scalar.sub, [
+            Variable(Scatter(("array", "label"), "inc"), [Variable(Fill(), [zero, _]) as zeros, amount, *key]) as g,
+            Variable(scalar.mul, [p, Variable(DimShuffle((0, "x")), [Variable(Reduce("sum", (1,)), [summed])])]),
+        ]) if summed is g and p.op == softmax and is_number(zero, 0) and amount.op == spread:
+            c = amount.inputs[0]
+            if c.ndim == 0:
+                onehot = g.op(zeros, scalar.number(1, g), *key)
+                # The sum is 1 in each row that has a label. It stays for the sake of rows that have none.
+                expected = p * onehot.sum(axis=1, keepdims=True)
+                if (positive := _without_sign(c)) is not None:
+                    return cast(positive, g.dtype) * (expected - onehot)
+                return cast(c, g.dtype) * (onehot - expected)
+    return None
+
+
 def slice_first(node: Variable) -> Variable | None:
     """f(x)[i:j] = f(x[i:j]), so that a batch of a converted data set converts only the batch."""
     if isinstance(node.op, Index) and isinstance((whole := node.inputs[0]).op, Elemwise):
@@ -145,5 +178,5 @@ def slice_first(node: Variable) -> Variable | None:
     return None
 
 
-RULES = [fold_constants, neutral_operand, square, idle_rearrangement, idle_spread, spread_last, sign_of_product,
-         sign_of_sum, slope_of_cross_entropy, slice_first]
+RULES = [fold_constants, neutral_operand, square, doubled, halved_and_doubled, idle_rearrangement, idle_spread,
+         spread_last, sign_of_product, sign_of_sum, slope_of_cross_entropy, slope_of_softmax_loss, slice_first]
