@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -68,7 +69,7 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         np.savez(file, format_version=FORMAT_VERSION, sha256=digest(arrays), **arrays)
 
 
-def read_checkpoint(path: Path, settings: Settings, fingerprint: str) -> Checkpoint:
+def read_checkpoint(path: Path, settings: Settings, fingerprint: str, may_differ: Sequence[str] = ()) -> Checkpoint:
     """The checkpoint in `path`, if it is whole and belongs to these settings and this data."""
     try:
         arrays = read_archive(path, MOST_CHECKPOINT_BYTES)
@@ -81,6 +82,7 @@ def read_checkpoint(path: Path, settings: Settings, fingerprint: str) -> Checkpo
         raise Refusal(f"cannot resume from a damaged checkpoint: {path} does not match its checksum")
     state = json.loads(arrays.pop("state").item())
     theirs, ours = Settings(**state.pop("settings")).essentials(), json.loads(json.dumps(settings.essentials()))
+    theirs = {key: value for key, value in theirs.items() if key not in may_differ}
     if changes := [f"{key} {theirs[key]}, not {ours[key]}" for key in ours if theirs.get(key, ours[key]) != ours[key]]:
         raise OtherRun(f"cannot resume with other settings: {path} has {'; '.join(changes)}")
     if state["fingerprint"] != fingerprint:

@@ -56,6 +56,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seeds", type=size, default=3, metavar="N", help="runs of each variant, from --seed upwards (default: 3)")
     add("--out", type=Path, default=Path("runs/experiments"), metavar="DIR", help="for the reports and reusable runs")
     add("--resume", action="store_true", help="changes nothing: an experiment always goes on from its checkpoints")
+    add("--reuse", type=Path, action="append", metavar="DIR", help="a folder of `train` with a run, or its start")
     where = parser.add_mutually_exclusive_group()
     where.add_argument("--jobs", type=size, default=1, metavar="N", help="local processes to spread the runs over")
     where.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler whose workers have tinygraph")
@@ -90,10 +91,14 @@ def main(arguments: argparse.Namespace) -> int:
         variants = EXPERIMENTS[arguments.name](base, len(data.train[0]))
         seeded = {name: [replace(one, seed=seed) for seed in seeds] for name, one in variants.items()}
         runs = Runs(folder / "runs", data)
-        for name, settings in [(name, settings) for name, several in seeded.items() for settings in several]:
-            runs.want(", ".join(filter(None, [*name, f"seed {settings.seed}"])), settings)
-        reused = sum(runs.folder(one) in runs.finished for several in seeded.values() for one in several)
-        print(f"{len(variants) * len(seeds)} runs in {runs.root}, of which {reused} are finished", flush=True)
+        wanted = [one for several in seeded.values() for one in several]
+        for other in arguments.reuse or []:
+            runs.adopt(other.expanduser(), wanted)
+        for name, several in seeded.items():
+            for one in several:
+                runs.want(", ".join(filter(None, [*name, f"seed {one.seed}"])), one)
+        reused = sum(runs.folder(one) in runs.finished for one in wanted)
+        print(f"{len(wanted)} runs in {runs.root}, of which {reused} are finished", flush=True)
         runs.root.mkdir(parents=True, exist_ok=True)
         runs.finish(arguments.jobs, arguments.scheduler)
         # Named after its runs, so that the same question on other data or settings replaces no earlier answer.

@@ -3,14 +3,15 @@
 import hashlib
 import json
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, Future, wait
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from tinygraph.models import Dataset
-from tinygraph.scripts.checkpoint import Checkpoint
+from tinygraph.scripts.checkpoint import Checkpoint, OtherRun, read_checkpoint
 from tinygraph.scripts.refusal import Refusal
-from tinygraph.scripts.results import Results, checkpoint_in
+from tinygraph.scripts.results import CHECKPOINT, Results, checkpoint_in
 from tinygraph.scripts.settings import Settings
 from tinygraph.scripts.training import Diverged, describe_epoch
 from tinygraph.scripts.workers import Workers, hire
@@ -29,6 +30,7 @@ class Runs:
     def __init__(self, root: Path, data: Dataset) -> None:
         self.root, self.data, self.fingerprint = root, data, data.fingerprint
         self.names: dict[Path, tuple[str, Settings]] = {}  # of every run that is wanted
+        self.needs: dict[Path, Path] = {}  # the pretraining that a run starts from
         self.finished: dict[Path, Checkpoint] = {}  # without the arrays, which would fill the memory
 
     def folder(self, settings: Settings) -> Path:
@@ -44,14 +46,29 @@ class Runs:
             return replace(self.checkpoint(pretraining), settings=settings, finished=False)
         return found or Checkpoint(settings, self.fingerprint)
 
+    def adopt(self, folder: Path, candidates: list[Settings]) -> None:
+        """Go on from a `train` run. At a constant rate, one that merely stopped sooner is the start of a longer one."""
+        for settings in candidates:
+            endless = settings.schedule == "constant" and not settings.early_stopping
+            may_differ = ["finetune_epochs", "early_stopping"] if endless else []
+            with suppress(OtherRun):
+                found = read_checkpoint(folder / CHECKPOINT, settings, self.fingerprint, may_differ)
+                if (epochs := len(found.validated)) + bool(found.begun) <= settings.finetune_epochs:
+                    found = replace(found, finished=epochs == settings.finetune_epochs) if endless else found
+                    if not (self.folder(settings) / CHECKPOINT).exists():
+                        Results(self.folder(settings), self.data).save(found)
+                    return
+        raise Refusal(f"--reuse {folder} is not the start of any of these runs: its settings, seed or data differ")
+
     def want(self, name: str, settings: Settings) -> None:
         if (folder := self.folder(settings)) in self.names:
             return
         if (checkpoint := self.checkpoint(settings)).finished:
             Results(folder, self.data).publish(checkpoint)
             self.note_finished(folder, checkpoint)
-        elif pretraining := pretraining_of(settings):
+        elif (pretraining := pretraining_of(settings)) and not (folder / CHECKPOINT).exists():
             self.want(name, pretraining)
+            self.needs[folder] = self.folder(pretraining)
         self.names[folder] = name, settings
 
     def note_finished(self, folder: Path, checkpoint: Checkpoint) -> None:
@@ -71,8 +88,7 @@ class Runs:
                 raise Refusal(f"{failures[0]}. Runs that failed: {len(failures)}; the finished ones are kept")
 
     def is_ready(self, folder: Path) -> bool:
-        pretraining = pretraining_of(self.names[folder][1])
-        return pretraining is None or self.folder(pretraining) in self.finished
+        return folder not in self.needs or self.needs[folder] in self.finished
 
     def keep_busy(self, workers: Workers, waiting: list[Path]) -> list[str]:
         """One run for each worker. A run's next epoch is sent when its worker is the idle one, with the model warm."""

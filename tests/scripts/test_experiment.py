@@ -75,6 +75,18 @@ def test_finished_runs_and_their_pretraining_are_reused_across_experiments(monke
     assert len(list(Path("out").glob("pretraining-*.md"))) == 2
 
 
+def test_a_train_run_that_stopped_sooner_is_the_start_of_a_longer_one(monkeypatch, capsys):
+    flags = f"{TINY} --optimiser adam --input-dropout 0.1"
+    train(f"{flags} --finetune-epochs 10 --out short")
+    train(f"{flags} --finetune-epochs 12 --no-early-stopping --out long")
+    steps, words = at_step(monkeypatch, 0, None), f"pretraining {flags} --no-early-stopping --seeds 1 --out out"
+    for wrong in ["--finetune-epochs 9", "--finetune-epochs 12 --seed 1", "--finetune-epochs 12 --schedule linear"]:
+        assert experiment(f"{words} --reuse short {wrong}") == 2 and "not the start" in capsys.readouterr().err
+    assert experiment(f"{words} --reuse short --finetune-epochs 12") == 0
+    assert len(steps) == 5 * (2 + 12)
+    assert_same_run(*folders(rows("pretraining")["pretrained"]), "long")
+
+
 def test_depth_tries_one_to_six_layers_with_and_without_pretraining():
     assert experiment(f"depth {TINY} --layers 5,4 --seeds 1 --out out") == 0
     table = rows("depth")
