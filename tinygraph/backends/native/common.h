@@ -10,7 +10,11 @@ enum { MOST_VECTORS = 32 };
 
 /* `parts` cuts the rows for the threads. `spare` has room for each part's own sums of every COMBINE. */
 struct sweep { void *matrix; number rows, columns, parts, backwards; void *spare; number count; struct term *terms; };
-struct runtime { void (*sweep_float)(struct sweep *); void (*sweep_double)(struct sweep *); };
+
+typedef void job(void *data, number part);
+struct runtime {
+    void (*sweep_float)(struct sweep *), (*sweep_double)(struct sweep *), (*run_parts)(job *, void *, number);
+};
 
 /* Arithmetic on subnormal numbers is many times slower, so results that small become 0 while a step runs. */
 #ifdef __x86_64__

@@ -1,5 +1,6 @@
 /* exp, log and their kin without branches or calls, so that loops over them become vector code.
-   Read once for each `real`, with FRACTION bits and BIAS; TERMS is how far the series go. Good to 3 units in the last place. */
+   Read once for each `real`, with FRACTION bits and BIAS; TERMS is how far the series go.
+   Each is good to 4 units in the last place. */
 INLINE bits NAME(to_bits)(real x) { return (union { real x; bits b; }){.x = x}.b; }
 INLINE real NAME(from_bits)(bits b) { return (union { real x; bits b; }){.b = b}.x; }
 INLINE real NAME(power_of_two)(bits n) { return NAME(from_bits)((n + BIAS) << FRACTION); }

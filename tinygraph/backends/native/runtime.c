@@ -25,4 +25,4 @@ enum { BYTES = 16, WIDE = 2 };
 #define NAME(name) name##_double
 #include "sweep.h"
 
-const struct runtime runtime = {sweep_float, sweep_double};
+const struct runtime runtime = {sweep_float, sweep_double, run_parts};

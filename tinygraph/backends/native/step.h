@@ -2,6 +2,15 @@
 #include "common.h"
 #define bool _Bool
 
+const struct runtime *runtime; /* set when the step is loaded */
+
+#define ENTRY(name) int name(void *arrays) { \
+    const unsigned mode = flush_to_zero(); \
+    const int failed = name##_body(arrays); \
+    restore_mode(mode); \
+    return failed; \
+}
+
 #define real float
 #define bits unsigned
 #define NAME(name) name##_float

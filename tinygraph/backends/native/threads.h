@@ -11,7 +11,6 @@
 enum { MOST_PARTS = 16, FREE = 0, OFFERED, TAKEN };
 enum { SPIN = 300000, LATE = 200000 }; /* nanoseconds: a helper sleeps after the first, a job is late after the second */
 
-typedef void job(void *, number);
 static struct seat { _Alignas(128) atomic_int state, asleep; job *work; void *data; } seats[MOST_PARTS];
 static pthread_mutex_t in_use = PTHREAD_MUTEX_INITIALIZER, bell_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t bell = PTHREAD_COND_INITIALIZER;

@@ -43,12 +43,14 @@ def function_macros(text: str) -> list[str]:
     return lines
 
 
-def _nest(shape: Sequence[int], body: Sequence[str], pragma: str = "", first: int = 0) -> list[str]:
-    """`body` inside a loop for each axis, whose counters are i0, i1, ..."""
+def _nest(shape: Sequence[int], body: Sequence[str], pragma: str = "", first: int = 0, parts: int = 1) -> list[str]:
+    """`body` inside a loop for each axis, whose counters are i0, i1, ... The first may be cut into `parts`."""
     lines = ["{", *(f"    {line}" for line in body), "}"]
     for axis in reversed(range(len(shape))):
-        counter = f"i{first + axis}"
-        lines = [f"for (number {counter} = 0; {counter} < {shape[axis]}; {counter}++)", *lines]
+        counter, start, stop = f"i{first + axis}", "0", str(shape[axis])
+        if parts > 1 and axis == 0:
+            start, stop = f"{stop} * part / {parts}", f"{stop} * (part + 1) / {parts}"
+        lines = [f"for (number {counter} = {start}; {counter} < {stop}; {counter}++)", *lines]
         lines = [f"#pragma omp {pragma}", *lines] if pragma and axis == len(shape) - 1 else lines
     return lines
 
@@ -59,15 +61,15 @@ class Writer:
 
     def at(self, view: View, *counters: str) -> str:
         counters = counters or tuple(f"i{axis}" for axis in range(len(view.shape)))
-        parts = [f"{counter} * {step}" if step != 1 else counter for counter, step in zip(counters, view.strides) if step]
+        parts = [f"{i} * {step}" if step != 1 else i for i, step in zip(counters, view.strides) if step]
         return f"{self.pointer(view.base)}[{' + '.join([*parts, str(view.offset)] if view.offset else parts) or 0}]"
 
-    def loop(self, group: Group) -> list[str]:
+    def loop(self, group: Group, parts: int) -> list[str]:
         views = [view.squeezed() for view in [*group.operands, *(array.view for array in group.results)]]
         if all(view.is_contiguous or not any(view.strides) for view in views):
             views = [view._replace(shape=(view.size,), strides=(int(any(view.strides)),)) for view in views]
         texts, count = [self.at(view) for view in views], len(group.operands)
-        return _nest(views[0].shape, c_statements(group, texts[:count], texts[count:]), "simd")
+        return _nest(views[0].shape, c_statements(group, texts[:count], texts[count:]), "simd", parts=parts)
 
     def sweep(self, terms: Sequence[Term], parts: int, backwards: bool, spare: str) -> list[str]:
         matrix, lines = terms[0].matrix, []
@@ -115,7 +117,8 @@ class Writer:
             strides=tuple(step * (length > 1) for step, length in zip(x.strides, out.shape))))
         lines, element = _nest(out.shape, [f"{self.at(out)} = {start};"]), f"(({kind}){self.at(x)})"
         if axes[-1] not in op.axes:
-            return lines + _nest(x.shape, [f"{self.at(out)} = {_FOLDS[op.kind].format(self.at(out), element)};"], "simd")
+            folded = _FOLDS[op.kind].format(self.at(out), element)
+            return lines + _nest(x.shape, [f"{self.at(out)} = {folded};"], "simd")
         pragma = "simd reduction(+:total)" if op.kind == "sum" and is_float(array.dtype) else ""
         row = _nest(x.shape[-1:], [f"total = {_FOLDS[op.kind].format('total', element)};"], pragma, len(axes) - 1)
         return lines + _nest(x.shape[:-1], [f"{kind} total = {self.at(out)};", *row, f"{self.at(out)} = total;"])
@@ -126,3 +129,8 @@ def work_of(array: Array) -> int:
     if isinstance(array.op, Product | AddProduct):
         return array.size * array.operands[-1].shape[0]
     return max(view.size for view in [array.view, *array.operands])
+
+
+def loop_work(group: Group) -> int:
+    """The same for a fused loop, in which a function such as exp counts as ten."""
+    return group.arrays[0].size * (1 + sum(10 for array in group.arrays if _CALL.search(array.op.c)))

@@ -12,7 +12,7 @@ from tinygraph.backends.native import toolchain
 from tinygraph.compile.arrays import AddProduct, Array, Call, Known, Positions, Product, View
 from tinygraph.compile.emit import Emitter, Invocation
 from tinygraph.compile.fuse import C_TYPES, Group, gather, has_c_form, shares_elements
-from tinygraph.compile.native.code import Writer, function_macros, is_native, work_of
+from tinygraph.compile.native.code import Writer, function_macros, is_native, loop_work, work_of
 from tinygraph.compile.native.products import Term, as_term
 from tinygraph.compile.schedule import Plan, can_fail
 
@@ -47,10 +47,11 @@ class NativeEmitter(Emitter):
         if self.functions:
             formulas = " ".join(array.op.c for array in self.native if has_c_form(array))
             # The arrays arrive in a tuple. An array's first field, after the header of every object, is its address.
-            data = f"*(void **)(((char **)(arrays + {tuple.__basicsize__}))[n] + {object.__basicsize__})"
+            data = f"*(void **)(((char **)((char *)arrays + {tuple.__basicsize__}))[n] + {object.__basicsize__})"
             text = "\n".join(['#include "step.h"', f"#define DATA(n) {data}", *function_macros(formulas),
                               *(line for lines in self.functions.values() for line in lines), ""])
             library = toolchain.load(text, "-ffp-contract=off", "-lm")
+            ctypes.c_void_p.in_dll(library, "runtime").value = toolchain.runtime(toolchain.compiler())
             for name in self.functions:
                 self.namespace[name] = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.py_object)((name, library))
             step.source += "\n" + "".join(f"# {line}\n" for line in text.splitlines())
@@ -105,32 +106,37 @@ class NativeEmitter(Emitter):
             declared[name] = C_TYPES[x.dtype]
             return name
 
-        writer, lines = Writer(pointer), []
+        writer, name = Writer(pointer), self.name("native")
+        jobs: dict[str, list[str]] = {}  # the loops that the threads share
+        lines = []
         for step in array.steps:
             if not isinstance(step, Group):
                 lines += writer.single(step)
             elif step.arrays[0] in self.terms:
                 lines += self.sweep(writer, step)
+            elif (parts := self.parts(loop_work(step))) > 1:
+                jobs[job := self.name("loop")] = writer.loop(step, parts)
+                lines.append(f"runtime->run_parts({job}, arrays, {parts});")
             else:
-                lines += writer.loop(step)
-        name = self.name("native")
-        self.functions[name] = [
-            f"static int {name}_body(char *arrays) {{",
-            *(f"    {kind} *{x} = DATA({number});" for number, (x, kind) in enumerate(declared.items())),
-            *(f"    {line}" for line in lines), "    return 0;", "}",
-            f"int {name}(char *arrays) {{", "    const unsigned mode = flush_to_zero();",
-            f"    const int failed = {name}_body(arrays);", "    restore_mode(mode);", "    return failed;", "}"]
+                lines += writer.loop(step, 1)
+        bodies = {f"void {job}(void *arrays, number part)": body for job, body in jobs.items()}
+        bodies[f"int {name}_body(void *arrays)"] = [*lines, "return 0;"]
+        declarations = [f"{kind} *{x} = DATA({number});" for number, (x, kind) in enumerate(declared.items())]
+        text = self.functions[name] = []
+        for head, body in bodies.items():
+            text += [f"static {head} {{", *(f"    {line}" for line in [*declarations, *body]), "}"]
+        text.append(f"ENTRY({name})")
         return [[name, f"({''.join(f'{x}, ' for x in declared)})"]]
+
+    def parts(self, work: int) -> int:
+        return max(1, min(self.threads, work // WORK_OF_A_THREAD))
 
     def sweep(self, writer: Writer, group: Group) -> list[str]:
         terms: list[Term] = [self.terms[array] for array in group.arrays]
         matrix = self.matrix(group.arrays[0])
         # It goes by the matrix alone, so that each thread meets the same rows in every pass.
-        parts = max(1, min(self.threads, matrix.size * terms[0].v.shape[0] // WORK_OF_A_THREAD, matrix.shape[0] // 8))
-        room = parts * sum(term.v.size for term in terms if term.kind == "COMBINE")
-        spare, table = np.empty(room, matrix.dtype), np.array(toolchain.runtime(toolchain.compiler()), "int64")
-        spare_name, table_name = (writer.pointer(Array(Known(x), (), x.shape, x.dtype.name, name))
-                                  for x, name in [(spare, "spare"), (table, "table")])
+        parts = min(self.parts(matrix.size * terms[0].v.shape[0]), 1 + matrix.shape[0] // 8)
+        spare = np.empty(parts * sum(term.v.size for term in terms if term.kind == "COMBINE"), matrix.dtype)
         self.passes[matrix] += 1  # every other pass runs backwards, and so starts on rows that are still in the cache
-        return ["{", f"const struct runtime *runtime = (void *)*{table_name};",
-                *writer.sweep(terms, parts, self.passes[matrix] % 2 == 0, spare_name), "}"]
+        return writer.sweep(terms, parts, self.passes[matrix] % 2 == 0,
+                            writer.pointer(Array(Known(spare), (), spare.shape, matrix.dtype, "spare")))
