@@ -2,13 +2,16 @@
 
 import copy
 import threading
-from collections import deque
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
-from tinygraph.compile.function import optimised
+import numpy as np
+
+from tinygraph.backends.cpu import cpu
+from tinygraph.compile.function import finished, optimised
 from tinygraph.compile.interpret import interpret
 from tinygraph.compile.program import Interpreted, Program
 from tinygraph.graph.traverse import leaves, substitute, toposort
@@ -26,11 +29,11 @@ class Body:
     following: list[Variable]  # the states after the step
     stop: list[Variable]  # the condition that ends the loop early, if there is one
     truncate: int  # how many of the last steps a gradient passes through; -1 for all
+    windows: Collection[Variable]  # the states that hold the latest few rows of an output
 
-    def split(self, inputs: Sequence[Any]) -> tuple[Sequence[Any], Sequence[Any], Sequence[Any]]:
-        """Sequences, first states and fixed values."""
-        first, second = len(self.rows), len(self.rows) + len(self.states)
-        return inputs[:first], inputs[first:second], inputs[second:]
+    @property
+    def leaves(self) -> list[Variable]:
+        return [*self.rows, *self.states, *self.fixed]
 
 
 @dataclass(frozen=True)
@@ -62,60 +65,70 @@ class Runner:
         for shared, state in zip(self.states, body.states):
             Variable.__init__(shared, state.type, name=state.name, origin=state.origin)
         written = substitute([*recorded, *body.stop, *body.following], dict(zip(body.states, self.states)))
-        self.read = set(leaves(written))
-        inputs = [x for x in [*body.rows, *body.fixed] if x in self.read]
-        kind = Program if mode == "FAST_RUN" else Interpreted
-        self.program = kind(inputs, optimised(written, mode), self.states, written)
+        read = set(leaves(written))
+        self.rows, self.fixed = [x for x in body.rows if x in read], [x for x in body.fixed if x in read]
+        kind, roots = Program if mode == "FAST_RUN" else Interpreted, optimised(written, mode)
+        written = finished(written, "FAST_COMPILE")
+        self.program = cache(lambda xp: kind([*self.rows, *self.fixed], roots, self.states, written, xp))
 
     def run(self, xp: Any, steps: int, values: Sequence[Any]) -> tuple:
         """The number of steps taken, the last states, and a stack of the values of each recorded node."""
-        body = self.body
-        sequences, first, fixed = body.split(values)
+        body, step = self.body, self.program(xp).run
+        given = dict(zip(body.leaves, values))
         if steps < 0:
             raise ValueError(f"n_steps is {steps}, but it cannot be negative; to run backwards use go_backwards")
-        for row, sequence in zip(body.rows, sequences):
-            if len(sequence) < steps:
-                raise ValueError(f"n_steps is {steps}, but the sequence behind {row} has only {len(sequence)} rows")
-        sequences = [value for x, value in zip(body.rows, sequences) if x in self.read]
-        fixed = [xp.asarray(value, order="C") if isinstance(x.type, TensorType) else value
-                 for x, value in zip(body.fixed, fixed) if x in self.read]
-        records: list[deque] = [deque(maxlen=1 if x in self.last_only else None) for x in self.recorded]
-        taken = 0
+        for x in body.rows:
+            if len(given[x]) < steps:
+                raise ValueError(f"n_steps is {steps}, but the sequence behind {x} has only {len(given[x])} rows")
+        if not steps:
+            return np.asarray(0), *[_copied(given[x]) for x in body.states], *self.no_rows(xp, given)
+        sequences = [given[x] if xp is cpu else xp.settle(given[x]) for x in self.rows]
+        fixed = [xp.settle(given[x]) if isinstance(x.type, TensorType) else given[x] for x in self.fixed]
+        stacks = [_Stack(xp, x, 1 if body.stop else steps, x in self.last_only) for x in self.recorded]
         with self.lock:
-            for state, value in zip(self.states, first):
-                state._storage = xp.array(value, order="C") if hasattr(value, "shape") else copy.deepcopy(value)
-                state._on_card, state._owned = None, True
-            while taken < steps:
-                results = self.program.run([*[xp.asarray(x[taken, ...], order="C") for x in sequences], *fixed])
-                for record, result in zip(records, results):
-                    record.append(result)
-                taken += 1
+            xp.store(self.states, [_copied(given[x]) for x in body.states])
+            for t in range(steps):
+                results = step([*[xp.settle(x[t, ...]) for x in sequences], *fixed])
+                for stack, row in zip(stacks, results):
+                    stack.put(t, row)
                 if body.stop and results[-1]:
                     break
-            last = [state._storage for state in self.states]
-        stacks = [list(record) if not isinstance(x.type, TensorType)
-                  else _stacked(xp, x, record) if taken else self.no_rows(xp, x, values)
-                  for x, record in zip(self.recorded, records)]
-        return xp.asarray(taken, "int64"), *last, *stacks
+            last = [xp.load(state) for state in self.states]
+        return np.asarray(t + 1), *last, *[stack.rows[:t + 1] for stack in stacks]
 
-    def no_rows(self, xp: Any, x: Variable, values: Sequence[Any]) -> Any:
-        """An empty stack. Its rows have the shape that a step on rows of zeros gives, if such a step can be taken."""
-        body, shape = self.body, [int(single) for single in x.broadcastable]
-        sequences, first, fixed = body.split(values)
-        rows = [xp.zeros(sequence.shape[1:], sequence.dtype) for sequence in sequences]
-        if all(node.op is None or node.op.pure for node in toposort([x])):
-            with suppress(ValueError, IndexError):
-                given = dict(zip([*body.rows, *body.states, *body.fixed], [*rows, *first, *fixed]))
-                shape = interpret([x], given, xp)[0].shape
-        return xp.zeros((0, *shape), x.dtype)
+    def no_rows(self, xp: Any, given: dict[Variable, Any]) -> Iterator[Any]:
+        """Empty stacks. Their rows have the shapes that a step on rows of zeros gives, if such a step can be taken."""
+        given = given | {x: xp.zeros(given[x].shape[1:], x.dtype) for x in self.body.rows}
+        for x in self.recorded:
+            shape = getattr(x.type, "broadcastable", ())
+            if all(node.op is None or node.op.pure for node in toposort([x])):
+                with suppress(ValueError, IndexError):
+                    shape = getattr(interpret([x], given, xp)[0], "shape", ())
+            yield xp.zeros((0, *map(int, shape)), x.dtype) if isinstance(x.type, TensorType) else []
 
 
-def _stacked(xp: Any, x: Variable, rows: deque) -> Any:
-    stack = xp.empty((len(rows), *rows[0].shape), x.dtype)
-    for step, row in enumerate(rows):
-        if row.shape != stack.shape[1:]:
-            raise ValueError(f"a loop's results must keep their shape, but {x} ({x.origin}) "
-                             f"went from {stack.shape[1:]} to {row.shape} at step {step}")
-        stack[step] = row
-    rows.clear()
-    return stack
+def _copied(value: Any) -> Any:
+    return value.copy("C") if hasattr(value, "shape") else copy.deepcopy(value)
+
+
+class _Stack:
+    """The values of x so far. When the room is used up, it doubles."""
+
+    def __init__(self, xp: Any, x: Variable, room: int, last_only: bool) -> None:
+        self.xp, self.x, self.room, self.last_only = xp, x, room, last_only
+        self.rows: Any = []
+
+    def put(self, t: int, row: Any) -> None:
+        if not isinstance(self.x.type, TensorType):
+            self.rows.append(row)
+        elif t and row.shape != self.rows.shape[1:]:
+            raise ValueError(f"a loop's results must keep their shape, but {self.x} ({self.x.origin}) "
+                             f"went from {self.rows.shape[1:]} to {row.shape} at step {t}")
+        elif self.last_only:
+            self.rows = row[None]
+        else:
+            if not t:
+                self.rows = self.xp.empty((self.room, *row.shape), row.dtype)
+            elif t == len(self.rows):
+                self.rows = self.xp.concatenate([self.rows, self.rows])
+            self.rows[t] = row

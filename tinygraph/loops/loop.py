@@ -17,7 +17,7 @@ from tinygraph.ops.index import Index, inc_subtensor
 from tinygraph.ops.integers import ARange
 from tinygraph.ops.markers import Bypass
 from tinygraph.ops.scalar import cast, eq, maximum, switch
-from tinygraph.ops.shape import DimShuffle, Rebroadcast, Reshape, lengths
+from tinygraph.ops.shape import DimShuffle, Rebroadcast, Reshape, concatenate, lengths
 from tinygraph.rewrite.engine import rewrite
 from tinygraph.sweep import data_inputs
 
@@ -52,7 +52,7 @@ class Loop(Op):
 
     def wanted_grads(self, g: dict[int, Variable], y: Variable, wanted: Sequence[bool]) -> Sequence[Any]:
         body, taken = self.body, Pick(0)(y)
-        outer = dict(zip([*body.rows, *body.states, *body.fixed], y.inputs[1:]))
+        outer = dict(zip(body.leaves, y.inputs[1:]))
         active = _active(body, [x for x, want in zip(outer, wanted[1:]) if want and isinstance(x.type, TensorType)
                                 and (is_float(x.dtype) or outer[x].op is None)])
         of_last = {x: g[position] for position, x in enumerate(body.states, 1) if position in g and x in active}
@@ -100,8 +100,12 @@ class Loop(Op):
         last, stacks = loop(taken - start, {x: whole[start:taken][::-1] for x, whole in sequences.items() if x in read},
                             first, roots[:len(first)], roots[len(first):], fixed.values())
         results = dict(zip([*carried, *summed], last))
-        if body.truncate != -1:
-            results |= {x: switch(eq(start, 0), results[x], 0) for x in carried}
+        for x in carried if body.truncate != -1 else ():  # these belong to the states at `start`, not to the first ones
+            if x in body.windows:  # it has moved on by that many rows
+                padding = zeros_like(results[x], results[x].dtype)[:start]
+                results[x] = concatenate([padding, results[x]])[:outer[x].shape[0]]
+            else:
+                results[x] = switch(eq(start, 0), results[x], 0)
         for x, stack in zip(rows, stacks):
             stack = Reshape()(stack, taken - start, *lengths(outer[x])[1:])  # a stack of no rows may not know its shape
             results[x] = inc_subtensor(zeros_like(outer[x], stack.dtype)[start:taken], stack[::-1])
@@ -139,7 +143,8 @@ def _active(body: Body, wanted: list[Variable]) -> list[Variable]:
 
 def loop(steps: Variable, sequences: Mapping[Variable, Variable], first: Mapping[Variable, Variable],
          following: Sequence[Variable], outputs: Sequence[Variable], fixed: Collection[Variable] = (),
-         stop: Sequence[Variable] = (), truncate: int = -1) -> tuple[list[Variable], list[Variable]]:
+         stop: Sequence[Variable] = (), truncate: int = -1,
+         windows: Collection[Variable] = ()) -> tuple[list[Variable], list[Variable]]:
     """The last states and the stacked outputs. The keys of `sequences` and `first` are the step's own leaves.
 
     Whatever does not depend on those keys is computed once, before the loop, and becomes an input of the op.
@@ -159,7 +164,8 @@ def loop(steps: Variable, sequences: Mapping[Variable, Variable], first: Mapping
               if x in outside or x in boundary and not isinstance(x, Constant)}
     roots = substitute(roots, places)
     end = len(following) + len(outputs)
-    body = Body(list(sequences), list(first), list(places.values()), roots[:len(following)], roots[end:], truncate)
+    body = Body(list(sequences), list(first), list(places.values()), roots[:len(following)], roots[end:], truncate,
+                windows)
     recorded = tuple(dict.fromkeys(roots[len(following):end]))
     _, *results = unpack(Loop(body, recorded)(steps, *sequences.values(), *first.values(), *places))
     stacks = dict(zip(recorded, results[len(first):]))

@@ -89,7 +89,7 @@ def scan(fn: Callable[..., Any], sequences: Any = None, outputs_info: Any = None
     following, outputs, stop = _substituted([[*following, *updates.values()], outputs, stop], boundary | carried)
     first = {x.state: x.first for x in fed} | {state: x for x, state in carried.items()}
     last, stacks = loop(steps, rows, first, following, outputs, [x for x in fixed if x not in carried], stop,
-                        int(truncate_gradient))
+                        int(truncate_gradient), [x.state for x in fed if x.windowed])
 
     updates = OrderedUpdates(zip(updates, last[len(fed):]))
     for x, value in updates.items():
