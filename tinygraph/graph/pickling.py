@@ -1,7 +1,8 @@
 """Pickling and deep-copying graphs of any depth.
 
 pickle recurses into a node's inputs. So a variable is written as a flat list of records, one for each of its
-ancestors with inputs first: each record then refers only to records that pickle has already written.
+ancestors with inputs first: each record then refers only to records that pickle has already written. The list stops
+at records that are written already, so that many variables of one graph cost no more than the graph.
 """
 
 from typing import Any
@@ -15,27 +16,32 @@ class _Record:
     """Stands for one variable. While a pickler remembers it, the variable gets no second record."""
 
     def __init__(self, variable: Variable) -> None:
-        self.variable = variable
+        self.variable, self.written = variable, False
 
     def __reduce__(self) -> tuple:
         variable = self.variable
+        # A pickler asks only once, so a second request is another pickler's, which may lack the ancestors.
+        ancestors = [_record(node) for node in toposort(variable.inputs)] if self.written else []
+        for ancestor in ancestors:
+            ancestor.written = False
+        self.written = True
         labels = {key: value for key, value in vars(variable).items() if key not in ("inputs", "_evaluators")}
         labels["origin"] = variable.origin._replace(source=None)
         if isinstance(variable, SharedVariable):
             labels["_owned"] = False  # the pickle may hold the same array elsewhere
             if labels.pop("_on_card", None) is not None:
                 labels["_storage"] = variable._storage
-        return _new, (type(variable), tuple(map(_record, variable.inputs))), labels
+        return _new, (type(variable), tuple(ancestors), tuple(map(_record, variable.inputs))), labels
 
 
 _records: WeakValueDictionary[int, _Record] = WeakValueDictionary()
 
 
 def _record(variable: Variable) -> _Record:
-    return _records.setdefault(id(variable), _Record(variable))
+    return _records.get(id(variable)) or _records.setdefault(id(variable), _Record(variable))
 
 
-def _new(kind: type[Variable], inputs: tuple[Variable, ...]) -> Variable:
+def _new(kind: type[Variable], ancestors: tuple[Variable, ...], inputs: tuple[Variable, ...]) -> Variable:
     variable = object.__new__(kind)
     variable.inputs = inputs
     return variable
@@ -46,11 +52,12 @@ def _last(variables: list[Variable]) -> Variable:
 
 
 def reduce_variable(variable: Variable) -> tuple[Any, ...]:
-    return _last, ([_record(node) for node in toposort([variable])],)
+    unwritten = toposort([variable], lambda node: () if id(node) in _records and _record(node).written else node.inputs)
+    return _last, ([_record(node) for node in unwritten],)
 
 
 def copy_variable(variable: Variable) -> Variable:
-    twin = _new(type(variable), variable.inputs)
+    twin = _new(type(variable), (), variable.inputs)
     vars(twin).update(vars(variable), _evaluators={})
     if isinstance(variable, SharedVariable) and isinstance(twin, SharedVariable):
         variable._owned = twin._owned = False  # both hold one array now
