@@ -41,7 +41,8 @@ _UPLOAD = Group([], [], [])  # marks the place of the upload, whose contents are
 
 
 def _fill(op: Elemwise, xp: Cuda, out: Any, *operands: Any) -> None:
-    out[...] = elemwise(op, xp, *operands)
+    with allocating(f"a result of {op}", out.shape, out.dtype):
+        out[...] = elemwise(op, xp, *operands)
 
 
 class CudaEmitter(Emitter):

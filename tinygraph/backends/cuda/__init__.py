@@ -52,8 +52,9 @@ class Cuda:
             import cupy
             import cupy.cublas
         except ImportError as error:
-            raise RuntimeError("device=cuda needs CuPy: install tinygraph[cuda12] or tinygraph[cuda13], for the CUDA "
-                               f"version that nvidia-smi shows ({error})") from None
+            raise RuntimeError("device=cuda needs CuPy and CUDA's libraries: install tinygraph[cuda12] or "
+                               "tinygraph[cuda13], for the CUDA version that nvidia-smi shows "
+                               f"({' '.join(str(error).split())})") from None
         try:
             count = cupy.cuda.runtime.getDeviceCount()
         except RuntimeError as error:
