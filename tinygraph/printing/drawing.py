@@ -42,14 +42,19 @@ def summary(value: Any) -> str:
     return " ".join(np.array2string(value, separator=", ", formatter={"float_kind": "{:.6g}".format}).split())
 
 
+def differentiated(node: Variable) -> Variable | None:
+    """The node whose gradient rule made this one, or the one that rewrites turned into it."""
+    origin = node.origin
+    while origin.rule not in (None, "gradient") and origin.source is not None:  # a pickle keeps no source
+        origin = origin.source.origin
+    return origin.source or node if origin.rule == "gradient" else None
+
+
 def backward_nodes(nodes: Sequence[Variable]) -> set[Variable]:
     """Those of the sorted `nodes` that a backward sweep made, or that are computed from such."""
     found: set[Variable] = set()
     for node in nodes:
-        origin = node.origin
-        while origin.rule not in (None, "gradient"):  # a rewrite: ask the node that it replaced
-            origin = origin.source.origin
-        if node.op is not None and (origin.rule == "gradient" or not found.isdisjoint(node.inputs)):
+        if node.op is not None and (not found.isdisjoint(node.inputs) or differentiated(node) is not None):
             found.add(node)
     return found
 
@@ -58,24 +63,30 @@ def kind_of_leaf(leaf: Variable) -> str:
     return "input" if not isinstance(leaf, SharedVariable) else "shared" if hasattr(leaf.type, "dtype") else "random"
 
 
+def _read_by(node: Variable) -> Sequence[Variable]:
+    """What its formula names, and for a random sample the generator, too."""
+    generator = node.inputs[0].inputs[:1] if is_random(node) else ()
+    return () if is_given(node) else (*textbook(node).operands, *generator)
+
+
 def boxes_of(thing: Any) -> dict[Variable, Box]:
     """A box for each op and each leaf. Small constants are written where they are read."""
     outputs, nodes = outputs_of(thing), toposort(outputs_of(thing))
     targets = list(thing._definition[3]) if hasattr(thing, "maker") else []
     updates = dict(zip(targets, outputs[len(outputs) - len(targets):]))
     names, backward = Names(dict.fromkeys([*nodes, *targets])), backward_nodes(nodes)
-    boxes, formulas = {}, {}
-    for node in toposort([*outputs, *targets], lambda x: () if is_given(x) else textbook(x).operands):
+    boxes, formulas, reads = {}, {}, {}
+    for node in toposort([*outputs, *targets], _read_by):
         if is_given(node):
-            boxes[node], formulas[node] = Box(names[node], kind_of_leaf(node)), symbol(names[node])
+            boxes[node], formulas[node], reads[node] = Box(names[node], kind_of_leaf(node)), symbol(names[node]), [node]
             continue
         layout = textbook(node)
         formulas[node] = formula = filled(layout, [formulas[x] for x in layout.operands])
-        if node.op is not None or node in outputs:
+        reads[node] = [box for x in _read_by(node) for box in reads[x]]
+        if node in outputs or node in names or node.op is not None and layout.text != "{0}":
             kind = "random" if is_random(node) else "backward" if node in backward else "forward"
             formulas[node] = symbol(names.get(node) or names.numbered("g" if kind == "backward" else "v"))
-            reads = [x for x in layout.operands if x in boxes]
-            boxes[node] = Box(f"{formulas[node].text} = {formula.text}", kind, reads)
+            boxes[node], reads[node] = Box(f"{formulas[node].text} = {formula.text}", kind, reads[node]), [node]
     for target, value in updates.items():
         boxes[Variable(target.type)] = Box(f"{names[target]} ← {formulas[value].text}", "update", [value], target)
     return boxes

@@ -91,6 +91,9 @@ class Definition(NamedTuple):
     name: Formula
     formula: Formula
 
+    def __str__(self) -> str:
+        return f"{self.name.text} = {self.formula.text}"
+
 
 def write(roots: Sequence[Variable], known: Mapping[Variable, Formula], name: Callable[[Variable], Formula],
           layout: Callable[[Variable], Layout] = textbook, shared: int = 16, longest: int = 100,
@@ -110,7 +113,7 @@ def write(roots: Sequence[Variable], known: Mapping[Variable, Formula], name: Ca
             continue
         formulas[node] = formula = filled(layouts[node], [formulas[x] for x in layouts[node].operands])
         limit = shared if uses[node] + (node in wanted) > 1 else longest
-        if uses[node] and node.op is not None and (forced(node) or len(formula.text.string) > limit):
+        if node.op is not None and (forced(node) or uses[node] and len(formula.text.string) > limit):
             formulas[node] = name(node)
             definitions.append(Definition(node, formulas[node], formula))
     return [formulas[root] for root in roots], definitions
@@ -121,8 +124,9 @@ def pp(variable: Any) -> str:
     root = as_variable(variable)
     names = Names(x for x in toposort([root]) if x is not root or x.op is None)
     known = {x: symbol(name) for x, name in names.items()}
-    (formula,), definitions = write([root], known, lambda node: symbol(names.numbered("_")))
-    return "\n".join([f"{formula.text}", *(f"  where {part.name.text} = {part.formula.text}" for part in definitions)])
+    (formula,), definitions = write([root], known, lambda node: symbol(names.numbered("_")),
+                                    forced=lambda node: is_random(node) and node is not root)
+    return "\n".join([f"{formula.text}", *(f"  where {part}" for part in definitions)])
 
 
 def _top(node: Variable, depth: int) -> Formula:

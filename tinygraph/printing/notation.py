@@ -6,6 +6,7 @@ In a template, {0:4} is operand 0, in brackets unless it binds at least as tight
 import re
 import sys
 import unicodedata
+from collections.abc import Container
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ from tinygraph.ops.markers import Bypass, Marker
 from tinygraph.ops.nnet import RowWise
 from tinygraph.ops.random import Draw
 from tinygraph.ops.reduce import Reduce
-from tinygraph.ops.shape import DimShuffle, Fill, Rebroadcast, ShapeOf
+from tinygraph.ops.shape import DimShuffle, Fill, Join, Rebroadcast, ShapeOf
 from tinygraph.rewrite.patterns import is_number
 
 COMPARISON, SUM, MODULO, PRODUCT, POWER, ATOM = range(1, 7)
@@ -129,11 +130,41 @@ def literal(node: Variable) -> Layout:
         return call(op.kind, inputs, *([axes(op.axes)] if node.ndim else []))
     if isinstance(op, Fill):
         return call("fill", inputs[::-1])
+    if isinstance(op, Join):
+        return call("concatenate", inputs, axes((op.axis,)))
     if isinstance(op, Pick):
         return Layout(inputs, *[f"{{0:6}}[{op.position}]"] * 2)
     if isinstance(op, ShapeOf):
         return Layout(inputs, "{0:6}.shape", r"{0:6}.\mathrm{{shape}}")
     return call("arange" if isinstance(op, ARange) else op, inputs)
+
+
+_PICKS_LABELS = Index(("array", "label")), Index(("array", "array"))
+
+
+def stacked(x: Variable) -> tuple[Variable, ...]:
+    """The scalars of which x is the vector, if it is one."""
+    parts = x.inputs if isinstance(x.op, Join) else ()
+    return tuple(part.inputs[0] for part in parts) if all(part.op == DimShuffle(("x",)) for part in parts) else ()
+
+
+def _counts_up(x: Variable) -> bool:
+    return isinstance(x.op, ARange) and is_number(x.inputs[0], 0) and is_number(x.inputs[2], 1)
+
+
+def _size_of(x: Variable, axis: int) -> Variable | None:
+    """The length that a range or a random sample was asked to have."""
+    if isinstance(x.op, Pick) and isinstance(x.inputs[0].op, Draw):
+        sizes = stacked(x.inputs[0].inputs[1])
+        return sizes[axis] if axis < len(sizes) else None
+    return x.inputs[1] if _counts_up(x) else None
+
+
+def _axis_read_by(node: Variable) -> tuple[Variable, int] | None:
+    match node:
+        case Variable(Index(("int",)), [Variable(ShapeOf(), [x]), Constant(data=axis)]) if -x.ndim <= axis < x.ndim:
+            return x, int(axis) % x.ndim
+    return None
 
 
 def source_of_length(x: Variable, axis: int) -> tuple[Variable, int]:
@@ -154,8 +185,10 @@ def source_of_length(x: Variable, axis: int) -> tuple[Variable, int]:
             x = x.inputs[0]
         elif op == dot:
             x, axis = x.inputs[1], 1
-        elif op == Index(("array", "label")) and x.ndim == 1 and not x.inputs[2].broadcastable[0]:
+        elif op in _PICKS_LABELS and x.ndim == 1 and x.inputs[2].broadcastable == (False,):
             x = x.inputs[2]
+        elif (size := _size_of(x, axis)) is not None and (found := _axis_read_by(size)):
+            x, axis = found
         else:
             break
     return x, axis
@@ -163,15 +196,7 @@ def source_of_length(x: Variable, axis: int) -> tuple[Variable, int]:
 
 def length_read_by(node: Variable) -> tuple[Variable, int] | None:
     """The source of the length, if `node` is x.shape[axis]."""
-    match node:
-        case Variable(Index(("int",)), [Variable(ShapeOf(), [x]), Constant(data=axis)]) if -x.ndim <= axis < x.ndim:
-            return source_of_length(x, int(axis) % x.ndim)
-    return None
-
-
-def _is(x: Variable, op: Any) -> bool:
-    """An idiom looks only into nodes that have no name."""
-    return x.name is None and (isinstance(x.op, op) if isinstance(op, type) else x.op == op)
+    return source_of_length(*found) if (found := _axis_read_by(node)) else None
 
 
 def _hot_labels(x: Variable) -> Variable | None:
@@ -179,8 +204,7 @@ def _hot_labels(x: Variable) -> Variable | None:
     match x:
         case Variable(Scatter(("array", "label"), "inc"), [Variable(Fill(), [zero, _]), one, rows, y]):
             rows = rows.inputs[0] if rows.op is scalar.add and _is_filled(rows.inputs[1], 0) else rows
-            counts_up = isinstance(rows.op, ARange) and is_number(rows.inputs[0], 0) and is_number(rows.inputs[2], 1)
-            return y if counts_up and is_number(zero, 0) and is_number(one, 1) and y.ndim == 1 else None
+            return y if _counts_up(rows) and is_number(zero, 0) and is_number(one, 1) and y.ndim == 1 else None
     return None
 
 
@@ -188,21 +212,24 @@ def _is_filled(x: Variable, number: int) -> bool:
     return isinstance(x.op, Fill) and is_number(x.inputs[0], number)
 
 
-def textbook(node: Variable) -> Layout:
-    """As `literal`, but with the usual spelling for some groups of ops."""
+def textbook(node: Variable, named: Container[Variable] = ()) -> Layout:
+    """As `literal`, but with the usual spelling for some groups of ops. It does not look into what has a name."""
+    def is_(x: Variable, op: Any) -> bool:
+        return x.name is None and x not in named and (isinstance(x.op, op) if isinstance(op, type) else x.op == op)
+
     op, inputs = node.op, node.inputs
     if op is scalar.mul:
         a, b = inputs
         if isinstance(b, Constant) and not isinstance(a, Constant):
             return Layout((b, a), "{0:4}*{1:4}", r"{0:4} \cdot {1:4}", PRODUCT)
-        if _is(a, scalar.div) and is_number(a.inputs[0], 1):
+        if is_(a, scalar.div) and is_number(a.inputs[0], 1):
             return Layout((b, a.inputs[1]), *OPERATORS[scalar.div])
-        if _is(b, DimShuffle((0, "x"))) and _is(total := b.inputs[0], Reduce):
+        if is_(b, DimShuffle((0, "x"))) and is_(total := b.inputs[0], Reduce):
             if (total.op.kind, total.op.axes) == ("sum", (1,)) and _hot_labels(total.inputs[0]):
                 return Layout((a,), "{0}", "{0}")  # each row of onehot(y) adds up to 1
-    if op is scalar.div and _is(inputs[0], op) and inputs[0].inputs[1] is inputs[1]:
+    if op is scalar.div and is_(inputs[0], op) and inputs[0].inputs[1] is inputs[1]:
         return Layout(inputs[0].inputs, "{0:4}/{1:6}**2", r"\frac{{{0}}}{{{1:6}^2}}", PRODUCT)
-    if op == transposed and _is(inputs[0], dot) and _is((factors := inputs[0].inputs)[0], transposed):
+    if op == transposed and is_(inputs[0], dot) and is_((factors := inputs[0].inputs)[0], transposed):
         return Layout((factors[1], *factors[0].inputs), "dot({0:6}.T, {1})", r"{0:6}^\top\,{1:5}")
     if scalar.is_cast(op) and is_float(node.dtype) and inputs[0].dtype == "int64" and not node.ndim:
         return Layout(inputs, "{0}", "{0}")  # a count
@@ -214,8 +241,10 @@ def textbook(node: Variable) -> Layout:
         return call("onehot", (y,))
     if (_is_filled(node, 0) or _is_filled(node, 1)) and node.ndim == inputs[1].ndim:
         return call("zeros_like" if _is_filled(node, 0) else "ones_like", inputs[1:])
-    if isinstance(op, ARange) and is_number(inputs[0], 0) and is_number(inputs[2], 1):
+    if _counts_up(node):
         return call("arange", inputs[1:2])
-    if isinstance(op, Pick) and op.position == 1 and _is(inputs[0], Draw):
-        return call(f"random_{inputs[0].op}".replace("random_random", "random"), inputs[0].inputs[2:])
+    if isinstance(op, Pick) and is_(draw := inputs[0], Draw):
+        if op.position == 0:
+            return call("advanced", draw.inputs[:1])
+        return call(f"random_{draw.op}".replace("random_random", "random"), draw.inputs[2:])
     return literal(node)

@@ -1,0 +1,146 @@
+"""Why a gradient is zero, where a NaN came from, and what a stable formula saves."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tinygraph.explain.presenting import derivation
+from tinygraph.explain.values import Finding, Values, arrays_in, as_run, bound, called, evaluate, located, spelled, values_of
+from tinygraph.explain.working import rule_of
+from tinygraph.gradient import _listed, _seeds
+from tinygraph.graph.traverse import toposort
+from tinygraph.graph.types import TensorType, is_float
+from tinygraph.graph.variable import Constant, Variable
+from tinygraph.ops.elemwise import Elemwise
+from tinygraph.ops.markers import Marker
+from tinygraph.printing.drawing import differentiated, outputs_of, summary
+from tinygraph.sweep import Step, data_inputs, sweep
+
+
+def why_zero(cost: Variable, wrt: Variable, values: Values | None = None) -> Finding:
+    """The ops that cut the paths from `wrt` to the cost. With `values`, also those whose slope is zero there."""
+    if not isinstance(wrt, Variable):
+        raise TypeError(f"why_zero takes one variable, not {wrt!r:.60}")
+    turns = {turn.node: turn for turn in sweep(_seeds(cost, {}), [wrt])}
+    subject, cuts = f"The gradient for {called(wrt)}", dict(_cuts(cost, wrt, turns))
+    if wrt not in turns or turns[wrt].gradient is None:
+        if not cuts:
+            return Finding(f"{subject} is zero: the cost does not depend on it.")
+        return _blame(f"{subject} is zero whatever the values, because every path is cut.", cuts)
+    if values is None and any(type(x) is Variable and x.op is None for x in toposort([cost])):
+        return _blame(f"{subject} has an open path. Pass values to see whether it is zero there.", cuts)
+    shares = [share for turn in turns.values() for share in turn.received]
+    gradients = [x for g in [*(turn.gradient for turn in turns.values()), *(share.gradient for share in shares)]
+                 for x in arrays_in(g)]
+    known = values_of([*gradients, *(x for node in turns for x in node.inputs)], bound([cost], values))
+
+    def size(g: Any) -> float:
+        return float(np.max([0, *(np.max(abs(known[x]), initial=0) for x in arrays_in(g))]))
+
+    is_zero, shrinking = size(turns[wrt].gradient) == 0, {}
+    for node, turn in turns.items():
+        if not size(turn.gradient) and any(size(share.gradient) for share in turn.received):
+            cuts[node] = "gets gradients that cancel"
+        for share in turn.sent:
+            if size(turn.gradient) and share.gradient is not None and size(share.gradient) / size(turn.gradient) < 1e-4:
+                factor = size(share.gradient) / size(turn.gradient)
+                effect = f"shrinks the gradient for {called(share.receiver)} by a factor of {factor:.3g}"
+                shrinking[node] = (effect if factor else f"has slope 0 for {called(share.receiver)}") + _where(node, known)
+    state = "is zero at these values." if is_zero else f"is not zero: it is {summary(known[turns[wrt].gradient])}."
+    return _blame(f"{subject} {state}", cuts | shrinking)
+
+
+def _cuts(cost: Variable, wrt: Variable, turns: Mapping[Variable, Step]) -> Iterator[tuple[Variable, str]]:
+    """Walk back from the cost. A path through integers is cut where it leaves the floats."""
+    reads_wrt = {wrt}
+    for node in toposort([cost, *(turn.node for turn in turns.values())]):
+        if not reads_wrt.isdisjoint(node.inputs):
+            reads_wrt.add(node)
+    stack, seen = [cost], set()
+    while stack:
+        if (node := stack.pop()) in seen or node is wrt:
+            continue
+        seen.add(node)
+        is_discrete = _is_discrete(node)
+        passed = ([share.receiver for share in turns[node].sent if share.gradient is not None] if node in turns
+                  else () if is_discrete else data_inputs(node))
+        stack += passed
+        if node in turns and turns[node].stabilised:
+            continue
+        for x in reads_wrt.intersection(node.inputs).difference(passed):
+            if _is_discrete(x) and x is not wrt:
+                stack.append(x)
+            elif isinstance(node.op, Marker):
+                yield node, "stops the gradient on purpose"
+            elif x not in data_inputs(node):
+                yield node, f"uses {called(x)} only for a shape or an index"
+            else:
+                yield node, f"is a step function of {called(x)}, so its slope is 0" + (
+                    f" ({rule_of(node)} gives {node.dtype})" if is_discrete else "")
+
+
+def _is_discrete(x: Variable) -> bool:
+    return isinstance(x.type, TensorType) and not is_float(x.dtype)
+
+
+def _blame(verdict: str, reasons: Mapping[Variable, str]) -> Finding:
+    return Finding("\n".join([verdict, *(f"{spelled(x)} {why}{located(x)}" for x, why in reasons.items())]), list(reasons))
+
+
+def _where(node: Variable, known: Mapping[Variable, Any], place: tuple | None = None) -> str:
+    """The operands' values, or only their elements at one `place` of the result."""
+    operands = {called(x): known[x] if place is None else np.asarray(np.broadcast_to(known[x], known[node].shape)[place])
+                for x in node.inputs if isinstance(x.type, TensorType) and not isinstance(x, Constant)}
+    return ", where " * bool(operands) + " and ".join(f"{name} is {summary(x)}" for name, x in operands.items())
+
+
+def why_nan(outputs: Any, values: Values | None = None) -> Finding:
+    """The node at which a NaN or an infinity in `outputs` began. `outputs` are variables, or a compiled function."""
+    roots = outputs_of(outputs)
+    defaults = {x: value for x, value in zip(outputs._definition[1], outputs._signature.defaults)
+                if value is not None} if hasattr(outputs, "maker") else {}
+    return _first_fault(as_run(roots), defaults | bound(roots, values))
+
+
+def _first_fault(roots: Sequence[Variable], given: Mapping[Variable, Any]) -> Finding:
+    nodes = toposort(roots)
+    known = dict(zip(nodes, evaluate(nodes, given)))
+
+    def first(candidates: Sequence[Variable], test: Callable[..., Any]) -> Variable | None:
+        """Follow such values back, so that one that does no harm is not blamed."""
+        found = None
+        while bad := [x for x in candidates if any(test(array).any() for array in arrays_in(known[x]))]:
+            found, candidates = bad[0], data_inputs(bad[0])
+        return found
+
+    lines, blamed = [], []
+    for word, test in ("NaN", np.isnan), ("infinity", np.isinf):  # inf - inf and 0 * inf begin with an infinity
+        if (node := first(data_inputs(blamed[0]) if blamed else roots, test)) is not None:
+            place = tuple(np.argwhere(test(known[node]))[0].tolist()) if isinstance(node.type, TensorType) else ()
+            rule = differentiated(node)
+            lines.append(f"{'That' if blamed else 'The first'} {word} " + ("arises in " if node.op else "is given in ")
+                         + spelled(node) + (f" at {list(place)}" if place else "")
+                         + _where(node, known, place if isinstance(node.op, Elemwise) else None)
+                         + (f"\n  in the gradient of {spelled(rule)}" if rule else "") + located(node))
+            blamed.append(node)
+    return Finding("\n".join(lines) or "Every value is finite.", blamed)
+
+
+def stability(cost: Variable, wrt: Any, values: Values | None = None) -> Finding:
+    """The gradient of the formula as written, beside the one that `grad` gives, and where the first breaks down."""
+    literal, stable = (derivation(cost, _listed(wrt), stable=flag) for flag in (False, True))
+    columns, fault = [], Finding("")
+    for title, worked in ("As written", literal), ("Stabilised", stable):
+        columns.append([title, *map(str, worked._results)])
+        if values is not None:
+            given, roots = bound([cost, *worked._wrt], values), as_run([cost, *worked._gradients], worked._stable)
+            names = ["cost", *(worked._working.gradient_of(x).text for x in worked._wrt)]
+            columns[-1] += [f"{name} is {summary(x)}" for name, x in zip(names, evaluate(roots, given))]
+            fault = _first_fault(roots[::-1], given) if worked is literal else fault
+    height, width = max(map(len, columns)), max(map(len, columns[0]))
+    left, right = ([column[0], *[""] * (height - len(column)), *column[1:]] for column in columns)
+    lines = [f"{a:{width}}  |  {b}".rstrip() for a, b in zip(left, right)]
+    identities = dict.fromkeys(turn.stabilised.rule.__doc__ for turn in stable._turns if turn.stabilised)
+    lines += [f"Used: {identity}" for identity in identities] or ["No part of the cost has a stable form."]
+    return Finding("\n".join(lines + [f"As written: {fault}"] * bool(fault.nodes)), fault.nodes)

@@ -1,0 +1,163 @@
+"""How one node is written in plain NumPy."""
+
+from collections.abc import Container
+from typing import Any
+
+import numpy as np
+
+from tinygraph.graph.op import Pick
+from tinygraph.graph.types import is_float
+from tinygraph.graph.variable import Constant, Variable
+from tinygraph.loops.branch import IfElse
+from tinygraph.ops import scalar
+from tinygraph.ops.elemwise import Elemwise
+from tinygraph.ops.index import Index, Scatter
+from tinygraph.ops.integers import ARange, ArgSort, Nonzero, RepeatedRange
+from tinygraph.ops.linalg import BatchedDot, Dot, transposed
+from tinygraph.ops.markers import Marker
+from tinygraph.ops.nnet import RowWise
+from tinygraph.ops.random import Draw
+from tinygraph.ops.reduce import Cumulative, Reduce
+from tinygraph.ops.shape import Alloc, DimShuffle, Fill, Join, Rebroadcast, Reshape, ShapeOf
+from tinygraph.printing.notation import ATOM, OPERATORS, PRODUCT, SUM, Layout, axes, key, length_read_by, slots, stacked
+
+# The functions that a module defines if it calls them: their parameters, then their statements.
+HELPERS = {
+    "softplus": ("x", "return np.logaddexp(0, x)  # log(1 + exp(x)), without overflow"),
+    "sigmoid": ("x", "return np.exp(-np.logaddexp(0, -x))  # 1 / (1 + exp(-x)), without overflow"),
+    "logsoftmax": ("x", "x = x - x.max(axis=1, keepdims=True, initial=-np.inf)",
+                   "return x - np.log(np.exp(x).sum(axis=1, keepdims=True))"),
+    "softmax": ("x", "powers = np.exp(x - x.max(axis=1, keepdims=True, initial=-np.inf))",
+                "return powers / powers.sum(axis=1, keepdims=True)"),
+    "round_half_away_from_zero": ("x", "return np.trunc(x) + np.sign(x) * (np.abs(x - np.trunc(x)) >= 0.5)"),
+    "erf": ("x", "import math", "return np.vectorize(math.erf, [x.dtype])(x)"),
+    "erfc": ("x", "import math", "return np.vectorize(math.erfc, [x.dtype])(x)"),
+    "fill": ("model, value", "return np.broadcast_to(value, np.broadcast_shapes(np.shape(model), np.shape(value)))"),
+    "set_at": ("x, key, values", "x = np.array(x)", "x[key] = values", "return x"),
+    "inc_at": ("x, key, values", "x = np.array(x)", "np.add.at(x, key, np.asarray(values, x.dtype))", "return x"),
+    "generator": ("*state", "made = np.random.RandomState()", "made.set_state(state)", "return made"),
+}
+_RENAMED = {scalar.maximum: "maximum", scalar.minimum: "minimum", scalar.switch: "where", scalar.absolute: "abs"}
+_SAMPLERS = {"uniform": "uniform({2}, {3}, {1})", "normal": "normal({2}, {3}, {1})", "poisson": "poisson({2}, {1})",
+             "binomial": "binomial({2}, {3}, {1})", "random_integers": "randint({2}, np.int64({3}) + 1, {1})"}
+
+
+class Unspellable(NotImplementedError):
+    """NumPy has no short way to write an op."""
+
+
+class _Bare(Constant):
+    """A number that needs no dtype, because NumPy gives it the right one where it stands."""
+
+
+def _bare(x: Variable, dtype: str | None = None) -> Variable:
+    if not _is_literal(x):
+        return x
+    return _Bare(x.type, x.data.astype(dtype or ("float64" if is_float(x.dtype) else x.dtype)))
+
+
+def _is_literal(x: Variable) -> bool:
+    return isinstance(x, Constant) and x.name is None and not x.ndim
+
+
+def numbers(data: np.ndarray) -> str:
+    """Python's spelling, from which each number is read back exactly."""
+    text = str(data[()]) if not data.ndim else f"[{', '.join(numbers(np.asarray(row)) for row in data)}]"
+    return text if data.ndim else text.replace("inf", "np.inf").replace("nan", "np.nan")
+
+
+def array(data: np.ndarray) -> str:
+    if not data.ndim:
+        return f"np.{data.dtype}({numbers(data)})"
+    if 0 < data.size <= 1000:
+        return f'np.array({numbers(data)}, "{data.dtype}")'
+    return f'np.frombuffer(bytes.fromhex("{data.tobytes().hex()}"), "{data.dtype.str}").reshape({data.shape})'
+
+
+def _elementwise(node: Variable, named: Container[Variable]) -> Layout:
+    op, inputs = node.op, node.inputs
+    if scalar.is_cast(op):
+        return Layout(inputs, f"np.{node.dtype}({{0}})")
+    # Theano's dtypes are NumPy's as long as an array has the common dtype. If none has, all operands are converted.
+    pairs = list(zip(inputs, op.operand_dtypes(*[x.dtype for x in inputs])))
+    arrays = [x for x in inputs[op is scalar.switch:] if x in named or not _is_literal(x)]
+    converted = all(x.dtype != pairs[-1][1] for x in arrays)
+    operands = tuple(_bare(x, dtype) if arrays and x not in arrays else scalar.cast(x, dtype) if converted else x
+                     for x, dtype in pairs)
+    if op in OPERATORS:
+        text, _, tightness = OPERATORS[op]
+        return Layout(operands, text.replace("}*{", "} * {").replace("}/{", "} / {"), "", tightness)
+    if op in _RENAMED or isinstance(op.numpy, np.ufunc) and getattr(np, op.numpy.__name__, None) is op.numpy:
+        name = f"np.{_RENAMED.get(op) or op.numpy.__name__}"
+    else:
+        name = op.name if op.name in HELPERS and scalar.TABLE.get(op.name) is op else _refuse(node)
+    return Layout(operands, f"{name}({', '.join(slots(len(operands)))})")
+
+
+def _refuse(node: Variable) -> Any:
+    raise Unspellable(f"{node.op} has no spelling in plain NumPy ({node.origin}); list its result among the inputs")
+
+
+def _template(node: Variable) -> str:
+    op, x, every = node.op, node.inputs[0], ", ".join(slots(len(node.inputs)))
+    sizes = "".join(f"{slot}, " for slot in slots(len(node.inputs) - 1, 1))
+    sizes = sizes[:-1] if len(node.inputs) == 2 else sizes[:-2]
+    match op:
+        case DimShuffle(order):
+            kept = [axis for axis in order if axis != "x"]
+            if kept == list(range(x.ndim)) and kept:
+                return f"{{0:6}}[{', '.join('None' if axis == 'x' else ':' for axis in order)}]"
+            dropped = tuple(axis for axis in range(x.ndim) if axis not in kept)
+            added = tuple(place for place, axis in enumerate(order) if axis == "x")
+            text = f"np.squeeze({{0}}, {dropped})" if dropped else "{0}"
+            if kept != sorted(kept):
+                text = "{0:6}.T" if op == transposed else f"np.transpose({text}, {np.argsort(np.argsort(kept)).tolist()})"
+            return f"np.expand_dims({text}, {added})" if added else text
+        case Reduce("argmax", summed) if 1 < len(summed) < x.ndim:
+            last = list(range(-len(summed), 0))
+            return f"np.moveaxis({{0}}, {summed}, {last}).reshape(*np.delete({{0:6}}.shape, {summed}), -1).argmax(-1)"
+        case Reduce(kind, summed, dtype):
+            settings = [axes(summed)] * bool(node.ndim) + [f'dtype="{dtype}"'] * (kind in ("sum", "prod") and (
+                dtype != x.dtype or not is_float(dtype)))
+            return f"np.{kind}({', '.join(['{0}', *settings])})"
+        case Index(form):
+            return f"{{0:6}}[{key(form, node.inputs[1:], 1)}]"
+        case Scatter(form, mode):
+            return f"{mode}_at({{0}}, np.s_[{key(form, node.inputs[2:], 2)}], {{1}})"
+        case Cumulative(kind, axis):
+            return f'np.{kind}({{0}}, axis={axis}, dtype="{node.dtype}")'
+        case Join(axis):
+            return f"np.concatenate([{every}], axis={axis})"
+        case ArgSort(axis):
+            return f'np.argsort({{0}}, axis={axis}, kind="stable")'
+        case ARange(dtype):
+            return f'np.arange({every}, dtype="{dtype}")'
+        case RowWise():
+            return f"{op}({{0}})"
+    return {Fill: "fill({1}, {0})", ShapeOf: "np.array(np.shape({0}), int)", Nonzero: "np.stack(np.nonzero({0}))",
+            Reshape: f"np.reshape({{0}}, ({sizes}))", Alloc: f"np.broadcast_to({{0}}, ({sizes}))",
+            RepeatedRange: "np.arange({0}).repeat({1})", IfElse: "({1} if {0} else {2})"}.get(type(op)) or _refuse(node)
+
+
+def in_numpy(node: Variable, named: Container[Variable] = ()) -> Layout:
+    op, inputs = node.op, node.inputs
+    if isinstance(node, Constant):
+        text = numbers(node.data) if isinstance(node, _Bare) else array(node.data)
+        return Layout((), text, "", SUM if text.startswith("-") else ATOM)
+    if isinstance(op, Marker | Rebroadcast):
+        return Layout(inputs[:1], "{0}")
+    if isinstance(op, Elemwise):
+        return _elementwise(node, named)
+    if isinstance(op, Dot | BatchedDot):
+        return Layout(inputs, "{0:5} @ {1:5}", "", PRODUCT)
+    if found := length_read_by(node):
+        return Layout(found[:1], f"{{0:6}}.shape[{found[1]}]")
+    if items := stacked(node):
+        return Layout(items, f'np.array([{", ".join(slots(len(items)))}], "{node.dtype}")')
+    if isinstance(op, Pick):
+        draw = inputs[0]
+        if not (isinstance(draw.op, Draw) and op.position == 1 and draw.op.distribution in _SAMPLERS):
+            _refuse(draw)
+        return Layout(tuple(map(_bare, draw.inputs)), f"np.{node.dtype}({{0}}.{_SAMPLERS[draw.op.distribution]})")
+    typed = () if isinstance(op, ARange) else inputs[:op.data_inputs or None]  # the rest are sizes and indices
+    return Layout((*typed, *map(_bare, inputs[len(typed):])), _template(node))

@@ -1,0 +1,81 @@
+"""The numbers in a graph, and the words for a node. No shared variable changes, so random draws repeat."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tinygraph.compile.assemble import MissingInputError
+from tinygraph.compile.interpret import interpret
+from tinygraph.graph.traverse import leaves, toposort
+from tinygraph.graph.variable import Constant, SharedVariable, Variable
+from tinygraph.printing.formulas import Names, _brief, is_given
+from tinygraph.printing.notation import printable
+from tinygraph.rewrite.engine import rewrite
+from tinygraph.rewrite.stabilise import FOR_VALUES, marker
+
+Values = Mapping[Any, Any]  # by variable or by name; shared variables have their own unless they are given one
+
+
+@dataclass(frozen=True, repr=False)
+class Finding:
+    """An answer in words, and the `nodes` that it blames."""
+
+    text: str
+    nodes: Sequence[Variable] = ()
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+def bound(roots: Iterable[Variable], values: Values | None) -> dict[Variable, Any]:
+    """`values` by variable, each of its variable's type."""
+    if not isinstance(values or {}, Mapping):
+        raise TypeError(f"values must be a dictionary such as {{x: 1.5}}, not {values!r:.60}")
+    by_name = {name: x for x, name in Names(x for x in toposort(roots) if is_given(x)).items()}
+    given = {}
+    for key, value in (values or {}).items():
+        x = key if isinstance(key, Variable) else by_name.get(key)
+        if x is None or x.op is not None:
+            raise ValueError(f"{key} is not one of the inputs, which are {', '.join(by_name)}")
+        try:
+            given[x] = x.type.filter(value, allow_downcast=getattr(x.type, "dtype", "").startswith("float"))
+        except TypeError as error:
+            raise TypeError(f"bad value for {x}: {error}") from None
+    return given
+
+
+def as_run(roots: Sequence[Variable], stable: bool = True) -> list[Variable]:
+    return rewrite(roots, FOR_VALUES if stable else [marker])
+
+
+def evaluate(roots: Sequence[Variable], given: Mapping[Variable, Any]) -> list[Any]:
+    for x in leaves(roots):
+        if x not in given and not isinstance(x, Constant | SharedVariable):
+            raise MissingInputError(f"{x} needs a value")
+    return [np.array(value) if isinstance(value, np.ndarray) else value for value in interpret(roots, given)]
+
+
+def values_of(nodes: Iterable[Variable], given: Mapping[Variable, Any], stable: bool = True) -> dict[Variable, Any]:
+    nodes = list(nodes)
+    return dict(zip(nodes, evaluate(as_run(nodes, stable), given)))
+
+
+def arrays_in(value: Any) -> list[Any]:
+    """An op with several results has a tuple for its value, and a dictionary for its gradient."""
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, tuple) else [value]
+    return [item for item in items if isinstance(item, np.ndarray | Variable)]
+
+
+def spelled(node: Variable) -> str:
+    """The top of its formula."""
+    return printable(f"{node.name} = {_brief(node)[0]}" if node.name and node.op else _brief(node)[0])
+
+
+def called(node: Variable) -> str:
+    return printable(node.name or _brief(node)[0])
+
+
+def located(node: Variable) -> str:
+    return f"\n  written at {node.origin}"
