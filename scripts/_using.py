@@ -12,12 +12,13 @@ from typing import IO, Any
 
 import numpy as np
 
+import tinygraph
 from tinygraph.models._files import replacing
 from tinygraph.models._formats import read_file
 from tinygraph.models._tables import Rows
 from tinygraph.models.saved import SavedModel, load_model
 from tinygraph.scripts.datasets import locate
-from tinygraph.scripts.refusal import Refusal
+from tinygraph.scripts.refusal import Refusal, one_line_endings
 
 Compute = Callable[[SavedModel, np.ndarray], tuple[Sequence[str], np.ndarray]]  # gives a header and the results
 
@@ -29,32 +30,31 @@ def add_arguments(parser: argparse.ArgumentParser, depth: bool = True) -> None:
     add("--label-column", metavar="NAME", help="a column to leave out, if the model knows no column names")
     add("--out", type=Path, metavar="FILE", help="a .csv, .tsv or .npy file (default: CSV on standard output)")
     add("--overwrite", action="store_true", help="replace --out if it exists")
+    add("--device", help="cpu or cuda (default: tinygraph.config.device)")
     if depth:
         add("--depth", type=int, metavar="N", help="use only the first N hidden layers (default: all)")
 
 
 def use_model(arguments: argparse.Namespace, compute: Compute) -> int:
-    try:
+    with one_line_endings(arguments.command):
+        tinygraph.config.device = arguments.device or tinygraph.config.device
         data, out = locate(arguments.data), arguments.out and arguments.out.expanduser()
         if out:
             check_out(out, [data, Path(arguments.model).expanduser()], arguments.overwrite)
         model = load_model(arguments.model)
         contents = read_file(data, None if model.columns else arguments.label_column, model.columns)
         header, results = compute(model, contents.x if isinstance(contents, Rows) else contents[-1][0])
-        if not out:
-            write_table(sys.stdout.buffer, header, results, ",")
-            return 0
-        with replacing(out) as file:
-            if out.suffix.lower() == ".npy":
-                np.save(file, results)
-            else:
-                write_table(file, header, results, "\t" if out.suffix.lower() == ".tsv" else ",")
-    except BrokenPipeError:  # `| head` has what it wanted. Python would report the pipe again as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except OSError as error:
-        raise Refusal(f"{error.filename}: {error.strerror}" if error.filename else str(error)) from error
-    except (ValueError, MemoryError) as error:
-        raise Refusal(" ".join(str(error).splitlines()) or "out of memory") from error
+        if out:
+            with replacing(out) as file:
+                if out.suffix.lower() == ".npy":
+                    np.save(file, results)
+                else:
+                    write_table(file, header, results, "\t" if out.suffix.lower() == ".tsv" else ",")
+        else:
+            try:
+                write_table(sys.stdout.buffer, header, results, ",")
+            except BrokenPipeError:  # `| head` has what it wanted. Python would report the pipe again as it exits.
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return 0
 
 

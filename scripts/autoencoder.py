@@ -2,12 +2,11 @@
 
 import argparse
 import json
-from pathlib import Path
 
 import tinygraph
 import tinygraph.tensor as T
 from tinygraph.scripts import train
-from tinygraph.scripts.refusal import Refusal
+from tinygraph.scripts.refusal import Refusal, one_line_endings
 from tinygraph.scripts.settings import Settings, add_common_settings, count, level, rate, settings_from, size
 from tinygraph.scripts.training import Training, in_large_batches
 
@@ -34,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    with train.one_line_endings(arguments.command):
+    with one_line_endings(arguments.command):
         training, results = train.prepare(arguments, settings_from(arguments, DEFAULTS), "autoencoder")
         try:
             train.train(training, results)
@@ -42,7 +41,7 @@ def main(arguments: argparse.Namespace) -> int:
             raise Refusal(str(refusal).replace("--pretrain-lr", "--lr")) from refusal
         errors = {"valid": reconstruction_errors(training, "valid"), "test": reconstruction_errors(training, "test")}
         (results.folder / "reconstruction_error.json").write_text(json.dumps(errors) + "\n")
-        draw(training, results.folder)
+        train.draw(training, results.folder, codes=True)
         for name, found in zip(["validation", "test"], errors.values()):
             loss, squared = f"{training.settings.loss} loss {found['loss']:.4f} a row", found["mean_squared_error"]
             print(f"{name} reconstruction error: {loss}, mean squared error {squared:.6f} an entry")
@@ -56,10 +55,3 @@ def reconstruction_errors(training: Training, part: str) -> dict[str, float]:
     by_row = T.stack([first.get_losses(x), T.mean((rebuilt - x) ** 2, axis=1)], axis=1)
     means = in_large_batches(tinygraph.function([x], by_row), rows).mean(axis=0, dtype="float64")
     return dict(zip(["loss", "mean_squared_error"], means.tolist()))
-
-
-def draw(training: Training, folder: Path) -> None:
-    from tinygraph.scripts import pictures
-
-    train.draw(training, folder)
-    pictures.draw_codes(training.model, training.data, folder / "codes.png")

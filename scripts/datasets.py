@@ -1,6 +1,5 @@
 """Find the data that `--data` names, downloading it the first time."""
 
-import argparse
 import sys
 from pathlib import Path
 
@@ -34,12 +33,6 @@ SHA256 = {
         "t10k-labels-idx1-ubyte.gz": "67da17c76eaffca5446c3361aaab5c3cd6d1c2608764d35dfb1850b086bf8dd5",
     },
 }
-
-
-def add_data_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--data", metavar="sample|mnist|fashion|PATH", help="PATH: .csv, .tsv, .npy, .npz, mnist.pkl.gz or IDX folder")
-    add("--label-column", metavar="NAME", help="the column or array with the classes; without labels, only pretrain")
 
 
 def locate(data: str) -> Path:

@@ -5,11 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from tinygraph.scripts.autoencoder import reconstruction_errors
-from tinygraph.scripts.refusal import Refusal
+from tinygraph.scripts.refusal import Refusal, one_line_endings
 from tinygraph.scripts.results import check_folder
 from tinygraph.scripts.runs import Runs, key
 from tinygraph.scripts.settings import PRESETS, Settings, add_settings, settings_from, size, with_depth
-from tinygraph.scripts.train import load, one_line_endings
+from tinygraph.scripts.train import load
 from tinygraph.scripts.training import Training
 
 Variants = dict[tuple[str, str], Settings]  # by (case, group), where the group may be ""

@@ -8,7 +8,6 @@ from typing import Any
 
 from tinygraph.models import adam, sgd
 from tinygraph.models.autoencoder import LOSSES, NOISES
-from tinygraph.scripts.datasets import add_data_arguments
 from tinygraph.scripts.refusal import Refusal
 
 OPTIMISERS = {"sgd": sgd, "adam": adam}
@@ -109,7 +108,8 @@ level = flag_type(float, lambda x: 0 <= x < 1, "a fraction from 0 up to but not 
 def add_common_settings(parser: argparse.ArgumentParser) -> None:
     """The flags that a single autoencoder shares with a stack."""
     add = parser.add_argument
-    add_data_arguments(parser)
+    add("--data", metavar="sample|mnist|fashion|PATH", help="PATH: .csv, .tsv, .npy, .npz, mnist.pkl.gz or IDX folder")
+    add("--label-column", metavar="NAME", help="the column or array with the classes; without labels, only pretrain")
     add("--batch-size", type=size, metavar="N", help="rows in a step")
     add("--untied", dest="tied", action="store_false", default=None, help="give each decoder its own weights")
     add("--loss", choices=LOSSES, help="how a reconstruction is scored")

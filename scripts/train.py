@@ -2,7 +2,6 @@
 
 import argparse
 import signal
-import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -14,12 +13,10 @@ import tinygraph
 from tinygraph.models import Dataset, read_dataset
 from tinygraph.scripts.checkpoint import Checkpoint
 from tinygraph.scripts.datasets import locate
-from tinygraph.scripts.refusal import Refusal
+from tinygraph.scripts.refusal import Refusal, one_line_endings
 from tinygraph.scripts.results import Results, check_folder, checkpoint_in, claim, fresh_folder, latest_folder
 from tinygraph.scripts.settings import PRESETS, Settings, add_settings, settings_from
 from tinygraph.scripts.training import Diverged, Training, configure, describe, describe_epoch, describe_errors
-
-INTERRUPTED = 130  # the exit status that shells give to Ctrl-C
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,21 +38,6 @@ def main(arguments: argparse.Namespace) -> int:
         if training.checkpoint.validated:
             print(f"best {describe_errors(training.checkpoint.progress)}")
     return 0
-
-
-@contextmanager
-def one_line_endings(command: str) -> Iterator[None]:
-    try:
-        yield
-    except KeyboardInterrupt as interrupt:
-        print(f"tinygraph {command}: interrupted. {interrupt}".strip(), file=sys.stderr)
-        raise SystemExit(INTERRUPTED) from None
-    except OSError as error:
-        raise Refusal(f"{error.filename}: {error.strerror}" if error.filename else str(error)) from error
-    except MemoryError as error:
-        raise Refusal(f"out of memory; try fewer units or a smaller --batch-size. {error}") from error
-    except (ValueError, RuntimeError) as error:  # the data's readers and the back ends give their causes in these
-        raise Refusal(" ".join(str(error).splitlines())) from error
 
 
 def load(arguments: argparse.Namespace, settings: Settings) -> Dataset:
@@ -135,7 +117,7 @@ def stopping_between_steps(training: Training) -> Iterator[None]:
         signal.signal(signal.SIGINT, previous)
 
 
-def draw(training: Training, folder: Path) -> None:
+def draw(training: Training, folder: Path, codes: bool = False) -> None:
     from tinygraph.scripts import pictures  # matplotlib is slow to import, and a refusal should come at once
 
     checkpoint, data = training.checkpoint, training.data
@@ -145,3 +127,5 @@ def draw(training: Training, folder: Path) -> None:
         pictures.draw_curves(checkpoint.records, folder / "curves.png")
     pictures.draw_sheets([pictures.filters(training.model, data)], folder / "filters.png")
     pictures.draw_sheets([pictures.reconstructions(training.model, data)], folder / "reconstructions.png")
+    if codes:
+        pictures.draw_codes(training.model, data, folder / "codes.png")

@@ -26,4 +26,4 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def no_pictures(monkeypatch):
-    monkeypatch.setattr("tinygraph.scripts.train.draw", lambda *_: None)
+    monkeypatch.setattr("tinygraph.scripts.train.draw", lambda *_, **__: None)
