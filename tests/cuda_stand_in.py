@@ -106,10 +106,10 @@ def _power(a, b):  # no error for a negative integer exponent
     return np.power(a, b) if a.dtype.kind == "f" else np.where(b < 0, 0, np.power(a, np.maximum(b, 0)))
 
 
-for _name in """absolute add arccos arccosh arcsin arcsinh arctan arctan2 arctanh bitwise_and bitwise_or bitwise_xor ceil
-        cos cosh divide equal exp exp2 expm1 floor fmod greater greater_equal invert isinf isnan less less_equal log
-        log10 log1p log2 maximum minimum multiply negative not_equal reciprocal rint sign sin sinh sqrt square subtract
-        tan tanh trunc""".split():
+for _name in """absolute add arccos arccosh arcsin arcsinh arctan arctan2 arctanh bitwise_and bitwise_or bitwise_xor
+        ceil cos cosh divide equal exp exp2 expm1 floor fmod greater greater_equal invert isinf isnan less less_equal
+        log log10 log1p log2 maximum minimum multiply negative not_equal reciprocal rint sign sin sinh sqrt square
+        subtract tan tanh trunc""".split():
     setattr(cupy, _name, ufunc(getattr(np, _name)))
 cupy.floor_divide, cupy.power = ufunc(_floor_divide), ufunc(_power)
 cupy.remainder = ufunc(lambda a, b: a - _floor_divide(a, b) * b if a.dtype.kind == "f" else a % b)
@@ -229,8 +229,8 @@ def _broadcast_to(array, shape):
 
 
 def _gemm(transa, transb, a, b, out=None, alpha=1.0, beta=0.0):
-    assert transa == transb == "N" and a.ndim == b.ndim == 2 and a.dtype == b.dtype == out.dtype and a.dtype.char in "fd"
-    assert out.shape == (a.shape[0], b.shape[1]) and a.size and b.size
+    assert transa == transb == "N" and a.ndim == b.ndim == 2 and a.dtype == b.dtype == out.dtype
+    assert a.dtype.char in "fd" and out.shape == (a.shape[0], b.shape[1]) and a.size and b.size
     a, b, out = _unwrap((a, b, out))
     assert not np.shares_memory(out, a) and not np.shares_memory(out, b) and out.flags.forc
     counts.update(gemm=1, upload=int(isinstance(alpha, ndarray) != isinstance(beta, ndarray)))
@@ -249,11 +249,13 @@ _numbers = itertools.count()
 
 def _build(texts):
     """All in one run of the compiler, and with no header, since that is what takes the time."""
-    lines, words = ["#define __global__", "static struct { unsigned x; } blockIdx, blockDim, threadIdx;"], " ".join(texts)
+    lines = ["#define __global__", "static struct { unsigned x; } blockIdx, blockDim, threadIdx;"]
+    words = " ".join(texts)
     for name in [name for name in [*_UNARY, "pow", "atan2"] if f"{name}(" in words]:
         for kind, suffix in [("float", "f"), ("double", "")]:
             head, call = (f"{kind} a", "a") if name in _UNARY else (f"{kind} a, {kind} b", "a, b")
-            lines.append(f"namespace card {{ static {kind} {name}({head}) {{ return __builtin_{name}{suffix}({call}); }} }}")
+            body = f"return __builtin_{name}{suffix}({call});"
+            lines.append(f"namespace card {{ static {kind} {name}({head}) {{ {body} }} }}")
     for number, text in enumerate(texts):
         head = re.search(r"loop\((.*?)\)", text)[1]
         lines += ["namespace card {", text.replace("loop(", f"loop{number}("),
@@ -300,7 +302,7 @@ def _count_cards():
 
 for _name in "arange argsort concatenate dot full matmul nonzero stack where zeros".split():
     setattr(cupy, _name, _on_device(getattr(np, _name)))
-cupy.ndarray, cupy.RawKernel, cupy.empty, cupy.broadcast_to, cupy.array = ndarray, RawKernel, _empty, _broadcast_to, _array
+vars(cupy).update(ndarray=ndarray, RawKernel=RawKernel, empty=_empty, broadcast_to=_broadcast_to, array=_array)
 cupy.asarray = lambda a, dtype=None, order=None: _array(a, dtype, order=order or "K", copy=None)
 cupy.ascontiguousarray = _on_device(np.ascontiguousarray)
 cupy.cublas = SimpleNamespace(gemm=_gemm)
