@@ -12,11 +12,13 @@ from tinygraph.graph.origin import derived_from
 from tinygraph.graph.traverse import toposort
 from tinygraph.graph.types import TensorType, is_float
 from tinygraph.graph.variable import Variable
+from tinygraph.ops.elemwise import Elemwise
 from tinygraph.ops.markers import Bypass
 from tinygraph.ops.reduce import restore_axes, sum_over
-from tinygraph.ops.scalar import add
+from tinygraph.ops.scalar import add, cast, is_cast, switch
 from tinygraph.ops.shape import spread
 from tinygraph.rewrite.engine import Rewrite, Rule, first_rewrite
+from tinygraph.rewrite.patterns import is_number
 from tinygraph.rewrite.stabilise import FOR_GRADIENTS
 
 
@@ -44,8 +46,11 @@ def data_inputs(node: Variable) -> Sequence[Variable]:
 
 
 def sweep(seeds: Mapping[Variable, Variable], wrt: Collection[Variable], constants: Collection[Variable] = (),
-          rules: Sequence[Rule] = FOR_GRADIENTS) -> Iterator[Step]:
-    """Visit each node on a path from `seeds` back to `wrt`, after all its users. Nothing flows through `constants`."""
+          rules: Sequence[Rule] = FOR_GRADIENTS, known: Collection[Variable] = ()) -> Iterator[Step]:
+    """Visit each node on a path from `seeds` back to `wrt`, after all its users.
+
+    Nothing flows through `constants`. For a node in `known` the seed is the whole gradient, whatever its users send.
+    """
     wrt, constants = set(wrt), set(constants)
     named = {*seeds, *wrt, *constants}
     depends: dict[Variable, bool] = {}  # whether a node's value depends on wrt
@@ -67,6 +72,7 @@ def sweep(seeds: Mapping[Variable, Variable], wrt: Collection[Variable], constan
         with derived_from(node, "gradient"):
             g = _total([share.gradient for share in received[node]])
             if node not in constants and any(depends[x] for x in data_inputs(node)):
+                g = _in_dtype_of(node, g)
                 stabilised = first_rewrite(node, rules) if g is not None else None
                 skipped = _skipped(stabilised, depends) if stabilised else []
                 if stabilised and named.isdisjoint(skipped):
@@ -74,17 +80,30 @@ def sweep(seeds: Mapping[Variable, Variable], wrt: Collection[Variable], constan
                     sent = [Share(node, stabilised.after, g, Bypass()(g, *skipped) if skipped else g)]
                 else:
                     stabilised = None
-                    sent = [Share(node, x, raw, _fitted(raw, x)) for x, raw in _chain_rule(node, g, depends)]
+                    sent = [Share(node, x, raw, _fitted(raw, x, node)) for x, raw in _chain_rule(node, g, depends)]
         for share in sent:
-            received.setdefault(share.receiver, []).append(share)
+            if share.receiver not in known:
+                received.setdefault(share.receiver, []).append(share)
         yield Step(node, received.pop(node), g, sent, stabilised)
 
 
 def _chain_rule(node: Variable, g: Any, depends: Mapping[Variable, bool]) -> list[tuple[Variable, Any]]:
     wanted = [depends[x] for x in data_inputs(node)]
     is_step_function = isinstance(node.type, TensorType) and not is_float(node.dtype)
-    gradients = [None] * len(wanted) if g is None or is_step_function else node.op.wanted_grads(g, node, wanted)
+    gradients = [None] * len(wanted) if g is None or is_step_function else _apply_rule(node, g, wanted)
     return [(x, gradient) for x, gradient, is_wanted in zip(node.inputs, gradients, wanted) if is_wanted]
+
+
+def _apply_rule(node: Variable, g: Any, wanted: Sequence[bool]) -> Sequence[Any]:
+    """An element that a switch discarded gets 0, even where its slope is infinite: switch(x > 0, log(x), 0) at 0."""
+    if isinstance(node.op, Elemwise) and node.op is not switch:
+        choice = g.inputs[0] if is_cast(g.op) else g
+        if choice.op is switch and is_number(choice.inputs[1], 0) != is_number(choice.inputs[2], 0):
+            condition, a, b = choice.inputs
+            kept = cast(b if (flipped := is_number(a, 0)) else a, g.dtype)
+            return [g if raw is kept else raw and switch(condition, *((0, raw) if flipped else (raw, 0)))
+                    for raw in node.op.wanted_grads(kept, node, wanted)]
+    return node.op.wanted_grads(g, node, wanted)
 
 
 def _total(gradients: list[Any]) -> Any:
@@ -95,13 +114,20 @@ def _total(gradients: list[Any]) -> Any:
     return reduce(add, gradients) if gradients else None
 
 
-def _fitted(g: Any, x: Variable) -> Any:
+def _in_dtype_of(x: Variable, g: Any) -> Any:
+    """As in Theano, a float64 cost above float32 layers does not widen the gradients within them."""
+    return cast(g, x.dtype) if isinstance(g, Variable) and is_float(x.dtype) else g
+
+
+def _fitted(g: Any, x: Variable, user: Variable) -> Any:
     """Each element of x that broadcasting repeated gets the sum of its copies' gradients."""
     if not isinstance(g, Variable) or g.broadcastable == x.broadcastable:
         return g
     g = sum_over(g, tuple(range(g.ndim - x.ndim)))
     repeated = tuple(axis for axis in range(g.ndim) if x.broadcastable[axis - g.ndim] and not g.broadcastable[axis])
     g = restore_axes(sum_over(g, repeated), repeated)
+    if isinstance(user.op, Elemwise) and x.ndim < user.ndim:  # Theano adds the missing axes by a node of their own
+        g = _in_dtype_of(x, g)
     return g if g.broadcastable == x.broadcastable else spread(g, x)
 
 

@@ -53,9 +53,11 @@ class Reduce(ShapedOp):
         g = restore_axes(g, self.axes)
         if self.kind == "prod":  # the product of the other elements, without dividing by zero
             zero = eq(x, 0)
-            nonzero = switch(zero, 1, x)
+            nonzero, zeros = switch(zero, 1, x), switch(zero, x, 0)
             other_zeros = zero.sum(self.axes, keepdims=True) - zero
-            return [g * switch(other_zeros, 0, restore_axes(self(nonzero), self.axes) / nonzero)]
+            # A lone zero stays a factor, and is not replaced by a constant, since a second derivative needs its slope.
+            lone_zero = switch(eq(other_zeros, 1), zeros.sum(self.axes, keepdims=True) - zeros, 0)
+            return [g * switch(other_zeros, lone_zero, 1) * (restore_axes(self(nonzero), self.axes) / nonzero)]
         return [g * eq(x, restore_axes(y, self.axes))]  # every tied element gets the whole gradient
 
     def infer_shape(self, x: Any) -> Shape:

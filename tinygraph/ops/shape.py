@@ -10,10 +10,11 @@ import numpy as np
 
 from tinygraph.graph.leaves import as_variable, constant
 from tinygraph.graph.op import Op, Shape, ShapedOp
+from tinygraph.graph.traverse import toposort
 from tinygraph.graph.types import TensorType, is_float, upcast
 from tinygraph.graph.variable import Constant, Variable
 from tinygraph.ops.elemwise import Pattern, broadcast_pattern, check_broadcast
-from tinygraph.ops.scalar import cast
+from tinygraph.ops.scalar import cast, mul
 
 
 def normal_axis(axis: Any, ndim: int) -> int:
@@ -28,7 +29,15 @@ def _pattern_of(sizes: Sequence[Variable]) -> list[bool]:
     for size in sizes:
         if size.ndim or is_float(size.dtype):
             raise TypeError(f"a length must be an integer scalar, but {size} is {size.type}")
-    return [isinstance(size, Constant) and size.data == 1 for size in sizes]
+    return [all(map(_is_one, toposort([size], lambda x: x.inputs if x.op is mul else ()))) for size in sizes]
+
+
+def _is_one(factor: Variable) -> bool:
+    """Whether a length is 1 by its type: the number itself, or x.shape[i] for a broadcastable axis."""
+    match factor.inputs:
+        case [Variable(ShapeOf(), [x]), Constant() as axis] if hasattr(factor.op, "form"):  # an Index
+            return -x.ndim <= int(axis.data) < x.ndim and x.broadcastable[int(axis.data)]
+    return factor.op is mul or isinstance(factor, Constant) and factor.data == 1
 
 
 @dataclass(frozen=True)

@@ -3,14 +3,17 @@
 The backward sweep differentiates the stable formula in place of the written one, so gradients stay finite too.
 """
 
+import numpy as np
+
 from tinygraph.graph.types import is_float
 from tinygraph.graph.variable import Variable
 from tinygraph.ops import scalar
 from tinygraph.ops.index import Index
 from tinygraph.ops.integers import ARange
-from tinygraph.ops.markers import Marker
+from tinygraph.ops.markers import DisconnectedGrad, Marker
 from tinygraph.ops.nnet import logsoftmax, softmax
-from tinygraph.ops.scalar import cast, is_cast, log, log1p, sigmoid, softplus
+from tinygraph.ops.reduce import Reduce, restore_axes
+from tinygraph.ops.scalar import cast, exp, is_cast, log, log1p, maximum, minimum, number, sigmoid, softplus
 from tinygraph.ops.shape import DimShuffle, Join, Rebroadcast, Reshape
 from tinygraph.rewrite.engine import typed_like
 from tinygraph.rewrite.patterns import added_to_one, is_number, negated, taken_from_one
@@ -18,7 +21,7 @@ from tinygraph.rewrite.patterns import added_to_one, is_number, negated, taken_f
 
 def _exponent(x: Variable | None) -> Variable | None:
     """a, if x is exp(a)."""
-    return cast(x.inputs[0], x.dtype) if x is not None and x.op is scalar.exp else None
+    return cast(x.inputs[0], x.dtype) if x is not None and x.op is exp else None
 
 
 def _logit(p: Variable) -> Variable | None:
@@ -30,6 +33,19 @@ def _logit(p: Variable) -> Variable | None:
             return -a
         if _exponent(p.inputs[0]) is a:
             return a
+    return None
+
+
+def _softmax_logits(p: Variable) -> Variable | None:
+    """a, if p is softmax(a), by name or written out."""
+    if p.op == softmax:
+        return p.inputs[0]
+    match p:
+        case Variable(scalar.div, [powers, Variable(DimShuffle((0, "x")) | Index(), [total]) as column]):
+            if total.op == Reduce("sum", (1,), p.dtype, "float64") and column.broadcastable[1:] == (True,):
+                a, summed = powers.inputs[:1], total.inputs[0]
+                if powers.op is summed.op is exp and a == summed.inputs and p.ndim == powers.ndim == column.ndim == 2:
+                    return _exponent(powers)
     return None
 
 
@@ -55,8 +71,8 @@ def _logarithm(top: Variable, of_complement: bool) -> Variable | None:
             stack += [key, *unvisited]
         elif (a := _logit(p)) is not None:
             found[key] = -softplus(a if complement else -a)
-        elif p.op == softmax and not complement:
-            found[key] = logsoftmax(p.inputs[0])
+        elif not complement and (a := _softmax_logits(p)) is not None:
+            found[key] = logsoftmax(a)
         elif all(found[below] is None for below in beneath):
             found[key] = None
         else:
@@ -88,6 +104,45 @@ def written_out_sigmoid(node: Variable) -> Variable | None:
     return sigmoid(a) if node.op is not sigmoid and (a := _logit(node)) is not None else None
 
 
+def written_out_softmax(node: Variable) -> Variable | None:
+    """exp(a) / sum(exp(a)) = softmax(a) along rows, in which exp cannot overflow."""
+    return softmax(a) if node.op != softmax and (a := _softmax_logits(node)) is not None else None
+
+
+def _shift(largest: Variable) -> Variable:
+    """Any finite number gives the same result, so it needs no gradient."""
+    bound = number(np.finfo(largest.dtype).max, largest)
+    return DisconnectedGrad()(minimum(maximum(largest, -bound), bound))
+
+
+def _is_shifted(a: Variable) -> bool:
+    """Whether a maximum was taken away, by the user or by the rule below."""
+    shift = a.inputs[1] if a.op is scalar.sub else a
+    while isinstance(shift.op, DimShuffle | Index | Marker):
+        shift = shift.inputs[0]
+    return a.op is scalar.sub and (shift.op is minimum or isinstance(shift.op, Reduce) and shift.op.kind == "max")
+
+
+def log_of_sum_of_exps(node: Variable) -> Variable | None:
+    """log(sum(exp(a))) = m + log(sum(exp(a - m))), where m = max(a) keeps exp from overflowing."""
+    if node.op is not log:
+        return None
+    view = node.inputs[0]
+    total = view.inputs[0] if isinstance(view.op, DimShuffle) else view
+    a, b = (_exponent(x) for x in (total.inputs[0], total.inputs[-1])) if total.inputs else (None, None)
+    if a is None or b is None or _is_shifted(a):
+        return None
+    if isinstance(total.op, Reduce) and total.op.kind == "sum":
+        m = _shift(Reduce("max", total.op.axes, a.dtype)(a))
+        result = m + log(total.op(exp(a - restore_axes(m, total.op.axes))))
+    elif total.op is scalar.add:
+        m = _shift(maximum(a, b))
+        result = m + log(exp(a - m) + exp(b - m))
+    else:
+        return None
+    return result if view is total else view.op(result)
+
+
 def labels_of_log_softmax(node: Variable) -> Variable | None:
     """In log(softmax(a))[arange(n), y], y holds classes, so a negative one is an error and not a count from the end."""
     if node.op == Index(("array", "array")) and isinstance(node.inputs[1].op, ARange):
@@ -98,9 +153,18 @@ def labels_of_log_softmax(node: Variable) -> Variable | None:
 
 
 def log_of_one_plus(node: Variable) -> Variable | None:
-    """log(1 + x) = log1p(x), which keeps the digits of a tiny x."""
+    """log(1 + x) = log1p(x) and log(1 - x) = log1p(-x), which keep the digits of a tiny x."""
     if node.op is log and (x := added_to_one(node.inputs[0])) is not None and is_float(x.dtype):
         return log1p(cast(x, node.dtype))
+    if node.op is log and (x := taken_from_one(node.inputs[0])) is not None and is_float(x.dtype):
+        return log1p(-cast(x, node.dtype))
+    return None
+
+
+def exp_less_one(node: Variable) -> Variable | None:
+    """exp(x) - 1 = expm1(x), which keeps the digits of a tiny x."""
+    if node.op is scalar.sub and is_number(node.inputs[1], 1) and (x := _exponent(node.inputs[0])) is not None:
+        return scalar.expm1(x)
     return None
 
 
@@ -109,5 +173,6 @@ def marker(node: Variable) -> Variable | None:
     return node.inputs[0] if isinstance(node.op, Marker) else None
 
 
-FOR_GRADIENTS = [log_of_probability, log_of_one_plus_exp, written_out_sigmoid, labels_of_log_softmax]
-FOR_VALUES = [marker, *FOR_GRADIENTS, log_of_one_plus]
+FOR_GRADIENTS = [log_of_probability, log_of_one_plus_exp, log_of_sum_of_exps, written_out_sigmoid, written_out_softmax,
+                 labels_of_log_softmax]
+FOR_VALUES = [marker, *FOR_GRADIENTS, log_of_one_plus, exp_less_one]
