@@ -39,8 +39,7 @@ def test_a_table_and_a_code_of_one_unit_can_be_drawn():
     assert imread("out/codes.png").std() > 0.05
 
 
-def test_it_resumes(monkeypatch):
-    monkeypatch.setattr("tinygraph.scripts.autoencoder.draw", lambda *_: None)
+def test_it_resumes(no_pictures, monkeypatch):
     at_step(monkeypatch, 30, lambda _: signal.raise_signal(signal.SIGINT))
     assert [run(f"{SMALL} {flags}") for flags in ["--out out", "--out out --resume", "--out whole"]] == [130, 0, 0]
     assert_same_run("out", "whole")

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 import digits
 import numpy as np
@@ -19,8 +20,10 @@ from tinygraph.scripts import results
 pytestmark = pytest.mark.usefixtures("in_an_empty_folder", "no_pictures")
 
 
-def experiment(words):
-    return run(f"experiment {words}")
+def experiment(words, plot=False):
+    """Drawing takes longer than these runs, so it is done only where it is looked at."""
+    with contextlib.nullcontext() if plot else patch("tinygraph.scripts.comparison.draw_errors"):
+        return run(f"experiment {words}")
 
 
 def rows(name, folder="out"):
@@ -46,7 +49,7 @@ def assert_same_experiment(folder, other):
 
 
 def test_each_run_is_what_train_gives_and_the_table_sums_them_up():
-    assert experiment(f"denoising {STATEFUL} --seed 5 --seeds 2 --out out") == 0
+    assert experiment(f"denoising {STATEFUL} --seed 5 --seeds 2 --out out", plot=True) == 0
     table = rows("denoising")
     assert list(table) == ["corruption 0/0", "corruption 0.2/0.3"]
     for (variant, cells), levels in zip(table.items(), ["0,0", "0.2,0.3"]):
@@ -88,7 +91,8 @@ def test_a_train_run_that_stopped_sooner_is_the_start_of_a_longer_one(monkeypatc
 
 
 def test_depth_tries_one_to_six_layers_with_and_without_pretraining():
-    assert experiment(f"depth {TINY} --layers 5,4 --seeds 1 --out out") == 0
+    assert experiment(f"depth {TINY} --layers 5,4 --seeds 1 --out out", plot=True) == 0
+    assert imread(next(Path("out").glob("depth-*.png"))).std() > 0.05
     table = rows("depth")
     for depth in range(1, 7):
         for group, epochs in [("pretrained", depth + 1), ("not pretrained", 1)]:
@@ -145,7 +149,7 @@ def test_a_question_that_cannot_be_answered_is_refused(capsys, words, cause):
     assert cause in line and not Path("runs").exists()
 
 
-SPREAD = f"pretraining {STATEFUL} --batch-size 10 --finetune-epochs 6 --seeds 2"
+SPREAD = f"pretraining {STATEFUL} --batch-size 50 --layers 9 --pretrain-epochs 4 --finetune-epochs 8 --seeds 2"
 
 
 def test_processes_that_are_interrupted_or_killed_give_the_same_runs_and_leave_none_behind():

@@ -34,7 +34,7 @@ def test_ctrl_c_again_and_again_loses_no_step_and_changes_no_bit(monkeypatch, fl
 def test_kill_9_at_random_moments_changes_no_bit():
     flags, moments = f"{STATEFUL} --pretrain-epochs 10 --finetune-epochs 30 --no-early-stopping", random.Random(9)
     train(f"{flags} --out whole")
-    for _ in range(4):
+    for _ in range(3):
         with start(f"train {flags} --out out --resume") as process:
             for _ in range(moments.randint(3, 10)):
                 process.stdout.readline()

@@ -106,6 +106,7 @@ def test_names_stay_text_in_a_spreadsheet_and_still_match_when_read_back(capsys)
         ("predict model.npz short.csv --out rows.npy --overwrite", "no columns named 'c'"),
         ("predict model.npz sample", "784 columns, but the model was trained on 3"),
         ("predict model.npz missing.csv", "does not exist"),
+        ("predict model.npz table.csv --device abacus", "not 'abacus'"),
         ("encode missing.npz table.csv", "missing.npz: No such file"),
         ("encode table.csv model.npz", "not a zip file"),
         ("reconstruct model.npz table.csv --depth 2", "from 1 to the model's 1"),
