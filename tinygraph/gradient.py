@@ -13,7 +13,7 @@ from tinygraph.loops.branch import gradients
 from tinygraph.loops.loop import loop
 from tinygraph.ops.integers import ARange
 from tinygraph.ops.markers import ClipGrad, DisconnectedGrad, ScaleGrad, ZeroGrad
-from tinygraph.ops.shape import Fill, patternbroadcast
+from tinygraph.ops.shape import Fill, Rebroadcast, patternbroadcast
 from tinygraph.sweep import sweep
 
 __all__ = ["DisconnectedInputError", "Lop", "NullTypeGradError", "Rop", "consider_constant", "disconnected_grad",
@@ -29,7 +29,7 @@ def grad(cost: Variable | None, wrt: Any, consider_constant: Sequence[Variable] 
          return_disconnected: str = "zero", null_gradients: str = "raise") -> Any:
     """The gradient of the scalar `cost` for `wrt`: one variable, or a list or tuple of them.
 
-    Nothing flows on through the variables in `consider_constant`. `known_grads` adds gradients to start from.
+    Nothing flows on through the variables in `consider_constant`. `known_grads` gives the whole gradient of some nodes.
     """
     for name, value, choices in [("disconnected_inputs", disconnected_inputs, ("raise", "warn", "ignore")),
                                  ("return_disconnected", return_disconnected.lower(), ("zero", "none")),
@@ -37,17 +37,21 @@ def grad(cost: Variable | None, wrt: Any, consider_constant: Sequence[Variable] 
         if value not in choices:
             raise ValueError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
     variables = _listed(wrt)
-    found = gradients(_seeds(cost, known_grads or {}), variables, _listed(consider_constant or []))
+    found = gradients(_seeds(cost, known_grads or {}), variables, _listed(consider_constant or []),
+                      known_grads or ())
     for x in variables:
         if x not in found and disconnected_inputs != "ignore":
-            message = (f"the cost does not depend on {x} ({x.origin}); "
-                       "pass disconnected_inputs='ignore' to get zeros for it")
-            if disconnected_inputs == "raise":
-                raise DisconnectedInputError(message)
-            warnings.warn(message, stacklevel=2)
+            _disconnected(f"the cost does not depend on {x} ({x.origin})", "disconnected_inputs", disconnected_inputs)
     missing_is_none = return_disconnected.lower() == "none"
     return _shaped_like(wrt, [None if missing_is_none and x not in found else found.get(x) or _filled(0, x)
                               for x in variables])
+
+
+def _disconnected(finding: str, option: str, choice: str) -> None:
+    message = f"{finding}; pass {option}='ignore' to get zeros for it"
+    if choice == "raise":
+        raise DisconnectedInputError(message)
+    warnings.warn(message, stacklevel=3)
 
 
 def _seeds(cost: Any, known: Mapping[Variable, Any]) -> dict[Variable, Variable]:
@@ -57,7 +61,7 @@ def _seeds(cost: Any, known: Mapping[Variable, Any]) -> dict[Variable, Variable]
     for x, g in known.items():
         g = as_variable(g)
         if g.ndim != x.ndim:
-            raise TypeError(f"the gradient given for {x} must have its {x.ndim} dimensions, not {g.ndim}")
+            raise TypeError(f"the gradient {g} must have {x.ndim} dimensions, like its variable, not {g.ndim}")
         seeds[x] = patternbroadcast(g if is_float(g.dtype) else g.astype(config.floatX), x.broadcastable)
     if cost is not None:
         if not isinstance(cost, Variable) or cost.ndim:
@@ -88,10 +92,8 @@ def _paired(variables: Any, points: Any) -> dict[Variable, Variable]:
     points = [points] if not isinstance(points, list | tuple) else points
     if len(points) != len(_listed(variables)):
         raise ValueError(f"expected {len(_listed(variables))} eval_points, got {len(points)}")
-    paired: dict[Variable, Variable] = {}
-    for x, point in zip(_listed(variables), points):
-        paired[x] = paired[x] + point if x in paired else as_variable(point)
-    return paired
+    # Each gets a node of its own, so that their gradients add up even if one is computed from another.
+    return {Rebroadcast(x.broadcastable)(x): point for x, point in zip(_listed(variables), points)}
 
 
 def Lop(f: Any, wrt: Any, eval_points: Any, consider_constant: Sequence[Variable] | None = None,
@@ -106,13 +108,9 @@ def Rop(f: Any, wrt: Any, eval_points: Any, disconnected_outputs: str = "raise",
     outputs = _listed(f)
     dummies = [Fill()(_filled(0, y.sum()), y) for y in outputs]
     backward = Lop(outputs, _listed(wrt), dummies, disconnected_inputs="ignore")
-    if disconnected_outputs != "ignore":
-        for y, dummy in zip(outputs, dummies):
-            if not any(sweep({y: dummy}, _listed(wrt))):
-                message = f"{y} does not depend on {wrt}; pass disconnected_outputs='ignore' to get zeros for it"
-                if disconnected_outputs == "raise":
-                    raise DisconnectedInputError(message)
-                warnings.warn(message, stacklevel=2)
+    for y, dummy in zip(outputs, dummies):
+        if disconnected_outputs != "ignore" and not any(sweep({y: dummy}, _listed(wrt))):
+            _disconnected(f"{y} does not depend on {wrt}", "disconnected_outputs", disconnected_outputs)
     return _shaped_like(f, Lop(backward, dummies, eval_points, disconnected_inputs="ignore"))
 
 

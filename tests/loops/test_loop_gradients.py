@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import tinygraph.tensor as T
-from tinygraph import Rop, function, shared
+from tinygraph import Lop, Rop, function, shared
 from tinygraph.gradient import NullTypeGradError, hessian, jacobian
 from tinygraph.loops import ifelse, scan, until
 from tinygraph.tensor.shared_randomstreams import RandomStreams
@@ -101,6 +101,14 @@ def test_a_draw_blocks_only_the_gradients_that_pass_through_it():
 def test_gradients_keep_float32():
     x, w = T.fmatrix(), T.fmatrix()
     assert [g.dtype for g in T.grad(recurrent(x, w).sum() * np.float64(2), [x, w])] == ["float32"] * 2
+
+
+def test_known_gradients_replace_but_lop_and_rop_add_up():
+    x = T.scalar()
+    y = 3 * x
+    z = y * y
+    results = [T.grad(z, x, known_grads={y: 1.0}), Lop([y, z], x, [1.0, 1.0]), *Rop([y, z, z], x, 1.0)]
+    assert function([x], results, on_unused_input="ignore")(2) == [3, 39, 3, 36, 36]
 
 
 def test_jacobian_rows_share_one_draw():

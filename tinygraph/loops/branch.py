@@ -65,7 +65,7 @@ def always_needed(roots: Sequence[Variable], stop: Collection[Variable] = ()) ->
 
 
 def gradients(seeds: Mapping[Variable, Variable], wrt: Collection[Variable],
-              constants: Collection[Variable] = ()) -> dict[Variable, Any]:
+              constants: Collection[Variable] = (), known: Collection[Variable] = ()) -> dict[Variable, Any]:
     """The sweep's result for each of `wrt` that it reaches. What flows back through a branch is lazy, too.
 
     A gradient's guard is a flag without which it is zero (None if there is none). Where gradients with different guards
@@ -83,7 +83,7 @@ def gradients(seeds: Mapping[Variable, Variable], wrt: Collection[Variable],
     wrt, found = set(wrt), {}
     guards: dict[int, Variable | None] = {}  # by the id of a share
     guarded: dict[Variable, tuple[Variable, Variable]] = {}
-    for step in list(sweep(seeds, wrt, constants)):
+    for step in list(sweep(seeds, wrt, constants, known=known)):
         arrived = {guards.get(id(share)): None for share in step.received}
         flags = [flag for flag in arrived if flag is not None]
         guard = None if None in arrived else undivided.get(frozenset(flags), reduce(or_, flags))

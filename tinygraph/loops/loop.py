@@ -47,42 +47,23 @@ class Loop(Op):
     def perform(self, xp: Any, steps: Any, *values: Any) -> tuple:
         return self.runner.run(xp, int(steps), values)
 
-    def grad(self, g: dict[int, Variable], y: Variable, *inputs: Variable) -> Sequence[Any]:
-        return self.wanted_grads(g, y, [True] * len(inputs))
-
     def wanted_grads(self, g: dict[int, Variable], y: Variable, wanted: Sequence[bool]) -> Sequence[Any]:
-        body, taken = self.body, Pick(0)(y)
-        outer = dict(zip(body.leaves, y.inputs[1:]))
+        body, (taken, *results) = self.body, unpack(y)
+        outer, final = dict(zip(body.leaves, y.inputs[1:])), dict(zip(body.states, results))
         active = _active(body, [x for x, want in zip(outer, wanted[1:]) if want and isinstance(x.type, TensorType)
                                 and (is_float(x.dtype) or outer[x].op is None)])
         of_last = {x: g[position] for position, x in enumerate(body.states, 1) if position in g and x in active}
         of_stacks = {x: g[position] for position, x in enumerate(self.recorded, 1 + len(body.states)) if position in g}
-
-        # One step backwards. A state carries a gradient if it starts with one, or gets one from a later step.
         sequences = {row_of(stack): stack for stack in of_stacks.values()}
-        slopes = {x: _slope_like(x) for x in active if x not in body.rows}
-        following, carried = dict(zip(body.states, body.following)), list(of_last)
-        while True:
-            ends = [*zip(of_stacks, sequences), *[(following[x], slopes[x]) for x in carried]]
-            # Each end is a new node, so that ends may coincide and a stable formula may still look past them.
-            seeds = {Rebroadcast(x.broadcastable)(x): slope for x, slope in ends}
-            sums = {x: slopes[x] for x in body.fixed if x in active}  # each step adds to what it is handed
-            found = {x: cast(slope, _slope_like(x).dtype) for x, slope in gradients(seeds | sums, active).items()
-                     if slope is not None and slope is not sums.get(x)}
-            if not (more := [x for x in body.states if x in found and x not in carried]):
-                break
-            carried += more
-        summed, rows = [x for x in body.fixed if x in found], [x for x in body.rows if x in found]
-        if not (carried or summed or rows):
+        slopes, found = _step_backwards(body, active, dict(zip(of_stacks, sequences)), list(of_last))
+        if not found:
             return [None] * len(y.inputs)
-        roots = [found.get(x) or zeros_like(slopes[x], slopes[x].dtype) for x in [*carried, *summed, *rows]]
 
         # That step reads values of the forward pass. A twin of this loop records them, and compiling merges the two.
         saved = {x: stand_in(x) for x in worth_saving(body, self.recorded)}
-        roots = rewrite(substitute(roots, saved), [_without_bypass])
+        roots = rewrite(substitute(list(found.values()), saved), [_without_bypass])
         read, time = set(leaves(roots)), TensorType("int64", ())("t")
         records = tuple(x for x in saved if saved[x] in read)
-        fixed = {x: outer[x] for x in body.fixed if x in read}
         sequences |= {x: outer[x] for x in body.rows} | {time: ARange("int64")(0, taken, 1)}
         recalled = {}
         for x, stack in zip(records, unpack(Loop(body, records)(*y.inputs))[1 + len(body.states):]):
@@ -91,31 +72,53 @@ class Loop(Op):
             else:
                 recalled[saved[x]] = Recall()(stack, time)
                 read.add(time)
+        fixed = {x: outer[x] for x in body.fixed if x in read}
         roots = substitute(roots, fixed | recalled)
 
+        # Run it from the last step down to `start`.
         start = 0 if body.truncate == -1 else maximum(taken - body.truncate, 0)
-        first = {slopes[x]: cast(of_last.get(x) or zeros_like(Pick(1 + body.states.index(x))(y) if x in carried
-                                                              else outer[x], slopes[x].dtype), slopes[x].dtype)
-                 for x in [*carried, *summed]}
+        first = {slope: cast(of_last.get(x) or zeros_like(final.get(x, outer[x]), slope.dtype), slope.dtype)
+                 for x, slope in slopes.items()}
         last, stacks = loop(taken - start, {x: whole[start:taken][::-1] for x, whole in sequences.items() if x in read},
                             first, roots[:len(first)], roots[len(first):], fixed.values())
-        results = dict(zip([*carried, *summed], last))
-        for x in carried if body.truncate != -1 else ():  # these belong to the states at `start`, not to the first ones
-            if x in body.windows:  # it has moved on by that many rows
-                padding = zeros_like(results[x], results[x].dtype)[:start]
-                results[x] = concatenate([padding, results[x]])[:outer[x].shape[0]]
-            else:
-                results[x] = switch(eq(start, 0), results[x], 0)
-        for x, stack in zip(rows, stacks):
-            stack = Reshape()(stack, taken - start, *lengths(outer[x])[1:])  # a stack of no rows may not know its shape
-            results[x] = inc_subtensor(zeros_like(outer[x], stack.dtype)[start:taken], stack[::-1])
-        return [None, *map(results.get, outer)]
+        for x, result in zip(list(found), [*last, *stacks]):
+            if x in body.rows:
+                stack = Reshape()(result, taken - start, *lengths(outer[x])[1:])  # no rows may mean no known shape
+                result = inc_subtensor(zeros_like(outer[x], stack.dtype)[start:taken], stack[::-1])
+            elif x in body.windows and body.truncate != -1:  # by `start`, the window has moved on that many rows
+                result = concatenate([zeros_like(result, result.dtype)[:start], result])[:outer[x].shape[0]]
+            elif x in body.states and body.truncate != -1:
+                result = switch(eq(start, 0), result, 0)
+            found[x] = result
+        return [None, *map(found.get, outer)]
 
     def __reduce__(self) -> tuple:
         return Loop, tuple(getattr(self, field.name) for field in fields(self))  # without the compiled step
 
     def __str__(self) -> str:
         return "scan"
+
+
+def _step_backwards(body: Body, active: list[Variable], of_outputs: dict[Variable, Variable],
+                    carried: list[Variable]) -> tuple[dict[Variable, Variable], dict[Variable, Variable]]:
+    """The gradients of states and fixed values that the step is handed; and those that it hands on, then the rows'.
+
+    A state carries a gradient if it starts with one, or gets one from a later step.
+    """
+    slopes = {x: _slope_like(x) for x in active if x not in body.rows}
+    sums = {x: slopes[x] for x in body.fixed if x in active}  # each step adds to what it is handed
+    following = dict(zip(body.states, body.following))
+    while True:
+        ends = [*of_outputs.items(), *[(following[x], slopes[x]) for x in carried]]
+        # Each end is a new node, so that ends may coincide and a stable formula may still look past them.
+        seeds = {Rebroadcast(x.broadcastable)(x): slope for x, slope in ends}
+        found = {x: cast(slope, _slope_like(x).dtype) for x, slope in gradients(seeds | sums, active).items()
+                 if slope is not None and slope is not sums.get(x)}
+        if not (more := [x for x in body.states if x in found and x not in carried]):
+            break
+        carried = carried + more
+    handed = {x: slope for x, slope in slopes.items() if x in carried or x in found}
+    return handed, {x: zeros_like(slope, slope.dtype) for x, slope in handed.items()} | found
 
 
 def _slope_like(x: Variable) -> Variable:
