@@ -129,7 +129,7 @@ def _compare(y: Variable, x: Variable, given: Mapping[Variable, Any]) -> tuple[s
     at, stable = values[x], as_run([y])
     middle = evaluate(stable, values)[0]
     weights = generator.uniform(0.5, 1.5, middle.shape) if middle.ndim else np.array(1.0)
-    size = np.where(at == 0, 1, abs(at))
+    size = np.where(at == 0, 1, np.nan_to_num(abs(at), nan=0, posinf=0))
     direction = size * generator.uniform(0.5, 1.5, at.shape) * generator.choice([-1, 1], at.shape) if at.ndim else size
     seed = constant(weights)
     gradient = evaluate(as_run([Lop(y, x, seed, disconnected_inputs="ignore")]), values)[0]
@@ -137,17 +137,17 @@ def _compare(y: Variable, x: Variable, given: Mapping[Variable, Any]) -> tuple[s
         return "wrong", f"it has the shape {gradient.shape}, not {at.shape}"
     precision = max([np.finfo(turn.node.dtype).eps for turn in sweep({y: y}, [x]) if _is_real(turn.node)] or [0])
     with np.errstate(all="ignore"):
-        unit = 1 if at.ndim else float(size)  # for a scalar, the figures are the derivative itself
+        unit = 1 if at.ndim else float(size) or 1  # for a scalar, the figures are the derivative itself
         claimed = float(np.sum(gradient * direction))
         slopes = [[float(np.sum(weights * (evaluate(stable, values | {x: np.asarray(at + h * direction)})[0] - middle))) / h
                    for h in (step, -step)] for step in STEPS]
-        rounding = 10 * float(precision) * float(np.sum(weights * abs(middle))) / STEPS[0]
+        rounding = 10 * float(precision) * float(np.sum(abs(middle)) + np.sum(np.minimum(size, 1))) / STEPS[0]
     finite = [(ahead + behind) / 2 for ahead, behind in slopes if np.isfinite(ahead + behind)]
     if not finite or not np.isfinite(rounding):
         return "unsure", "the value is not finite at or near this point"
     measured = min(finite, key=lambda slope: abs(slope - claimed))
     words = f"it gives the slope {claimed / unit:.6g}, and differences give {measured / unit:.6g}"
-    if abs(measured - claimed) <= max(1e-6, 10 * precision**0.5) * abs(measured) + rounding:
+    if abs(measured - claimed) <= max(1e-6, 10 * precision**0.5) * max(abs(measured), abs(finite[0])) + rounding:
         return "right", words
     gaps = [abs(ahead - behind) for ahead, behind in slopes]  # a curve's gap shrinks with the step, and a kink's does not
     if min(gaps) > max(abs(measured - claimed), gaps[0]) / 10:

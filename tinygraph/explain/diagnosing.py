@@ -6,14 +6,28 @@ from typing import Any
 import numpy as np
 
 from tinygraph.explain.presenting import derivation
-from tinygraph.explain.values import Finding, Values, arrays_in, as_run, bound, called, evaluate, located, spelled, values_of
+from tinygraph.explain.values import (
+    Finding,
+    Values,
+    arrays_in,
+    as_run,
+    bound,
+    called,
+    evaluate,
+    located,
+    spelled,
+    values_of,
+)
 from tinygraph.explain.working import rule_of
 from tinygraph.gradient import _listed, _seeds
 from tinygraph.graph.traverse import toposort
 from tinygraph.graph.types import TensorType, is_float
 from tinygraph.graph.variable import Constant, Variable
+from tinygraph.loops.branch import choose
 from tinygraph.ops.elemwise import Elemwise
 from tinygraph.ops.markers import Marker
+from tinygraph.ops.scalar import switch
+from tinygraph.ops.shape import Fill, ShapeOf
 from tinygraph.printing.drawing import differentiated, outputs_of, summary
 from tinygraph.sweep import Step, data_inputs, sweep
 
@@ -23,11 +37,12 @@ def why_zero(cost: Variable, wrt: Variable, values: Values | None = None) -> Fin
     if not isinstance(wrt, Variable):
         raise TypeError(f"why_zero takes one variable, not {wrt!r:.60}")
     turns = {turn.node: turn for turn in sweep(_seeds(cost, {}), [wrt])}
-    subject, cuts = f"The gradient for {called(wrt)}", dict(_cuts(cost, wrt, turns))
+    subject, every_cut = f"The gradient for {called(wrt)}", dict(_cuts(cost, wrt, turns))
+    cuts = {node: why for node, why in every_cut.items() if not isinstance(node.op, ShapeOf | Fill)}  # as in any mean
     if wrt not in turns or turns[wrt].gradient is None:
-        if not cuts:
+        if not every_cut:
             return Finding(f"{subject} is zero: the cost does not depend on it.")
-        return _blame(f"{subject} is zero whatever the values, because every path is cut.", cuts)
+        return _blame(f"{subject} is zero whatever the values, because every path is cut.", cuts or every_cut)
     if values is None and any(type(x) is Variable and x.op is None for x in toposort([cost])):
         return _blame(f"{subject} has an open path. Pass values to see whether it is zero there.", cuts)
     shares = [share for turn in turns.values() for share in turn.received]
@@ -62,14 +77,12 @@ def _cuts(cost: Variable, wrt: Variable, turns: Mapping[Variable, Step]) -> Iter
         if (node := stack.pop()) in seen or node is wrt:
             continue
         seen.add(node)
-        is_discrete = _is_discrete(node)
-        passed = ([share.receiver for share in turns[node].sent if share.gradient is not None] if node in turns
-                  else () if is_discrete else data_inputs(node))
+        passed = [share.receiver for share in turns[node].sent if share.gradient is not None] if node in turns else []
         stack += passed
         if node in turns and turns[node].stabilised:
             continue
-        for x in reads_wrt.intersection(node.inputs).difference(passed):
-            if _is_discrete(x) and x is not wrt:
+        for x in (x for x in node.inputs if x in reads_wrt and x not in passed):
+            if x is not wrt and (_is_discrete(x) or x not in turns and x in data_inputs(node)):  # it is cut further down
                 stack.append(x)
             elif isinstance(node.op, Marker):
                 yield node, "stops the gradient on purpose"
@@ -77,7 +90,7 @@ def _cuts(cost: Variable, wrt: Variable, turns: Mapping[Variable, Step]) -> Iter
                 yield node, f"uses {called(x)} only for a shape or an index"
             else:
                 yield node, f"is a step function of {called(x)}, so its slope is 0" + (
-                    f" ({rule_of(node)} gives {node.dtype})" if is_discrete else "")
+                    f" ({rule_of(node)} gives {node.dtype})" if _is_discrete(node) else "")
 
 
 def _is_discrete(x: Variable) -> bool:
@@ -112,6 +125,9 @@ def _first_fault(roots: Sequence[Variable], given: Mapping[Variable, Any]) -> Fi
         found = None
         while bad := [x for x in candidates if any(test(array).any() for array in arrays_in(known[x]))]:
             found, candidates = bad[0], data_inputs(bad[0])
+            if found.op in (switch, choose):  # only the branch that was taken counts
+                taken = np.broadcast_to(known[found.inputs[0]], known[found].shape)[test(known[found])]
+                candidates = [found.inputs[1 if taken[0] else 2]]
         return found
 
     lines, blamed = [], []

@@ -36,8 +36,9 @@ def render(derivation: Any) -> str:
                 for line, what in worked_module(derivation._cost, derivation._wrt, derivation._turns)]
     except Unspellable as reason:
         code = [(f"# {str(reason).split(' (')[0]}", None)]
+    stands_for = {turn.stabilised.after: ids.get(turn.node) for turn in derivation._turns if turn.stabilised}
     nodes = [{"label": box.label, "colour": COLOURS[box.kind], "reads": [ids[x] for x in box.reads],
-              "value": derivation._numbers(node)} for node, box in boxes.items()]
+              "value": derivation._numbers(node), "stands_for": stands_for.get(node)} for node, box in boxes.items()]
     data = {"steps": steps, "results": typeset(*derivation._results), "code": code, "count": len(nodes),
             "nodes": nodes if len(nodes) <= MOST_BOXES else []}
     template = files(__package__).joinpath("page.html").read_text("utf-8")

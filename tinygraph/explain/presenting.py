@@ -5,8 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
-import numpy as np
-
 from tinygraph.explain import page
 from tinygraph.explain.export import worked_module
 from tinygraph.explain.values import Values, as_run, bound, values_of
@@ -105,7 +103,8 @@ class Derivation(Sequence[Step]):
     def _simplify(self) -> list[Definition]:
         """Run the compiler's rewrites on all lines at once. Notes each step's short form, and returns the results."""
         working, steps = self._working, [step for step in self if step.result]
-        lines = [*working.symbols, *(step.result for step in steps), *self._gradients]
+        totals = {turn.node: turn.gradient for turn in self._turns if turn.node in working.gradients and turn.gradient}
+        lines = [*working.symbols, *(step.result for step in steps), *totals.values(), *self._gradients]
         simple = dict(zip(lines, rewrite(as_run(lines, self._stable), RULES)))
         forward: dict[Variable, Formula] = {}
         for x, name in working.symbols.items():
@@ -119,8 +118,7 @@ class Derivation(Sequence[Step]):
         # The results use only the user's names. A part that needs another takes the one it has above.
         known = {simple[x]: name for x, name in reversed(working.symbols.items())
                  if x.op is None or x.name and simple[x].op and x is not self._cost}
-        above = {simple[turn.gradient]: working.gradients[turn.node] for turn in reversed(self._turns)
-                 if turn.node in working.gradients and turn.gradient} | forward
+        above = {simple[g]: working.gradients[x] for x, g in reversed(totals.items())} | forward
         roots = [simple[g] for g in self._gradients]
         formulas, parts = write(roots, known, lambda x: above.get(x) or symbol(working.names.numbered("u")),
                                 lambda x: textbook(x, known), shared=12, longest=60)

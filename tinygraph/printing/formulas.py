@@ -11,7 +11,7 @@ from tinygraph.graph.op import Pick
 from tinygraph.graph.traverse import toposort
 from tinygraph.graph.types import RandomStateType, TensorType
 from tinygraph.graph.variable import Constant, SharedVariable, Variable
-from tinygraph.printing.notation import ATOM, POWER, PRODUCT, Layout, in_latex, literal, printable, textbook
+from tinygraph.printing.notation import ATOM, MODULO, POWER, Layout, in_latex, literal, printable, textbook
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,8 @@ def symbol(name: str) -> Formula:
 def filled(layout: Layout, parts: Sequence[Formula]) -> Formula:
     if layout.text == "{0}":
         return parts[0]
-    # LaTeX shows dot as a product, and needs no brackets around a fraction or a power unless it is a base.
-    tightness = PRODUCT if layout.text.startswith("dot(") else layout.tightness
+    # In LaTeX, dot needs brackets within another product. A fraction or a power needs them only as a base.
+    tightness = MODULO if layout.text.startswith("dot(") else layout.tightness
     if layout.latex.startswith(r"\frac") or tightness == ATOM and "^" in layout.latex:
         tightness = POWER
     return Formula(Part(layout.text.format(*[part.text for part in parts]), layout.tightness),

@@ -108,13 +108,15 @@ def literal(node: Variable) -> Layout:
         return _constant(node.data)
     if type(op) in (Marker, Bypass):
         return Layout(inputs[:1], "{0}", "{0}")
+    if op is scalar.mul and all(x.ndim for x in inputs):  # to tell it from a product of matrices
+        return Layout(inputs, OPERATORS[op][0], r"{0:4} \odot {1:5}", PRODUCT)
     if op in OPERATORS:
         return Layout(inputs, *OPERATORS[op])
     if isinstance(op, Elemwise) and op.latex and not scalar.is_cast(op):
         is_sign = op.latex.endswith(("{0}", "{1}"))
         return call(op, inputs)._replace(latex=f"({op.latex})" if is_sign else op.latex)
     if op == dot:
-        return call(op, inputs)._replace(latex=r"{0:4}\,{1:5}")
+        return call(op, inputs)._replace(latex=r"{0:5}\,{1:5}")
     if op == transposed:
         return Layout(inputs, "{0:6}.T", r"{0:6}^\top")
     if isinstance(op, DimShuffle):
@@ -239,7 +241,7 @@ def textbook(node: Variable, named: Container[Variable] = ()) -> Layout:
                                                           rf"{{0:6}}.\mathrm{{{{shape}}}}[{axis}]")
     if y := _hot_labels(node):
         return call("onehot", (y,))
-    if (_is_filled(node, 0) or _is_filled(node, 1)) and node.ndim == inputs[1].ndim:
+    if (_is_filled(node, 0) or _is_filled(node, 1)) and node.ndim == inputs[1].ndim and inputs[0] not in named:
         return call("zeros_like" if _is_filled(node, 0) else "ones_like", inputs[1:])
     if _counts_up(node):
         return call("arange", inputs[1:2])
