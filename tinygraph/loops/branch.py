@@ -82,7 +82,7 @@ def gradients(seeds: Mapping[Variable, Variable], wrt: Collection[Variable],
 
     wrt, found = set(wrt), {}
     guards: dict[int, Variable | None] = {}  # by the id of a share
-    guarded: dict[Variable, tuple[Variable, Variable]] = {}
+    guarded: dict[Variable, tuple[Variable, Any]] = {}  # for a gradient: its guard, and a node of its shape
     for step in list(sweep(seeds, wrt, constants, known=known)):
         arrived = {guards.get(id(share)): None for share in step.received}
         flags = [flag for flag in arrived if flag is not None]

@@ -42,7 +42,8 @@ class Loop(Op):
         return Runner(self.body, self.recorded, self.last_only, self.mode)
 
     def infer_type(self, *inputs: Variable) -> TupleType:
-        return TupleType((TensorType("int64", ()), *[x.type for x in self.body.states], *map(stack_type, self.recorded)))
+        states = [x.type for x in self.body.states]
+        return TupleType((TensorType("int64", ()), *states, *map(stack_type, self.recorded)))
 
     def perform(self, xp: Any, steps: Any, *values: Any) -> tuple:
         return self.runner.run(xp, int(steps), values)
@@ -181,7 +182,7 @@ def merge_loops(roots: list[Variable], mode: str) -> list[Variable]:
     if not any(isinstance(node.op, Loop) for node in nodes):
         return roots
     read_whole = {*roots, *(x for node in nodes if not _is_last_row(node) for x in node.inputs)}
-    picks = {node: node.inputs[0] for node in nodes if isinstance(node.op, Pick) and isinstance(node.inputs[0].op, Loop)}
+    picks = {x: x.inputs[0] for x in nodes if isinstance(x.op, Pick) and isinstance(x.inputs[0].op, Loop)}
     records: dict[tuple, dict[Variable, bool]] = {}  # for each run of a body: is a node's whole stack read?
     for pick, source in picks.items():
         record = records.setdefault((source.op.body, source.inputs), {})

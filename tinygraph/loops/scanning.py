@@ -60,7 +60,7 @@ def scan(fn: Callable[..., Any], sequences: Any = None, outputs_info: Any = None
     `mode`, `name`, `profile` and `allow_gc` only tuned Theano's compiler: the step runs in its function's mode.
     """
     if truncate_gradient != -1 and truncate_gradient < 1:
-        raise ValueError(f"truncate_gradient must be a positive number of steps, or -1 for all; got {truncate_gradient}")
+        raise ValueError(f"truncate_gradient must be a positive count of steps, or -1 for all; got {truncate_gradient}")
     rows = {row_of(x): x[::-1] if go_backwards else x for entry in _listed(sequences) for x in _shifted(entry)}
     steps = _count(n_steps, list(rows.values()))
     feedback = [None if (tapped := _tapped(entry)) is None else _Feedback(*tapped) for entry in _listed(outputs_info)]
