@@ -8,14 +8,17 @@
 import os as _os
 
 from tinygraph import compat, gradient, ifelse, printing, sandbox, tensor
+from tinygraph.compile import eager as _eager
 from tinygraph.compile.arguments import In, Out, Param
 from tinygraph.compile.assemble import MissingInputError, UnusedInputError, clone
 from tinygraph.compile.function import function
+from tinygraph.compile.modes import Mode
 from tinygraph.configuration import config
 from tinygraph.gradient import Lop, Rop, grad
 from tinygraph.graph.leaves import shared
 from tinygraph.graph.variable import Constant, SharedVariable, Variable
 from tinygraph.loops import OrderedUpdates, foldl, foldr, map, reduce, scan
+from tinygraph.ops.external import as_op
 from tinygraph.printing import pp, pprint
 from tinygraph.tensor import dot
 

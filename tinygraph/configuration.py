@@ -11,10 +11,10 @@ CHOICES = {
     "floatX": ("float64", "float32"),
     "device": ("cpu", "cuda", "cudaN", "gpu", "gpuN"),
     "native": ("auto", "on", "off"),
-    # Every mode but FAST_RUN is the node-by-node interpreter.
-    "mode": ("FAST_RUN", "FAST_COMPILE", "DebugMode", "DEBUG_MODE", "NanGuardMode"),
+    "mode": ("FAST_RUN", "Mode", "FAST_COMPILE", "DebugMode", "DEBUG_MODE", "NanGuardMode"),
     "on_unused_input": ("raise", "warn", "ignore"),
     "compute_test_value": ("off", "ignore", "warn", "raise"),
+    "profile": ("False", "True", "false", "true", "0", "1"),
 }
 
 # Theano's settings for its own compiler, caches and warnings. They can be set and read back, and change nothing.
@@ -23,7 +23,7 @@ _IGNORED: dict[str, Any] = dict.fromkeys("""
     compute_test_value_opt contexts cxx cycle_detection deterministic enable_initial_driver_test exception_verbosity
     force_device init_gpu_device linker nocleanup on_opt_error on_shape_error openmp openmp_elemwise_minsize optimizer
     optimizer_excluding optimizer_including optimizer_requiring optimizer_verbose print_active_device print_test_value
-    profile profile_memory profile_optimizer reoptimize_unpickled_function unpickle_function warn_float64""".split(), "")
+    profile_memory profile_optimizer reoptimize_unpickled_function unpickle_function warn_float64""".split(), "")
 _IGNORED_SECTIONS = """blas cmodule compile conv cuda DebugMode dnn experimental gcc gpu gpuarray lib magma metaopt
     NanGuardMode numpy nvcc optdb profiling pycuda scan tensor traceback unittests vm warn""".split()
 
@@ -57,10 +57,11 @@ class Config:
     mode: str
     on_unused_input: str
     compute_test_value: str
+    profile: bool
 
     def __init__(self, environment: Mapping[str, str]) -> None:
         vars(self).update(_IGNORED, **{name: _IgnoredSection() for name in _IGNORED_SECTIONS})
-        vars(self).update({name: choices[0] for name, choices in CHOICES.items()})
+        vars(self).update({name: choices[0] for name, choices in CHOICES.items()}, profile=False)
         winners = {}  # only the value that wins is checked, so TINYGRAPH_FLAGS can overrule a bad one
         for source, flags in [(".theanorc", _read_files(environment.get("THEANORC", "~/.theanorc"))),
                               ("THEANO_FLAGS", _split(environment.get("THEANO_FLAGS", "")))]:
@@ -81,6 +82,9 @@ class Config:
             if not re.fullmatch("cpu|(cuda|gpu)[0-9]*", str(value)):
                 raise ValueError(f"device must be cpu, cuda, or cuda with a card's number as in cuda1, not {value!r}")
             value = str(value).replace("gpu", "cuda")
+        elif name == "profile":
+            check_choice(name, str(value))
+            value = str(value) in ("True", "true", "1")
         elif name in CHOICES:
             check_choice(name, value)
             value = str(value)

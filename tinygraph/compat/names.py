@@ -8,11 +8,12 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
-from tinygraph import gradient, ifelse, loops, printing, sandbox, tensor
+from tinygraph import ifelse, loops, sandbox, tensor
 from tinygraph.compat import spellings
-from tinygraph.compile import arguments, assemble
+from tinygraph.compile import arguments, assemble, eager, modes
+from tinygraph.configuration import config
 from tinygraph.graph import leaves, traverse, types, variable
-from tinygraph.ops import nnet
+from tinygraph.ops import external, nnet
 from tinygraph.tensor.signal import pool
 
 
@@ -20,7 +21,9 @@ def _from(module: Any, names: str) -> dict[str, Any]:
     return {name: getattr(module, name) for name in names.split()}
 
 
-_NODES = _from(variable, "Apply Constant Variable")
+_NODES = _from(variable, "Apply Constant Variable") | {"Op": spellings.Op}
+_MODES = _from(modes, "Mode get_mode") | {
+    "get_default_mode": modes.get_mode, "FAST_RUN": modes.Mode(), "FAST_COMPILE": modes.Mode(optimizer=None)}
 _SHARED = {"SharedVariable": variable.SharedVariable, "shared": leaves.shared}
 _POOLING = {"max_pool_2d": pool.pool_2d, "DownsampleFactorMax": spellings.Pool, "Pool": spellings.Pool}
 _CONTAINERS = {"OrderedDict": collections.OrderedDict, "izip": zip, "imap": map}
@@ -30,15 +33,23 @@ _TABLE: dict[str, dict[str, Any]] = {
     "": _NODES,
     ".compat": _CONTAINERS,
     ".compat.python2x": _CONTAINERS,
-    ".compile": _SHARED | _from(arguments, "In Out Param") | _from(assemble, "UnusedInputError"),
+    ".compile": _SHARED | _MODES | _from(modes, "DebugMode MonitorMode ProfileStats") | _from(external, "as_op")
+    | _from(arguments, "In Out Param") | _from(assemble, "UnusedInputError"),
+    ".compile.debugmode": _from(modes, "DebugMode"),
+    ".compile.mode": _MODES,
+    ".compile.monitormode": _from(modes, "MonitorMode"),
+    ".compile.nanguardmode": _from(modes, "NanGuardMode"),
+    ".compile.ops": _from(external, "as_op"),
+    ".compile.profiling": _from(modes, "ProfileStats"),
     ".compile.io": _from(arguments, "In Out"),
     ".compile.sharedvalue": _SHARED,
     ".gof": _NODES | _from(assemble, "MissingInputError"),
     ".gof.fg": _from(assemble, "MissingInputError"),
     ".gof.graph": _NODES | {"inputs": traverse.leaves, "ancestors": lambda nodes: traverse.toposort(nodes)[::-1]},
-    ".gradient": {},
+    ".gof.op": {"Op": spellings.Op} | _from(eager, "get_test_value"),
+    ".gradient": _from(spellings, "DisconnectedType"),
     ".ifelse": _from(ifelse, "ifelse"),
-    ".printing": _from(printing, "pp"),
+    ".printing": {},
     ".sandbox": {},
     # Code that asks these flags goes on to the ordinary ops, which run on either device.
     ".sandbox.cuda": {"cuda_available": False, "cuda_enabled": False, "use": spellings.use},
@@ -49,9 +60,12 @@ _TABLE: dict[str, dict[str, Any]] = {
     ".scan_module": _from(loops, "foldl foldr map reduce scan until"),
     ".scan_module.scan_utils": _from(loops, "until") | _from(assemble, "clone"),
     ".updates": _from(loops, "OrderedUpdates"),
-    ".tensor": _from(gradient, "hessian jacobian") | {"Constant": variable.Constant},
+    ".tensor": _NODES | {"config": config},
+    ".tensor.nlinalg": {},
     ".tensor.extra_ops": {},
-    ".tensor.nnet": {"Softmax": nnet.Softmax, "LogSoftmax": nnet.LogSoftmax},
+    ".tensor.nnet": {"Softmax": nnet.Softmax, "LogSoftmax": nnet.LogSoftmax,
+                     "crossentropy_categorical_1hot": tensor.nnet.categorical_crossentropy},
+    ".tensor.nnet.bn": {},
     ".tensor.nnet.abstract_conv": {f"AbstractConv{rank}d{suffix}": kind for rank in (2, 3) for suffix, kind in
                                    [("_gradInputs", spellings.GradInputs), ("_gradWeights", spellings.GradWeights)]},
     ".tensor.nnet.conv": {"conv2d": spellings.conv2d},
@@ -71,6 +85,16 @@ _TABLE: dict[str, dict[str, Any]] = {
 _INSTEAD = {
     ".sandbox.cuda": "tinygraph.config.device = 'cuda', under which the ordinary ops run on the card",
     ".gpuarray": "tinygraph.config.device = 'cuda', under which the ordinary ops run on the card",
+    ".function_dump": "pickle.dump, which takes a tinygraph.function",
+    ".gof.OpWiseCLinker": "tinygraph.Mode, which needs no linker",
+    ".gof.WrapLinker": "tinygraph.compile.MonitorMode",
+    ".gradient.subgraph_grad": "tinygraph.grad with known_grads",
+    ".misc.pycuda": "tinygraph.as_op",
+    ".ProfileMode": "tinygraph.function with profile=True",
+    ".scalar": "the elementwise functions of tinygraph.tensor, or tinygraph.as_op",
+    ".tensor.fft": "tinygraph.as_op around numpy.fft",
+    ".tensor.slinalg": "tinygraph.tensor.nlinalg, or tinygraph.as_op around scipy.linalg",
+    ".tests": "tinygraph.printing.Print, whose global_fn can stop in a debugger",
     ".sparse": "tinygraph.tensor, which is dense",
     ".typed_list": "tinygraph.tensor.stack",
 }
@@ -98,9 +122,9 @@ def _nearest(path: str) -> str:
         return _INSTEAD[max(keys, key=len)]
     parent, _, word = path.rpartition(".")
     # Of equal names the one in the same module wins, and then the first in the table.
-    homes = {name.lower(): f"tinygraph{module}.{name}" for module in [*reversed(_TABLE), parent] if module in _TABLE
+    homes = {name: f"tinygraph{module}.{name}" for module in [*reversed(_TABLE), parent] if module in _TABLE
              for name, value in vars(sys.modules["tinygraph" + module]).items() if _is_offered(module, name, value)}
-    return homes[difflib.get_close_matches(word.lower(), homes, 1, 0)[0]]
+    return homes[difflib.get_close_matches(word, homes, 1, 0)[0]]
 
 
 def _is_offered(module: str, name: str, value: Any) -> bool:

@@ -6,7 +6,9 @@ from typing import Any
 
 from tinygraph.configuration import config
 from tinygraph.graph.leaves import as_variable
-from tinygraph.graph.variable import Variable
+from tinygraph.graph.op import unpack
+from tinygraph.graph.variable import Apply, Variable
+from tinygraph.ops.external import External
 from tinygraph.ops.shape import shape_padleft
 from tinygraph.tensor.nnet import abstract_conv
 from tinygraph.tensor.shapes import sizes_of
@@ -31,7 +33,7 @@ def signal_conv2d(input: Any, filters: Any, *settings: Any, **options: Any) -> V
     result = conv2d(*[shape_padleft(x, 3 - x.ndim)[:, None] for x in (images, filters)], *settings, **options)
     if images.ndim == filters.ndim:
         return result[0, 0] if images.ndim == 2 else result
-    return result.dimshuffle(0, 1, 2, 3).flatten().reshape([-1, result.shape[2], result.shape[3]])
+    return result.reshape([-1, result.shape[2], result.shape[3]])
 
 
 def GradInputs(imshp: Any = None, kshp: Any = None, *settings: Any, **options: Any) -> Callable[..., Variable]:
@@ -51,3 +53,40 @@ def Pool(ds: Any, ignore_border: bool = False, st: Any = None, padding: Any = 0,
 
 def use(device: str, *tuning: Any, **more_tuning: Any) -> None:
     config.device = device
+
+
+class Op:
+    """A user's op in Theano's manner: `make_node` (or `itypes` and `otypes`), `perform`, and optionally `grad`."""
+
+    itypes: Any
+    otypes: Any
+
+    def make_node(self, *inputs: Any) -> Apply:
+        return Apply(self, [as_variable(x) for x in inputs], [kind() for kind in self.otypes])
+
+    def perform(self, node: Apply, inputs: list[Any], output_storage: list[list[Any]]) -> None:
+        raise NotImplementedError(f"{type(self).__name__} needs a perform method; tinygraph does not run an op's c_code")
+
+    def __call__(self, *inputs: Any, **options: Any) -> Any:
+        node = self.make_node(*inputs, **options)
+        op = External(type(self).__name__, tuple(x.type for x in node.outputs), partial(_perform, node),
+                      partial(_grad, self) if hasattr(self, "grad") else None)
+        results = unpack(op(*node.inputs))
+        return results[0] if len(results) == 1 else results
+
+
+class DisconnectedType:
+    """`DisconnectedType()()`, as a gradient, says that there is none."""
+
+    def __call__(self) -> None:
+        return None
+
+
+def _perform(node: Apply, *values: Any) -> list[Any]:
+    storage: list[list[Any]] = [[None] for _ in node.outputs]
+    node.op.perform(node, list(values), storage)
+    return [cell[0] for cell in storage]
+
+
+def _grad(op: Any, gradients: list[Variable], results: list[Variable], *inputs: Variable) -> Any:
+    return op.grad(list(inputs), gradients)

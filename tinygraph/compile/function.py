@@ -10,11 +10,12 @@ from types import SimpleNamespace
 from typing import Any
 
 from tinygraph.compile.arguments import In, Out, Signature
-from tinygraph.compile.assemble import assemble
+from tinygraph.compile.assemble import assemble, in_place_of
+from tinygraph.compile.modes import Mode, ProfileStats, get_mode
 from tinygraph.compile.program import Interpreted, Program
-from tinygraph.configuration import check_choice, config
+from tinygraph.configuration import config
 from tinygraph.graph.leaves import as_variable
-from tinygraph.graph.traverse import toposort
+from tinygraph.graph.traverse import substitute, toposort
 from tinygraph.graph.variable import Apply, SharedVariable, Variable
 from tinygraph.rewrite import simplify, stabilise
 from tinygraph.rewrite.engine import Rewrite, rewrite
@@ -34,8 +35,8 @@ def function(inputs: Sequence[Variable | In], outputs: Any = None, mode: Any = N
     """
     if not isinstance(inputs, list | tuple):
         raise TypeError(f"the inputs must be a list, even of one; got {inputs!r:.60}")
-    check_choice("mode", mode := mode or config.mode)
-    declared = [x if isinstance(x, In) else In(x) for x in inputs]
+    declared = [x if isinstance(x, In) else In(x[0], value=x[1]) if isinstance(x, tuple) and len(x) == 2 else In(x)
+                for x in inputs]
     layout: Any  # how to return the results: under these keys, as a list (None), or "single"
     if isinstance(outputs, Mapping):
         layout, listed = list(outputs), list(outputs.values())
@@ -45,9 +46,12 @@ def function(inputs: Sequence[Variable | In], outputs: Any = None, mode: Any = N
         layout, listed = "single", [outputs]
     results = [as_variable(x.variable if isinstance(x, Out) else x) for x in listed]
     graph = assemble([x.variable for x in declared], results, updates, givens, no_default_updates,
-                     on_unused_input or "raise", rebuild_strict)
+                     on_unused_input or config.on_unused_input, rebuild_strict)
     signature = Signature(declared, allow_input_downcast, name or "the function")
-    return Function(signature, *graph, layout, mode, name)
+    profile = config.profile if profile is None else profile
+    if profile and not isinstance(profile, ProfileStats):
+        profile = ProfileStats(message=profile if isinstance(profile, str) else name)
+    return Function(signature, *graph, layout, get_mode(mode), name, profile or None)
 
 
 def optimised(roots: Sequence[Variable], mode: str = "FAST_RUN", log: list[Rewrite] | None = None) -> list[Variable]:
@@ -79,23 +83,39 @@ class FunctionGraph:
 
 class Function:
     def __init__(self, signature: Signature, inputs: list[Variable], outputs: list[Variable],
-                 updates: dict[SharedVariable, Variable], layout: Any, mode: str, name: str | None) -> None:
+                 updates: dict[SharedVariable, Variable], layout: Any, mode: Mode, name: str | None,
+                 profile: ProfileStats | None = None) -> None:
         self._definition = signature, inputs, outputs, updates, layout, mode, name
-        self._signature, self._layout, self.name = signature, layout, name
+        self._signature, self._layout, self.name, self.profile = signature, layout, name, profile
         self._lock = threading.RLock()  # calls share buffers
         written = [*outputs, *updates.values()]
-        roots = optimised(written, mode)
-        self.maker = SimpleNamespace(fgraph=FunctionGraph(inputs, roots), mode=mode)
-        kind = Program if mode == "FAST_RUN" else Interpreted
+        roots = optimised(written, mode.name)
+        self.maker = SimpleNamespace(fgraph=FunctionGraph(inputs, roots), mode=mode.name)
+        self._observer = mode if mode.watcher() else profile
+        kind = Program if mode.name == "FAST_RUN" and not self._observer else Interpreted
         self._program = kind(inputs, roots, list(updates), finished(written, "FAST_COMPILE"))
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
         values = self._signature.bind(arguments, named)
         with self._lock:
+            if self._observer:
+                self._program.watch = self._observer.watcher()
             results = self._program.run(values)
         if self._layout is None:
             return results
         return results[0] if self._layout == "single" else dict(zip(self._layout, results))
+
+    def copy(self, share_memory: bool = False, swap: Mapping[SharedVariable, SharedVariable] | None = None,
+             delete_updates: bool = False, name: str | None = None) -> "Function":
+        """The same function, on the same shared variables except those that `swap` replaces."""
+        signature, inputs, outputs, updates, layout, mode, _ = self._definition
+        swap, roots = swap or {}, [*outputs, *updates.values()]
+        for old, new in swap.items():
+            if not isinstance(new, SharedVariable) or old not in {*toposort(roots), *updates}:
+                raise ValueError(f"cannot swap {old} for {new}: both must be shared, and the function must use {old}")
+        roots = substitute(roots, {old: in_place_of(old, new, "swap") for old, new in swap.items()})
+        updates = {} if delete_updates else {swap.get(x, x): new for x, new in zip(updates, roots[len(outputs):])}
+        return Function(signature, inputs, roots[:len(outputs)], updates, layout, mode, name or self.name)
 
     def __getstate__(self) -> tuple:
         return self._definition

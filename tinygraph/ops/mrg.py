@@ -65,7 +65,8 @@ class Streams:
             return self, np.empty(0, "int32")
         lags, width = self.lags, min(count, self.start.shape[2])
         if (moved := lags[0].shape[2]) < width:
-            lags = tuple(np.concatenate([old, self.start[:, lag, None, moved:width]], 2) for lag, old in enumerate(lags))
+            waiting = self.start[:, :, None, moved:width]
+            lags = tuple(np.concatenate([old, waiting[:, lag]], 2) for lag, old in enumerate(lags))
         steps = -(-count // width)
         weights = _coefficients(steps)
         values = weights[0] * lags[0][..., :width]
@@ -96,7 +97,7 @@ class StreamsType:
 
 @dataclass(frozen=True)
 class MrgUniform(Op):
-    """MrgUniform(type)(streams, *lengths) gives (next streams, sample strictly between 0 and 1). It draws on the host."""
+    """MrgUniform(type)(streams, *lengths) gives (next streams, sample strictly between 0 and 1). Drawn on the host."""
 
     sample_type: TensorType
 

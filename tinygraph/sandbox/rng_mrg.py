@@ -59,7 +59,8 @@ class MRG_RandomStreams:
                  nstreams: int | None = None) -> Variable:
         if n != 1:
             raise NotImplementedError("MRG_RandomStreams.binomial takes only n=1; RandomStreams takes any n")
-        return cast(self._unit(as_variable(p).shape if size is None else size, ndim, config.floatX, nstreams) < p, dtype)
+        size = as_variable(p).shape if size is None else size
+        return cast(self._unit(size, ndim, config.floatX, nstreams) < p, dtype)
 
     def normal(self, size: Any, avg: Any = 0.0, std: Any = 1.0, ndim: int | None = None, dtype: Any = None,
                nstreams: int | None = None) -> Variable:

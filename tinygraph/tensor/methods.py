@@ -60,8 +60,8 @@ _BY_MODULE = {
     arithmetic: "clip round",
     products: "dot",
     reductions: "sum prod mean var std norm max min ptp argmax argmin any all cumsum cumprod",
-    selections: "take sort argsort nonzero repeat diagonal",
-    shapes: "flatten dimshuffle swapaxes squeeze zeros_like ones_like",
+    selections: "take sort argsort nonzero nonzero_values repeat diagonal",
+    shapes: "flatten dimshuffle swapaxes squeeze zeros_like ones_like fill",
 }
 _ELEMENTWISE = ("exp exp2 expm1 log log2 log10 log1p sqrt sin cos tan arcsin arccos arctan sinh cosh tanh "
                 "arcsinh arccosh arctanh floor ceil trunc")
@@ -75,6 +75,7 @@ _attributes: dict[str, Any] = {
     "__reduce__": reduce_variable, "__copy__": copy_variable,
     "astype": scalar.cast, "ravel": shapes.flatten, "transpose": _transpose, "reshape": _reshape, "copy": _copy,
     "T": property(shapes.transpose), "shape": property(shape), "size": property(lambda self: self.shape.prod()),
+    "__divmod__": lambda self, other: (self // other, self % other),
     "trace": lambda self: self.diagonal().sum(axis=-1),
 }
 for _name, _attribute in _attributes.items():

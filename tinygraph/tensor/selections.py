@@ -1,14 +1,15 @@
 """Functions that pick, order or repeat elements. They are all indexing, so their gradients come free."""
 
+from itertools import accumulate, pairwise
 from typing import Any
 
-from tinygraph.graph.leaves import as_variable
+from tinygraph.graph.leaves import as_variable, constant
 from tinygraph.graph.variable import Variable
 from tinygraph.ops.index import set_subtensor
 from tinygraph.ops.integers import ArgSort, Nonzero, RepeatedRange
 from tinygraph.ops.scalar import cast, eq, maximum, minimum, switch
 from tinygraph.ops.shape import lengths, normal_axis, shape_padleft
-from tinygraph.tensor.shapes import alloc, arange, sizes_of, zeros
+from tinygraph.tensor.shapes import alloc, arange, sizes_of, specify_shape, zeros
 
 
 def _along(x: Any, axis: Any) -> tuple[Variable, int]:
@@ -48,6 +49,21 @@ def nonzero(a: Any, return_matrix: bool = False) -> Any:
 
 def flatnonzero(a: Any) -> Variable:
     return nonzero(as_variable(a).flatten())[0]
+
+
+def nonzero_values(a: Any) -> Variable:
+    return as_variable(a).flatten()[flatnonzero(a)]
+
+
+def split(x: Any, splits_size: Any, n_splits: int, axis: Any = 0) -> Any:
+    """Consecutive parts of these lengths, which must add up to the axis."""
+    (x, axis), sizes = _along(x, axis), sizes_of(splits_size, n_splits)
+    if len(sizes) != n_splits:
+        raise ValueError(f"expected {n_splits} lengths, got {len(sizes)}")
+    ends = list(accumulate(sizes, initial=constant(0, dtype="int64")))
+    x = specify_shape(x, [ends[-1] if one == axis else size for one, size in enumerate(lengths(x))])
+    parts = [x[(slice(None),) * axis + (slice(start, stop),)] for start, stop in pairwise(ends)]
+    return parts[0] if n_splits == 1 else parts
 
 
 def repeat(x: Any, repeats: Any, axis: Any = None) -> Variable:

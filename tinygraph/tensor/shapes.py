@@ -24,6 +24,7 @@ from tinygraph.ops.shape import (
     lengths,
     normal_axis,
     patternbroadcast,
+    stack,
 )
 
 
@@ -127,6 +128,27 @@ def unbroadcast(x: Any, *axes: int) -> Variable:
 
 def join(axis: Any, *tensors: Any) -> Variable:
     return concatenate(tensors, axis)
+
+
+def horizontal_stack(*matrices: Any) -> Variable:
+    return concatenate(matrices, 1)
+
+
+def vertical_stack(*matrices: Any) -> Variable:
+    return concatenate(matrices, 0)
+
+
+def stacklists(arg: Any) -> Variable:
+    return stack([stacklists(item) for item in arg]) if isinstance(arg, list | tuple) else as_variable(arg)
+
+
+def specify_shape(x: Any, shape: Any) -> Variable:
+    """x, or a ValueError when the function runs if it has another shape."""
+    x = as_variable(x)
+    if len(sizes := sizes_of(shape, x.ndim)) != x.ndim:
+        raise ValueError(f"{x} has {x.ndim} dimensions, so its shape cannot be {shape}")
+    model = unbroadcast(zeros(sizes, "int8"), *range(x.ndim))
+    return patternbroadcast(fill(model, unbroadcast(x, *range(x.ndim))), x.broadcastable)
 
 
 def alloc(value: Any, *shape: Any) -> Variable:

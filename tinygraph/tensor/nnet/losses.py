@@ -6,7 +6,7 @@ from tinygraph.graph.leaves import as_variable
 from tinygraph.graph.types import is_float
 from tinygraph.graph.variable import Variable
 from tinygraph.ops.index import Index
-from tinygraph.ops.scalar import log
+from tinygraph.ops.scalar import log, sigmoid
 from tinygraph.tensor.shapes import arange
 
 
@@ -25,3 +25,8 @@ def categorical_crossentropy(coding_dist: Any, true_dist: Any) -> Variable:
                         f"for a matrix; but {truth} is {truth.type}")
     rows = arange(p.shape[0]) + truth.zeros_like()  # so that a single label is not broadcast over all rows
     return -log(Index(("array", "label"))(p, rows, truth))
+
+
+def sigmoid_binary_crossentropy(output: Any, target: Any) -> Variable:
+    """From the logits."""
+    return binary_crossentropy(sigmoid(output), target)
