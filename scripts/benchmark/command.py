@@ -70,9 +70,7 @@ class Worker:
 
 
 def runs(engine: str, work: str) -> bool:
-    if engine == "floor":
-        return ALL[work].batch == 1
-    return work in WORKS or engine in (*OURS, "theano") or (engine == "pytensor" and work in VARIANTS)
+    return work in WORKS or engine in (*OURS, "theano", "floor") or (engine == "pytensor" and work in VARIANTS)
 
 
 def choose_engines(arguments: argparse.Namespace) -> dict[str, str]:

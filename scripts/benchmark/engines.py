@@ -80,7 +80,7 @@ def floor(work: Work, x: np.ndarray, y: np.ndarray, device: str) -> Callable:
     from scipy.linalg.blas import get_blas_funcs
 
     sizes = work.sizes[-2:] if work.model == "pretrain" else work.sizes
-    count = sum(n_in * n_out for n_in, n_out in zip(sizes, sizes[1:]))
+    count = work.other_weights + sum(n_in * n_out for n_in, n_out in zip(sizes, sizes[1:]))
     W = np.ones((sizes[1], count // sizes[1]), work.dtype, order="F")
     scale, add_outer = get_blas_funcs(("scal", "ger"), [W])
     flat, column, row = W.ravel("F"), W[:, 0].copy(), W[0].copy()

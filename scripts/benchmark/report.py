@@ -49,6 +49,8 @@ def _speed(row: dict[str, Measured], engine: str) -> str:
     rivals = row.keys() - {*OURS, "floor"} or row.keys() & {"native=off"}
     if engine in OURS and rivals and engine not in rivals:
         text += f" ({min(row[rival].microseconds for rival in rivals) / row[engine].microseconds:.2f}x)"
+    if engine == "floor" and (ours := row.keys() & OURS):
+        text += f" (1/{min(row[one].microseconds for one in ours) / row[engine].microseconds:.1f})"
     return text
 
 
@@ -57,7 +59,8 @@ def tables(results: Results, engines: Sequence[str]) -> str:
     trained = [engine for engine in columns if engine != "floor"]
     return "\n\n".join([
         _table("Microseconds per step. In brackets: how many times as fast as the fastest peer, or with no peer as "
-               "native=off. The floor is one pass over the trained weights.", columns, results,
+               "native=off. The floor is one pass over the trained weights, and in brackets its share of tinygraph's "
+               "fastest step.", columns, results,
                lambda row, engine: _speed(row, engine) if engine in row else "-"),
         _table("Seconds from building the model to the first result, with whatever each engine has cached on disk.",
                trained, results, lambda row, engine: f"{row[engine].first:.2f}" if engine in row else "-"),

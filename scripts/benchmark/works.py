@@ -21,6 +21,7 @@ class Work:
     dtype: str = "float32"
     momentum: float = 0.0
     decay: float = 0.0
+    other_weights: int = 0  # how many the step trains besides those of `sizes`
 
 
 WORKS = {
@@ -32,9 +33,9 @@ WORKS = {
     "odd_b1": Work("classify", (784, 333, 77, 10), 1, 0.1),
 }
 TUTORIALS = {
-    "lenet": Work("lenet", (800, 500, 10), 500, 0.1, activation="tanh"),
+    "lenet": Work("lenet", (800, 500, 10), 500, 0.1, activation="tanh", other_weights=(20 + 20 * 50) * 5 * 5),
     "rbm": Work("rbm", (784, 500), 20, 0.1),
-    "lstm": Work("lstm", (128, 2), 16, 0.1),
+    "lstm": Work("lstm", (128, 2), 16, 0.1, other_weights=128 * (2 * 512 + 16 * 100)),
 }
 _CHANGES: dict[str, dict] = {
     "tanh": {"activation": "tanh"}, "relu": {"activation": "relu"}, "float64": {"dtype": "float64"},
