@@ -22,9 +22,14 @@ import tinygraph.tensor as T
 from tinygraph.backends.cpu import cpu
 from tinygraph.compile.interpret import interpret, perform
 from tinygraph.graph.traverse import leaves, toposort
+from tinygraph.ifelse import ifelse
 from tinygraph.ops.elemwise import TABLE, Elemwise
+from tinygraph.ops.mrg import Streams
+from tinygraph.ops.pool import SumPool, Unpool
 from tinygraph.ops.scalar import CASTS
+from tinygraph.sandbox.rng_mrg import MRG_RandomStreams
 from tinygraph.tensor.shared_randomstreams import RandomStreams
+from tinygraph.tensor.signal.pool import pool_2d
 
 SIZES = (5, 20, 70)  # the longest axis: past 16 and 64, vector loops and their tails both run
 CALLS = (0, 0, 1, 0, 1)  # which of two sets of argument shapes each call has
@@ -34,7 +39,8 @@ INTEGERS = ("int8", "int16", "int32", "int64", "int64", "uint8", "uint16", "uint
 # Ops that do not round: rows of the scalar table, kinds of reduction, and classes.
 EXACT = {"neg", "abs", "maximum", "minimum", "switch", "sgn", "floor", "ceil", "trunc", "round_half_to_even",
          "round_half_away_from_zero", "float64", "max", "min", "set", "Index", "DimShuffle", "Rebroadcast", "Reshape",
-         "Alloc", "Fill", "Join", "Pick", "Draw", "Bypass", "ZeroGrad", "DisconnectedGrad", "IfElse"}
+         "Alloc", "Fill", "Join", "Pick", "Draw", "Bypass", "ZeroGrad", "DisconnectedGrad", "IfElse",
+         "MrgUniform", "MaxPool", "Recall"}
 UNITS = np.random.RandomState(0).permutation(np.r_[-8:-2:5000j, 2:8:5000j])  # shakes, in units of the last place
 
 
@@ -80,7 +86,7 @@ class Graph:
         self.random, self.numbers = random.Random(seed), np.random.RandomState(seed)
         self.pick, self.size = self.random.choice, size
         self.float = self.pick(["float32", "float64"])
-        self.streams = [RandomStreams(seed)]
+        self.streams = [RandomStreams(seed), MRG_RandomStreams(seed % 1000 + 1)]
         fixed = [self.random.randint(1, size), self.random.randint(size // 2, size), self.random.randint(1, 4)]
         self.fixed = [(n, n) for n in fixed + [0] * self.chance(0.1)]
         self.batch = self.pick([1, 1, 2, 3, size // 2]), self.pick([0, 1, 2, 5, size])
@@ -253,8 +259,11 @@ class Graph:
         a = self.real(self.any())
         if a.ndim == 2 and self.chance(0.5):
             return self.pick([T.nnet.softmax, T.nnet.logsoftmax, lambda a: T.log(T.nnet.softmax(a))])(a)
-        p = T.nnet.sigmoid(a)
-        return T.log(self.pick([p, 1 - p, 1 + T.exp(small(a)), (1 - p).flatten(), p.T]))
+        p, powers = T.nnet.sigmoid(a), T.exp(small(a))
+        if a.ndim == 2 and min(self.shape(a)[1]) and self.chance(0.5):
+            total = powers.sum(axis=1, keepdims=True)
+            return self.pick([powers / total, T.log(powers / total), T.log(total)])
+        return self.pick([*map(T.log, [p, 1 - p, 1 + powers, (1 - p).flatten(), p.T, powers + T.exp(p)]), powers - 1])
 
     def reduction(self):
         x = self.any()
@@ -341,8 +350,51 @@ class Graph:
             lambda: streams.binomial(size, p=0.5 + T.tanh(self.real(x)) / 4, dtype=self.float),
             lambda: streams.uniform(size, dtype=self.float), lambda: streams.normal(size, dtype=self.float)])()
 
+    def images(self):
+        def suits(x):
+            return x.ndim >= 2 and min(min(self.shape(x)[-1]), min(self.shape(x)[-2])) >= 3 and x.ndim <= 4
+
+        side = (self.random.randint(3, 9),) * 2
+        x = self.any(suits, lambda: self.leaf((self.pick([ONE, (2, 3)]), self.fixed[2], side, (6, 5)), self.float))
+        return T.shape_padleft(self.real(x), 4 - x.ndim)
+
+    def convolution(self):
+        x = self.images()
+        sizes = [(n, n) for n in (self.pick([1, 2, 3]), self.pick([1, 2, 3]), self.pick([1, 2]))]
+        return T.nnet.conv2d(x, self.leaf((sizes[0], self.shape(x)[1], *sizes[1:]), self.float) / 4,
+                             border_mode=self.pick(["valid", "valid", "full", "half", (0, 2)]),
+                             subsample=self.pick([(1, 1), (1, 1), (2, 1), (2, 3)]), filter_flip=self.chance(0.5),
+                             filter_dilation=self.pick([(1, 1), (1, 2)]))
+
+    def pooling(self):
+        whole = self.chance(0.7)
+        return pool_2d(self.images(), self.pick([(2, 2), (3, 2)]), whole, self.pick([None, None, (1, 2)]),
+                       self.pick([(0, 0), (1, 1)]) if whole else (0, 0),
+                       self.pick(["max", "max", "sum", "average_inc_pad", "average_exc_pad"]))
+
+    def branch(self):
+        a, condition = self.any(), self.pick([self.integer(0, 1), self.integer(1, 0), self.leaf((), self.float) > 0])
+        return ifelse(condition, a, self.shaped(self.shape(a), a.dtype))
+
+    def loop(self):
+        """A recurrence over the rows of a sequence, with one or two taps, and perhaps noise or an early end."""
+        start = self.real(self.any(lambda x: x.ndim in (1, 2)))
+        shape, count = self.shape(start), self.pick([(1, 1), (3, 3), (4, 2)])
+        rows, W = self.leaf((count, *shape), start.dtype), self.shaped((shape[-1],) * 2, start.dtype)
+        style, streams = self.pick(["plain", "plain", "taps", "noise", "until"]), self.pick(self.streams)
+
+        def step(row, t, *earlier):
+            h = T.tanh(T.dot(earlier[-1], W) / max(*shape[-1], 1) + row) - earlier[0] / 2
+            h = h * streams.binomial(h.shape, p=0.8, dtype=h.dtype) if style == "noise" else h
+            return (h, tinygraph.loops.until(t >= 1)) if style == "until" else h
+
+        first = {"initial": T.stack([start, -start]), "taps": [-2, -1]} if style == "taps" else start
+        states, draws = tinygraph.scan(step, [rows, T.arange(rows.shape[0])], [first], go_backwards=self.chance(0.2))
+        self.updates.update(draws)
+        return self.pick([states, states[-1]])
+
     MOVES = [*[table_row] * 7, *[arithmetic] * 4, *[reduction, product] * 3, *[view, read, write] * 2, activation,
-             logarithm, along_an_axis, join, minibatch, draw]
+             logarithm, along_an_axis, join, minibatch, draw, convolution, pooling, pooling, branch, loop]
 
     # Updates
 
@@ -422,7 +474,7 @@ class Graph:
             choices += [lambda: target - self.rate() * low_rank(), lambda: low_rank() + target,
                         lambda: target - self.rate() * (low_rank() + low_rank()),
                         lambda: target - self.rate() * T.dot(T.dot(target, target.T) / 64, target),
-                        lambda: target - self.rate() * T.dot(target[:, :1], target[:1]),
+                        lambda: target - self.rate() * T.outer(target[:, :1].sum(1), target[:1].sum(0)),
                         lambda: target.T if shape[0] == shape[1] else target.T.reshape(target.shape)]
         self.assign(target, self.pick(choices)())
         if self.chance(0.3):
@@ -456,7 +508,8 @@ def shaken(roots, given, seed, sign):
                 continue
             arguments = [values[x] for x in node.inputs]
             if (inexact := rounds(node)) and not isinstance(node.op, Elemwise):  # a sum's error is that of its terms
-                arguments = list(map(shake, arguments))
+                count = 1 if isinstance(node.op, SumPool | Unpool) else None  # their other inputs are only compared
+                arguments[:count] = map(shake, arguments[:count])
             value = perform(node, cpu, *arguments)
             values[node] = shake(value) if inexact else value
     return [values[root] for root in roots]
@@ -465,6 +518,9 @@ def shaken(roots, given, seed, sign):
 def compare(got, want, shakes, what, tally):
     if isinstance(want, np.random.RandomState):
         assert copy.deepcopy(got).bytes(16) == copy.deepcopy(want).bytes(16), f"{what}: another random state"
+        return
+    if isinstance(want, Streams):
+        assert np.array_equal(got.draw(20_000)[1], want.draw(20_000)[1]), f"{what}: another random state"
         return
     assert type(got) is np.ndarray, f"{what} is a {type(got)}"
     assert (got.dtype, got.shape) == (want.dtype, want.shape), f"{what}: {got.dtype}{got.shape}, not {want!r}"

@@ -41,7 +41,7 @@ def test_an_axis_of_length_one_broadcasts_only_if_its_type_says_so():
           "(1, 3)", "(2, 3)", "axis 0", "addbroadcast")
 
 
-@pytest.mark.parametrize("asked", [lambda row: row, lambda row: row.shape, T.zeros_like], ids=["value", "shape", "like"])
+@pytest.mark.parametrize("asked", [lambda row: row, T.shape, T.zeros_like], ids=["value", "shape", "fill"])
 @pytest.mark.parametrize("index", [7, -6, 2**40])
 def test_an_index_out_of_range_is_named_with_the_size(index, asked):
     table, i = shared(np.ones((5, 2)), "table"), T.lscalar("i")

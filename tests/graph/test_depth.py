@@ -29,11 +29,12 @@ def network(depth):
 
 
 def test_a_graph_20000_deep_differentiates_pickles_compiles_and_runs():
-    (x,), y, _ = chain(20_000)
+    x = y = T.dscalar("x")
+    value, expected, step = 1.0, 1.0, T.constant(1e-6, dtype="float64")
+    for depth in range(20_000):
+        y = y + step if depth % 10 else T.sin(y)
+        value, expected = (value + 1e-6, expected) if depth % 10 else (np.sin(value), np.cos(value) * expected)
     x, y, slope = pickle.loads(pickle.dumps([x, y, T.grad(y, x)]))
-    value, expected = 1.0, 1.0
-    for _ in range(10_000):
-        value, expected = -np.sin(value), -np.cos(value) * expected
     np.testing.assert_allclose(function([x], [y, slope])(1.0), [value, expected], rtol=1e-9)
 
 

@@ -171,7 +171,8 @@ def test_every_op_class_is_checked():
 
     x = T.dmatrix()
     roots = [mark(x) for mark, _ in MARKERS.values()]
-    roots += [*noisy_loop(RandomStreams(1), x)[:2], *[kind(1).uniform((2,)) for kind in (RandomStreams, MRG_RandomStreams)]]
+    roots += [*noisy_loop(RandomStreams(1), x)[:2], RandomStreams(1).uniform((2,))]
+    roots += [MRG_RandomStreams(1).uniform((2,))]
     for build, _, values in SAMPLES.values():
         inputs = symbols(values)
         roots += T.grad(T.sin(output := build(*inputs)).sum(), inputs, disconnected_inputs="ignore") + [output]

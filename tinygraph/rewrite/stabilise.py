@@ -111,7 +111,7 @@ def written_out_softmax(node: Variable) -> Variable | None:
 
 def _shift(largest: Variable) -> Variable:
     """Any finite number gives the same result, so it needs no gradient."""
-    bound = number(np.finfo(largest.dtype).max, largest)
+    bound = number(float(np.finfo(largest.dtype).max), largest)
     return DisconnectedGrad()(minimum(maximum(largest, -bound), bound))
 
 
