@@ -1,0 +1,76 @@
+"""Whether code is Python 2. `1 / 2` is valid in both, so one file often cannot tell, and its folder decides."""
+
+import ast
+import contextlib
+import re
+import tokenize
+from pathlib import Path
+
+from tinygraph.compat._edits import imported, parse
+from tinygraph.compat._translate import modern_syntax
+
+_OLD_NAMES = {"xrange", "raw_input", "execfile", "basestring", "unicode", "unichr"}
+_OLD_MODULES = {"cPickle", "cStringIO", "StringIO", "urllib2", "ConfigParser", "Queue", "copy_reg", "__builtin__"}
+
+
+def read_source(path: Path) -> str:
+    with tokenize.open(path) as file:
+        return file.read()
+
+
+def only_python3(source: str) -> bool:
+    """Whether the source holds something that Python 2 could not have run."""
+    with contextlib.suppress(SyntaxError):
+        for node in ast.walk(parse(source)):
+            match node:
+                case (ast.JoinedStr() | ast.AnnAssign() | ast.NamedExpr() | ast.Nonlocal() | ast.YieldFrom()
+                      | ast.Match() | ast.MatMult() | ast.AsyncFunctionDef() | ast.arg(annotation=ast.expr())
+                      | ast.FunctionDef(returns=ast.expr()) | ast.arguments(kwonlyargs=[_, *_])
+                      | ast.Raise(cause=ast.expr()) | ast.Starred(ctx=ast.Store()) | ast.Call(ast.Name("super"), [])):
+                    return True
+                case (ast.Call(ast.Name("print"), keywords=[_, *_]) | ast.Call(ast.Name("print"), [ast.Starred(), *_])
+                      ) if "print_function" not in source:
+                    return True
+            if any(name.split(".")[0] == "tinygraph" for name in imported(node).values()):
+                return True
+    return False
+
+
+def _sign_of_python2(path: Path) -> str | None:
+    source = read_source(path)
+    try:
+        pending: list[ast.AST] = [tree := parse(source)]
+    except SyntaxError as error:
+        modern_syntax(source, path)  # a file that is simply broken raises here, and is no sign
+        return f"line {error.lineno} has its syntax"
+    if only_python3(source):
+        return None
+    if re.match("#!.*python2", source):
+        return "line 1 asks for it"
+    defined = {getattr(node, field, None) for node in ast.walk(tree) for field in ("id", "arg", "name", "asname")
+               if not isinstance(getattr(node, "ctx", None), ast.Load)}
+    while pending:
+        match node := pending.pop():
+            case ast.Try() | ast.If() if re.search("(?i)version|py2|py3|except:|(Import|Name|NotFound|Attribute)Error",
+                                                   ast.unparse(getattr(node, "test", node))):
+                continue  # code for both versions tries one spelling and then the other
+            case ast.Name(name) if name in _OLD_NAMES - defined:
+                return f"line {node.lineno} uses {name}"
+            case ast.Call(ast.Attribute(_, "iteritems" | "iterkeys" | "itervalues" as name), []):
+                return f"line {node.lineno} uses {name}"
+            case ast.alias(name) | ast.ImportFrom(str(name), level=0) if name in _OLD_MODULES:
+                return f"line {node.lineno} imports {name}"
+            case ast.ImportFrom():
+                continue  # as in `from io import StringIO`
+        pending.extend(ast.iter_child_nodes(node))
+    return None
+
+
+def why_python2(folder: Path, script: Path | None = None) -> str | None:
+    """The first sign of Python 2 in the script, its folder or the folder's packages."""
+    packaged = [path for marker in folder.glob("*/__init__.py") for path in marker.parent.rglob("*.py")]
+    for path in [*filter(None, [script]), *sorted(folder.glob("*.py")), *sorted(packaged)]:
+        with contextlib.suppress(SyntaxError, ValueError, OSError):  # a broken neighbour matters only once imported
+            if sign := _sign_of_python2(path):
+                return f"{path.relative_to(folder)} {sign}"
+    return None
