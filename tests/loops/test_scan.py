@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tinygraph.tensor as T
-from tinygraph import MissingInputError, function, shared
+from tinygraph import MissingInputError, config, function, shared
 from tinygraph.loops import OrderedUpdates, reduce, scan, until
 from tinygraph.sandbox.rng_mrg import MRG_RandomStreams
 from tinygraph.tensor.shared_randomstreams import RandomStreams
@@ -147,6 +147,20 @@ def test_loops_can_be_copied_after_they_have_run(duplicate):
     expected = f(np.eye(2))
     assert_array_equal(duplicate(f)(np.eye(2)), expected)
     assert_array_equal(function(*duplicate(([x], slope)))(np.eye(2)), expected)
+
+
+def test_test_values_reach_into_the_step(monkeypatch):
+    monkeypatch.setattr(config, "compute_test_value", "raise")
+    x, seen = T.matrix(), []
+    x.tag.test_value = [[1, 2], [3, 4]]
+
+    def step(row, total):
+        seen.append((total + row).tag.test_value)
+        return total + row
+
+    y, _ = scan(step, x, shared(np.ones(2)))
+    assert_array_equal(seen, [[2, 3]])
+    assert_array_equal([y.tag.test_value, T.grad(y.sum(), x).tag.test_value], [[[2, 3], [5, 7]], [[2, 2], [1, 1]]])
 
 
 def test_threads_may_run_functions_that_share_a_loop():

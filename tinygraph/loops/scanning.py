@@ -7,9 +7,14 @@ import functools
 import math
 from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
 from tinygraph.compile.assemble import MissingInputError, in_place_of, pairs
+from tinygraph.compile.eager import get_test_value
+from tinygraph.configuration import config
 from tinygraph.graph.leaves import as_variable
 from tinygraph.graph.traverse import leaves, substitute, toposort
 from tinygraph.graph.types import is_float, upcast
@@ -62,6 +67,8 @@ def scan(fn: Callable[..., Any], sequences: Any = None, outputs_info: Any = None
     if truncate_gradient != -1 and truncate_gradient < 1:
         raise ValueError(f"truncate_gradient must be a positive count of steps, or -1 for all; got {truncate_gradient}")
     rows = {row_of(x): x[::-1] if go_backwards else x for entry in _listed(sequences) for x in _shifted(entry)}
+    for row, sequence in rows.items():
+        _lend_test_value(row, sequence, 0)
     steps = _count(n_steps, list(rows.values()))
     feedback = [None if (tapped := _tapped(entry)) is None else _Feedback(*tapped) for entry in _listed(outputs_info)]
     fed = [x for x in feedback if x]
@@ -111,6 +118,7 @@ class _Feedback:
             # Taking the rows by number refuses an initial state that has too few.
             first = patternbroadcast(first[list(range(-min(taps)))], (False, *first.broadcastable[1:]))
         self.first, self.state = first, first.type(first.name and f"{first.name}[t-1]")
+        _lend_test_value(self.state, first, ...)
         self.arguments = [self.state[tap] for tap in taps] if self.windowed else [self.state]
 
     def fitted(self, output: Variable, position: int) -> Variable:
@@ -122,6 +130,13 @@ class _Feedback:
 
     def following(self, output: Variable) -> Variable:
         return concatenate([self.state[1:], shape_padleft(output)]) if self.windowed else output
+
+
+def _lend_test_value(leaf: Variable, x: Variable, part: Any) -> None:
+    """So that `compute_test_value` tries the first step while it is built."""
+    if config.compute_test_value != "off":
+        with suppress(AttributeError, IndexError):  # x has no test value, or no rows
+            leaf.tag.test_value = np.asarray(get_test_value(x))[part]
 
 
 def _listed(entries: Any) -> list:
