@@ -89,7 +89,8 @@ def _built(tree: Any, variables: dict[str, Variable], ranks: dict[str, int]) -> 
             case ast.Call(ast.Name(name)) if name not in FUNCTIONS:
                 raise Refusal(f"there is no function {name}; there are {', '.join(sorted(FUNCTIONS))}")
             case ast.Call(ast.Name(name), operands, keywords) if all(keyword.arg == "axis" for keyword in keywords):
-                return FUNCTIONS[name](*map(built, operands), **{"axis": ast.literal_eval(k.value) for k in keywords})
+                settings = {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in keywords}
+                return FUNCTIONS[name](*map(built, operands), **settings)
         raise Refusal(f"cannot use {ast.unparse(tree):.60}: write numbers, names, operators and calls such as exp(x)")
 
     return built(tree)
@@ -158,7 +159,7 @@ def _drawn(worked: explain.Derivation, kind: str) -> bytes:
     try:
         return worked.picture().source.encode() if kind == "dot" else worked.picture().pipe(format=kind)
     except graphviz.ExecutableNotFound:
-        raise Refusal("a picture needs Graphviz's dot program (see graphviz.org); a .dot file or --html does not") from None
+        raise Refusal("a picture needs Graphviz's dot program (graphviz.org); a .dot file does not") from None
 
 
 def main(arguments: argparse.Namespace) -> int:

@@ -8,7 +8,8 @@ from tinygraph import models
 from tinygraph.tensor.shared_randomstreams import RandomStreams
 
 CLASSES = 3
-WORDS = {**vars(T), **vars(T.nnet), "len": lambda x: x.shape[0], "abs": abs, "float64": lambda x: T.cast(x, "float64"),
+WORDS = {**vars(tinygraph.gradient), **vars(T), **vars(T.nnet),
+         "len": lambda x: x.shape[0], "abs": abs, "float64": lambda x: T.cast(x, "float64"),
          "onehot": lambda y: T.eye(CLASSES)[y], "dimshuffle": lambda x, order: x.dimshuffle(order),
          "concatenate": lambda *parts, axis: T.concatenate(parts, axis)}
 

@@ -33,7 +33,8 @@ def test_compiled_losses_read_as_in_a_textbook():
     a, x = T.dmatrices("a", "x")
     assert pp(compiled([a, x], T.grad(T.nnet.binary_crossentropy(T.nnet.sigmoid(a), x).sum(), a))) == "sigmoid(a) - x"
     y = T.ivector("y")
-    for losses in -T.log(T.nnet.softmax(a))[T.arange(y.shape[0]), y], T.nnet.categorical_crossentropy(T.nnet.softmax(a), y):
+    p = T.nnet.softmax(a)
+    for losses in -T.log(p)[T.arange(y.shape[0]), y], T.nnet.categorical_crossentropy(p, y):
         assert pp(compiled([a, y], T.grad(losses.sum(), a))) == "softmax(a) - onehot(y)"
 
 
@@ -43,7 +44,8 @@ def test_brackets_keep_the_meaning():
     graphs = [read(form.format(*pair), names) for pair in itertools.product(signs, repeat=2)
               for form in ("(a {} b) {} c", "a {} (b {} c)", "-((a {} b)*1.5) {} -2", "(1/a) {} (b {} -c)")]
     values = dict(zip(names.values(), [2.3, 1.7, 0.6]))
-    np.testing.assert_allclose(computed([read_pp(pp(graph), names) for graph in graphs], values), computed(graphs, values))
+    read_back = [read_pp(pp(graph), names) for graph in graphs]
+    np.testing.assert_allclose(computed(read_back, values), computed(graphs, values))
 
 
 def test_recurring_parts_are_defined_once_and_two_leaves_never_share_a_name():

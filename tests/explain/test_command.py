@@ -54,8 +54,9 @@ def test_each_built_in_model(explained, model):
     ("x --at x=1,q=2", "q is not one"), ("x --at x=one", "must be a number"), ("x --at 3", "names with values"),
     ("x --at x=1,x=2", "twice"), ("x --at x=[[1],[2,3]]", "one length"), ("x --at x=[1,2]", "take its sum"),
     ("'sum(x*y)' --at x=[1,2],y=[1,2,3]", "mismatch"), ("'sin(x, x)'", "1 operands"), ("x --vectors v", "names v"),
-    ("x --html missing/page.html", "No such file"), ("x --picture x.doc", ".png"), ("x+" * 600 + "x", "1000 characters"),
-    ("x*" + "-" * 990 + "x", "nested too deeply"), ("\"open('made', 'w')\"", "no function open"), ("x.real", "cannot use"),
+    ("x --html missing/page.html", "No such file"), ("x --picture x.doc", ".png"),
+    ("x*" + "-" * 990 + "x", "nested too deeply"), ("\"open('made', 'w')\"", "no function open"),
+    ("x.real", "cannot use"), ("x+" * 600 + "x", "1000 characters"),
     ("\"x + 'a'\"", "cannot use"), ("'(lambda: x)()'", "cannot use"), ("--model mlp --wrt W", "W1"),
 ], ids=lambda text: text[:30])
 def test_bad_input_is_refused_in_one_line(explained, words, cause):

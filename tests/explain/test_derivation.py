@@ -28,6 +28,12 @@ def tensors():
     return cost, [a, v, s], {a: np.random.RandomState(0).rand(3, 2), v: [1.5, -2], s: 0.5}
 
 
+def guarded():
+    v = T.dvector("v")
+    cost = T.switch(v > 0, T.log(T.sqrt(abs(v))), 0).sum() + T.log(T.exp(v).sum()) + (T.exp(v) / T.exp(v).sum())[0]
+    return cost, [v], {v: [1.5, -2, 0.3]}
+
+
 def second_order():
     x = T.dscalar("x")
     return T.grad(T.log(T.nnet.sigmoid(x**2)), x), [x], {x: 0.7}
@@ -39,7 +45,8 @@ def scalar(text):
 
 
 CASES = {"autoencoder": autoencoder, "denoising": lambda: autoencoder(noisy=True), "classifier": classifier,
-         "tensors": tensors, "second order": second_order, **{text: lambda text=text: scalar(text) for text in SCALARS}}
+         "tensors": tensors, "guarded": guarded, "second order": second_order,
+         **{text: lambda text=text: scalar(text) for text in SCALARS}}
 
 
 @pytest.mark.parametrize("stable", [True, False])
@@ -54,7 +61,7 @@ def test_every_printed_line_is_true(case, stable):
         first, *others = [users[name] if "random_" in text else read(text, names) for text in formulas.split(" = ")]
         pairs += [(first, other) for other in [*others, names.get(name, first)]]
         names[name] = first
-    pairs += [(names[step.name], step.result) for step in worked]
+    pairs += [(names[step.name], step.result or 0) for step in worked]
     for name, formula in re.findall(r"  (\w+) = (.*)", results):
         users[name] = read(formula, users)
     labels = Names(toposort([cost, *wrt]))

@@ -1,6 +1,5 @@
 """Exported modules compute what compiled functions do."""
 
-import ast
 import pickle
 
 import numpy as np
@@ -39,9 +38,16 @@ def test_every_op_and_its_gradient(name):
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int8"])
 def test_the_scalar_table_keeps_its_dtypes(dtype):
     x, k = T.vector("x", dtype), T.lvector("k")
-    outputs = [op(*operands[:op.arity]) for op in TABLE.values() if op.signature is not integral or dtype == "int8"
-               for operands in [(x, x, x), (x, 2, 3), (3, x, 2), *[(k, x, 0.1), (x, 0.1, k)] * (op.signature is not integral)]]
+    whole = [(x, x, x), (x, 2, 3), (3, x, 2)]
+    mixed = [*whole, (k, x, 0.1), (x, 0.1, k)]
+    outputs = [op(*operands[:op.arity]) for op in TABLE.values()
+               for operands in (mixed if op.signature is not integral else whole if dtype == "int8" else [])]
     assert_exports({x: np.array([0.25, 2.5, 3], dtype), k: np.array([1, 0, 2])}, outputs, 1e-5)
+
+
+def test_argmax_over_any_number_of_axes():
+    t = T.dtensor3("t")
+    assert_exports({t: np.random.RandomState(0).rand(2, 3, 4)}, [T.argmax(t, axis) for axis in [(), 1, (0, 2), None]])
 
 
 @pytest.mark.parametrize("case", [autoencoder, classifier])
@@ -50,8 +56,7 @@ def test_a_model_with_its_parameters_as_arguments_or_written_in(case):
     outputs = [cost, *T.grad(cost, wrt)]
     assert_exports(values, outputs)
     source = explain.to_numpy([*values, *wrt], outputs)
-    assert [ast.unparse(node) for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Import | ast.ImportFrom)] == [
-        "import numpy as np"]
+    assert [line for line in source.splitlines() if "import" in line] == ["import numpy as np"]
     assert source.index("# Forward") < source.index("# Backward") and max(map(len, source.splitlines())) <= 100
     for x in wrt:
         x.set_value(x.get_value() + 0.1)
@@ -69,7 +74,8 @@ def test_random_draws_are_the_functions_own_call_after_call():
 
 
 def test_stored_values_come_back_exactly():
-    values = [np.array([np.nan, -np.inf, 0.1], "float32"), np.random.RandomState(0).rand(40, 30), np.zeros((0, 2)), True]
+    values = [np.array([np.nan, -np.inf, 0.1], "float32"), np.random.RandomState(0).rand(40, 30), np.zeros((0, 2)),
+              True]
     compute = module(explain.to_numpy([], [tinygraph.shared(value) for value in values]))["compute"]
     for got, want in zip(compute(), values):
         np.testing.assert_array_equal(got, want, strict=True)

@@ -108,6 +108,7 @@ def test_zeros_that_depend_on_the_values():
     assert saturated.nodes == [z] and "sigmoid(a) has slope 0 for a, where a is 40" in str(saturated)
     assert "by a factor of 2.06e-09" in str(explain.why_zero(z, x, {x: 10}))
     assert "not zero" in str(fine := explain.why_zero(z, x, {x: 1})) and not fine.nodes
+    assert not explain.why_zero(T.log(T.exp(T.stack([x, y])).sum()), x, {x: 1, y: 2}).nodes
     assert "cancel" in str(explain.why_zero(T.sin(x) - x, x, {x: 0}))
 
 

@@ -31,7 +31,8 @@ def define_op(name: str, value: Callable[..., Any], gradient: Callable[..., Any]
     """
     if (arity := len(inspect.signature(gradient).parameters) - 2) < 1:
         raise TypeError(f"the gradient of {name} takes the incoming gradient, the result and each operand: g, y, x")
-    return Elemwise(name, floating, partial(_value, name, value, arity), partial(_gradient, name, gradient), arity=arity)
+    kernel, rule = partial(_value, name, value, arity), partial(_gradient, name, gradient)
+    return Elemwise(name, floating, kernel, rule, arity=arity)
 
 
 def _value(name: str, value: Callable[..., Any], arity: int, *arrays: Any, out: Any = None) -> Any:
@@ -47,7 +48,7 @@ def _gradient(name: str, gradient: Callable[..., Any], g: Variable, y: Variable,
     found = gradient(g, y, *operands)
     found = list(found) if isinstance(found, list | tuple) else [found]
     if len(found) != len(operands):
-        raise TypeError(f"the gradient of {name} must return one for each of {len(operands)} operands, not {len(found)}")
+        raise TypeError(f"the gradient of {name} must return one for each of {len(operands)} operands")
     return [None if x is None else as_variable(x) for x in found]
 
 
@@ -107,7 +108,8 @@ def _widened(y: Variable, given: Mapping[Variable, Any]) -> tuple[dict[Variable,
     for node in toposort([y, *given], stop=given):
         if node in given or isinstance(node, SharedVariable):
             value = given[node] if node in given else node.get_value()
-            new[node] = Variable(TensorType("float64", node.broadcastable) if _is_real(node) else node.type, name=node.name)
+            kind = TensorType("float64", node.broadcastable) if _is_real(node) else node.type
+            new[node] = Variable(kind, name=node.name)
             values[new[node]] = value.astype("float64") if _is_real(node) else value
         elif isinstance(node.type, TupleType):  # a loop's body keeps its dtypes
             new[node] = node.with_inputs([cast(new[x], x.dtype) if _is_real(x) else new[x] for x in node.inputs])
@@ -117,7 +119,7 @@ def _widened(y: Variable, given: Mapping[Variable, Any]) -> tuple[dict[Variable,
             new[node] = cast(new[node.inputs[0]] if node.op else node, "float64")
         else:
             wide = {field: "float64" for field in ("dtype", "accumulator") if getattr(node.op, field, None)}
-            op = dataclasses.replace(node.op, **wide) if wide and dataclasses.is_dataclass(node.op) else node.op
+            op = dataclasses.replace(node.op, **wide) if wide and hasattr(node.op, "__dataclass_fields__") else node.op
             new[node] = cast(op(*[new[x] for x in node.inputs]), "float64")
     return new, values
 
@@ -131,25 +133,29 @@ def _compare(y: Variable, x: Variable, given: Mapping[Variable, Any]) -> tuple[s
     weights = generator.uniform(0.5, 1.5, middle.shape) if middle.ndim else np.array(1.0)
     size = np.where(at == 0, 1, np.nan_to_num(abs(at), nan=0, posinf=0))
     direction = size * generator.uniform(0.5, 1.5, at.shape) * generator.choice([-1, 1], at.shape) if at.ndim else size
-    seed = constant(weights)
-    gradient = evaluate(as_run([Lop(y, x, seed, disconnected_inputs="ignore")]), values)[0]
+
+    def slope(step: float) -> float:
+        moved = evaluate(stable, values | {x: np.asarray(at + step * direction)})[0]
+        return float(np.sum(weights * (moved - middle))) / step
+
+    gradient = evaluate(as_run([Lop(y, x, constant(weights), disconnected_inputs="ignore")]), values)[0]
     if gradient.shape != at.shape:
         return "wrong", f"it has the shape {gradient.shape}, not {at.shape}"
-    precision = max([np.finfo(turn.node.dtype).eps for turn in sweep({y: y}, [x]) if _is_real(turn.node)] or [0])
+    precision = max([0.0, *(float(np.finfo(turn.node.dtype).eps) for turn in sweep({y: y}, [x])
+                            if _is_real(turn.node))])
     with np.errstate(all="ignore"):
         unit = 1 if at.ndim else float(size) or 1  # for a scalar, the figures are the derivative itself
         claimed = float(np.sum(gradient * direction))
-        slopes = [[float(np.sum(weights * (evaluate(stable, values | {x: np.asarray(at + h * direction)})[0] - middle))) / h
-                   for h in (step, -step)] for step in STEPS]
-        rounding = 10 * float(precision) * float(np.sum(abs(middle)) + np.sum(np.minimum(size, 1))) / STEPS[0]
+        slopes = [(slope(step), slope(-step)) for step in STEPS]
+        rounding = 10 * precision * float(np.sum(abs(middle)) + np.sum(np.minimum(size, 1))) / STEPS[0]
     finite = [(ahead + behind) / 2 for ahead, behind in slopes if np.isfinite(ahead + behind)]
     if not finite or not np.isfinite(rounding):
         return "unsure", "the value is not finite at or near this point"
-    measured = min(finite, key=lambda slope: abs(slope - claimed))
+    measured = min(finite, key=lambda found: abs(found - claimed))
     words = f"it gives the slope {claimed / unit:.6g}, and differences give {measured / unit:.6g}"
     if abs(measured - claimed) <= max(1e-6, 10 * precision**0.5) * max(abs(measured), abs(finite[0])) + rounding:
         return "right", words
-    gaps = [abs(ahead - behind) for ahead, behind in slopes]  # a curve's gap shrinks with the step, and a kink's does not
+    gaps = [abs(ahead - behind) for ahead, behind in slopes]  # only at a kink do they not shrink with the step
     if min(gaps) > max(abs(measured - claimed), gaps[0]) / 10:
         return "unsure", "there is a kink or a jump at this point, so try other values"
     return "wrong", words

@@ -38,6 +38,7 @@ def why_zero(cost: Variable, wrt: Variable, values: Values | None = None) -> Fin
         raise TypeError(f"why_zero takes one variable, not {wrt!r:.60}")
     turns = {turn.node: turn for turn in sweep(_seeds(cost, {}), [wrt])}
     subject, every_cut = f"The gradient for {called(wrt)}", dict(_cuts(cost, wrt, turns))
+    every_cut = {node: why for node, why in every_cut.items() if node.origin.rule in (None, "gradient")}  # the user's
     cuts = {node: why for node, why in every_cut.items() if not isinstance(node.op, ShapeOf | Fill)}  # as in any mean
     if wrt not in turns or turns[wrt].gradient is None:
         if not every_cut:
@@ -48,22 +49,23 @@ def why_zero(cost: Variable, wrt: Variable, values: Values | None = None) -> Fin
     shares = [share for turn in turns.values() for share in turn.received]
     gradients = [x for g in [*(turn.gradient for turn in turns.values()), *(share.gradient for share in shares)]
                  for x in arrays_in(g)]
-    known = values_of([*gradients, *(x for node in turns for x in node.inputs)], bound([cost], values))
+    known = values_of([*gradients, *turns, *(x for node in turns for x in node.inputs)], bound([cost], values))
 
     def size(g: Any) -> float:
         return float(np.max([0, *(np.max(abs(known[x]), initial=0) for x in arrays_in(g))]))
 
-    is_zero, shrinking = size(turns[wrt].gradient) == 0, {}
     for node, turn in turns.items():
-        if not size(turn.gradient) and any(size(share.gradient) for share in turn.received):
-            cuts[node] = "gets gradients that cancel"
+        incoming = size(turn.gradient)
+        if not incoming and any(size(share.gradient) for share in turn.received):
+            cuts[node] = f"gets gradients that cancel, where it is {summary(known[node])}"
         for share in turn.sent:
-            if size(turn.gradient) and share.gradient is not None and size(share.gradient) / size(turn.gradient) < 1e-4:
-                factor = size(share.gradient) / size(turn.gradient)
-                effect = f"shrinks the gradient for {called(share.receiver)} by a factor of {factor:.3g}"
-                shrinking[node] = (effect if factor else f"has slope 0 for {called(share.receiver)}") + _where(node, known)
-    state = "is zero at these values." if is_zero else f"is not zero: it is {summary(known[turns[wrt].gradient])}."
-    return _blame(f"{subject} {state}", cuts | shrinking)
+            if incoming and share.gradient is not None and (factor := size(share.gradient) / incoming) < 1e-4:
+                x = called(share.receiver)
+                effect = f"shrinks the gradient for {x} by a factor of {factor:.3g}"
+                cuts[node] = (effect if factor else f"has slope 0 for {x}") + _where(node, known)
+    total = turns[wrt].gradient
+    state = f"is not zero: it is {summary(known[total])}." if size(total) else "is zero at these values."
+    return _blame(f"{subject} {state}", cuts)
 
 
 def _cuts(cost: Variable, wrt: Variable, turns: Mapping[Variable, Step]) -> Iterator[tuple[Variable, str]]:
@@ -82,7 +84,7 @@ def _cuts(cost: Variable, wrt: Variable, turns: Mapping[Variable, Step]) -> Iter
         if node in turns and turns[node].stabilised:
             continue
         for x in (x for x in node.inputs if x in reads_wrt and x not in passed):
-            if x is not wrt and (_is_discrete(x) or x not in turns and x in data_inputs(node)):  # it is cut further down
+            if x is not wrt and (_is_discrete(x) or x not in turns and x in data_inputs(node)):  # cut further down
                 stack.append(x)
             elif isinstance(node.op, Marker):
                 yield node, "stops the gradient on purpose"
@@ -98,12 +100,13 @@ def _is_discrete(x: Variable) -> bool:
 
 
 def _blame(verdict: str, reasons: Mapping[Variable, str]) -> Finding:
-    return Finding("\n".join([verdict, *(f"{spelled(x)} {why}{located(x)}" for x, why in reasons.items())]), list(reasons))
+    lines = [f"{spelled(node)} {why}{located(node)}" for node, why in reasons.items()]
+    return Finding("\n".join([verdict, *lines]), list(reasons))
 
 
 def _where(node: Variable, known: Mapping[Variable, Any], place: tuple | None = None) -> str:
     """The operands' values, or only their elements at one `place` of the result."""
-    operands = {called(x): known[x] if place is None else np.asarray(np.broadcast_to(known[x], known[node].shape)[place])
+    operands = {called(x): known[x] if place is None else np.broadcast_to(known[x], known[node].shape)[*place, ...]
                 for x in node.inputs if isinstance(x.type, TensorType) and not isinstance(x, Constant)}
     return ", where " * bool(operands) + " and ".join(f"{name} is {summary(x)}" for name, x in operands.items())
 
@@ -130,7 +133,8 @@ def _first_fault(roots: Sequence[Variable], given: Mapping[Variable, Any]) -> Fi
                 candidates = [found.inputs[1 if taken[0] else 2]]
         return found
 
-    lines, blamed = [], []
+    lines = []
+    blamed: list[Variable] = []
     for word, test in ("NaN", np.isnan), ("infinity", np.isinf):  # inf - inf and 0 * inf begin with an infinity
         if (node := first(data_inputs(blamed[0]) if blamed else roots, test)) is not None:
             place = tuple(np.argwhere(test(known[node]))[0].tolist()) if isinstance(node.type, TensorType) else ()

@@ -60,7 +60,8 @@ def to_numpy(inputs: Sequence[Variable], outputs: Any) -> str:
     A shared variable may be one of the inputs. If it is not, its present value is written at the module's end.
     """
     listed = [as_variable(x) for x in (outputs if isinstance(outputs, list | tuple) else [outputs])]
-    fresh = {x: Variable(x.type, name=x.name) for x in _listed(inputs) if isinstance(x, SharedVariable)}
+    fresh: dict[Variable, Variable] = {x: Variable(x.type, name=x.name) for x in _listed(inputs)
+                                       if isinstance(x, SharedVariable)}
     inputs, roots, _ = assemble([fresh.get(x, x) for x in _listed(inputs)], listed, None, fresh, True, "ignore")
     roots = rewrite(as_run(roots), RULES)
     nodes = toposort([*inputs, *roots])
@@ -69,7 +70,8 @@ def to_numpy(inputs: Sequence[Variable], outputs: Any) -> str:
         if root.op is not None and root not in names:
             names[root] = names.fresh(written.name) if written.name else names.numbered("output")
     known = {x: symbol(name) for x, name in names.items() if x.op is None}
-    results, parts = write(roots, known, lambda x: symbol(names.get(x) or names.numbered("g" if x in backward else "v")),
+    results, parts = write(roots, known,
+                           lambda x: symbol(names.get(x) or names.numbered("g" if x in backward else "v")),
                            in_numpy, shared=0, longest=32, forced=lambda x: x in names or is_random(x))
     backward = backward_nodes(toposort([part.node for part in parts]))  # with the casts that the spelling added
     body: list[str] = []
@@ -90,7 +92,7 @@ def worked_module(cost: Variable, wrt: Sequence[Variable], turns: Sequence[sweep
     for number, step in enumerate(working.steps):
         body += [(str(line), number) for line in [*step._parts, step]]
     reached = {turn.node for turn in turns if turn.gradient is not None}
-    results = [f"{working.gradients[x].text}" if x in reached else f"np.zeros(np.shape({working.names[x]}))" for x in wrt]
+    results = [f"{working.gradients[x].text}" if x in reached else f"np.zeros_like({working.names[x]})" for x in wrt]
     body.append((f"return [{', '.join([working.names[cost], *results])}]", None))
     inputs = [x for x in nodes if is_given(x) and not isinstance(x, Constant | SharedVariable)]
     return _module(inputs, working.names, body)

@@ -104,7 +104,7 @@ class Derivation(Sequence[Step]):
         """Run the compiler's rewrites on all lines at once. Notes each step's short form, and returns the results."""
         working, steps = self._working, [step for step in self if step.result]
         totals = {turn.node: turn.gradient for turn in self._turns if turn.node in working.gradients and turn.gradient}
-        lines = [*working.symbols, *(step.result for step in steps), *totals.values(), *self._gradients]
+        lines: list[Any] = [*working.symbols, *(step.result for step in steps), *totals.values(), *self._gradients]
         simple = dict(zip(lines, rewrite(as_run(lines, self._stable), RULES)))
         forward: dict[Variable, Formula] = {}
         for x, name in working.symbols.items():
@@ -189,8 +189,8 @@ class Derivation(Sequence[Step]):
             below = toposort(textbook(part.node, symbols).operands, lambda x: textbook(x, symbols).operands, symbols)
             boxes[part.node] = Box(str(part), "random" if is_random(part.node) else "forward",
                                    [x for x in below if x in boxes])
-        read = {x for box in boxes.values() for x in box.reads}
-        return {x: box for x, box in boxes.items() if x.op is not None or x in read or x in self._wrt or x is self._cost}
+        read = {self._cost, *self._wrt, *(x for box in boxes.values() for x in box.reads)}
+        return {x: box for x, box in boxes.items() if x.op is not None or x in read}
 
     def picture(self) -> Any:
         """A `graphviz.Digraph`, in which the values flow down and the gradients climb back up beside them."""
@@ -203,7 +203,7 @@ class Derivation(Sequence[Step]):
             if isinstance(step.target.op, Pick):  # an op with several results has no gradient of its own
                 picked.setdefault(step.target.inputs[0], []).append(key)
             boxes[key] = Box(f"{step.name} = {step.formula}", "backward", senders, beside=step.target)
-            values[key] = values.get(step.result)
+            values[key] = step.result and values.get(step.result)
             arrived[step.target] = [key, *([] if step.rule == "fan-out" else arrived.get(step.target, []))]
         return draw(boxes, values)
 

@@ -10,7 +10,7 @@ from tinygraph.graph.types import is_float
 from tinygraph.graph.variable import Constant, Variable
 from tinygraph.loops.branch import IfElse
 from tinygraph.ops import scalar
-from tinygraph.ops.elemwise import Elemwise
+from tinygraph.ops.elemwise import TABLE, Elemwise
 from tinygraph.ops.index import Index, Scatter
 from tinygraph.ops.integers import ARange, ArgSort, Nonzero, RepeatedRange
 from tinygraph.ops.linalg import BatchedDot, Dot, transposed
@@ -90,7 +90,7 @@ def _elementwise(node: Variable, named: Container[Variable]) -> Layout:
     if op in _RENAMED or isinstance(op.numpy, np.ufunc) and getattr(np, op.numpy.__name__, None) is op.numpy:
         name = f"np.{_RENAMED.get(op) or op.numpy.__name__}"
     else:
-        name = op.name if op.name in HELPERS and scalar.TABLE.get(op.name) is op else _refuse(node)
+        name = op.name if op.name in HELPERS and op in TABLE.values() else _refuse(node)
     return Layout(operands, f"{name}({', '.join(slots(len(operands)))})")
 
 
@@ -111,11 +111,12 @@ def _template(node: Variable) -> str:
             added = tuple(place for place, axis in enumerate(order) if axis == "x")
             text = f"np.squeeze({{0}}, {dropped})" if dropped else "{0}"
             if kept != sorted(kept):
-                text = "{0:6}.T" if op == transposed else f"np.transpose({text}, {np.argsort(np.argsort(kept)).tolist()})"
+                places = [sorted(kept).index(axis) for axis in kept]
+                text = "{0:6}.T" if op == transposed else f"np.transpose({text}, {places})"
             return f"np.expand_dims({text}, {added})" if added else text
-        case Reduce("argmax", summed) if 1 < len(summed) < x.ndim:
-            last = list(range(-len(summed), 0))
-            return f"np.moveaxis({{0}}, {summed}, {last}).reshape(*np.delete({{0:6}}.shape, {summed}), -1).argmax(-1)"
+        case Reduce("argmax", summed) if node.ndim and len(summed) != 1:
+            moved, last = list(summed), list(range(-len(summed), 0))
+            return f"np.moveaxis({{0}}, {moved}, {last}).reshape(*np.delete({{0:6}}.shape, {moved}), -1).argmax(-1)"
         case Reduce(kind, summed, dtype):
             settings = [axes(summed)] * bool(node.ndim) + [f'dtype="{dtype}"'] * (kind in ("sum", "prod") and (
                 dtype != x.dtype or not is_float(dtype)))

@@ -60,8 +60,9 @@ class Working:
         for node in toposort(roots):
             if node not in names and (node in swept or node is cost):
                 names[node] = names.fresh("cost") if node is cost else names.numbered("v")
-        self.layout = lambda node: layout(node, ChainMap(names, self.known))  # type: ignore[misc]
         self.known = {x: symbol(name) for x, name in names.items() if x.op is None}
+        named = ChainMap[Variable, Any](names, self.known)
+        self.layout = lambda node: layout(node, named)
         self.forward = self.written([x for x in toposort(roots) if x in names], lambda x: x in names or is_random(x))[1]
         self.as_written = set(toposort([cost]))  # the other nodes belong to stable forms
         self.symbols = dict(self.known)  # of the forward pass alone

@@ -124,13 +124,11 @@ def draw(boxes: Mapping[Variable, Box], values: Mapping[Variable, Any]) -> Any:
         for x in dict.fromkeys(box.reads):
             if box.beside is None:
                 picture.edge(ids[x], ids[node])
-            elif boxes[x].beside is None:  # a value that the forward pass keeps for the backward one
-                picture.edge(ids[x], ids[node], style="dotted", constraint="false")
             else:  # gradients climb back up, beside the forward pass
                 picture.edge(ids[node], ids[x], dir="back", color="#c2570c")
         if box.writes is not None:
             picture.edge(ids[node], ids[box.writes], style="dashed", color="#2e7d32", constraint="false")
-    for x, last in {box.beside: node for node, box in boxes.items() if box.beside in boxes}.items():
+    for partner, last in {box.beside: node for node, box in boxes.items() if box.beside in boxes}.items():
         with picture.subgraph(graph_attr={"rank": "same"}) as row:
-            row.edge(ids[x], ids[last], style="invis")  # type: ignore[index]
+            row.edge(ids[partner], ids[last], style="invis")  # type: ignore[index]
     return picture

@@ -19,7 +19,7 @@ from tinygraph.ops.elemwise import Elemwise
 from tinygraph.ops.index import Index, Scatter, Slice, entries
 from tinygraph.ops.integers import ARange
 from tinygraph.ops.linalg import dot, transposed
-from tinygraph.ops.markers import Bypass, Marker
+from tinygraph.ops.markers import Bypass, ClipGrad, DisconnectedGrad, Marker, ScaleGrad, ZeroGrad
 from tinygraph.ops.nnet import RowWise
 from tinygraph.ops.random import Draw
 from tinygraph.ops.reduce import Reduce
@@ -49,6 +49,8 @@ OPERATORS = {
     **{op: (f"{{0:2}} {sign} {{1:2}}", f"{{0:2}} {latex} {{1:2}}", COMPARISON) for op, sign, latex in [
         (scalar.lt, "<", "<"), (scalar.le, "<=", r"\le"), (scalar.gt, ">", ">"), (scalar.ge, ">=", r"\ge")]},
 }
+_MARKERS = {ZeroGrad: "zero_grad", DisconnectedGrad: "disconnected_grad", ClipGrad: "grad_clip",
+            ScaleGrad: "grad_scale"}
 _GREEK = "alpha beta gamma delta epsilon zeta eta theta kappa lambda mu nu xi pi rho sigma tau phi chi psi omega"
 _IN_LATEX = {"\\": r"\backslash{}", "^": r"\wedge{}", "~": r"\sim{}", " ": r"\ ", "'": r"{}\prime{}",
              **{sign: "\\" + sign for sign in "#$%&_{}"},
@@ -92,10 +94,14 @@ def axes(numbers: tuple[int, ...]) -> str:
     return f"axis={numbers[0] if len(numbers) == 1 else numbers}"
 
 
+def _alike(operands: tuple[Variable, ...], template: str) -> Layout:
+    return Layout(operands, template, template)
+
+
 def _constant(data: Any) -> Layout:
     if np.ndim(data):
         text = " ".join(np.array2string(data, separator=", ", max_line_width=sys.maxsize).split())
-        return Layout((), text, text)
+        return _alike((), text)
     text = str(data[()]).removesuffix(".0")
     latex = re.sub(r"e\+?(-?)0*(\d+)", r" \\cdot 10^{{\1\2}}", text).replace("inf", r"\infty")
     return Layout((), text, f"({latex})" if "^" in latex else latex, SUM if text.startswith("-") else ATOM)
@@ -108,6 +114,8 @@ def literal(node: Variable) -> Layout:
         return _constant(node.data)
     if type(op) in (Marker, Bypass):
         return Layout(inputs[:1], "{0}", "{0}")
+    if type(op) in _MARKERS:
+        return call(_MARKERS[type(op)], inputs, *map(str, vars(op).values()))
     if op is scalar.mul and all(x.ndim for x in inputs):  # to tell it from a product of matrices
         return Layout(inputs, OPERATORS[op][0], r"{0:4} \odot {1:5}", PRODUCT)
     if op in OPERATORS:
@@ -121,10 +129,10 @@ def literal(node: Variable) -> Layout:
         return Layout(inputs, "{0:6}.T", r"{0:6}^\top")
     if isinstance(op, DimShuffle):
         if [axis for axis in op.order if axis != "x"] == list(range(inputs[0].ndim)) and op.order:
-            return Layout(inputs, *[f"{{0:6}}[{', '.join('None' if x == 'x' else ':' for x in op.order)}]"] * 2)
+            return _alike(inputs, f"{{0:6}}[{', '.join('None' if x == 'x' else ':' for x in op.order)}]")
         return call("dimshuffle", inputs, repr(op.order))
     if isinstance(op, Index):
-        return Layout(inputs, *[f"{{0:6}}[{key(op.form, inputs[1:], 1)}]"] * 2)
+        return _alike(inputs, f"{{0:6}}[{key(op.form, inputs[1:], 1)}]")
     if isinstance(op, Scatter):
         arguments = f"({{0:6}}[{key(op.form, inputs[2:], 2)}], {{1}})"
         return Layout(inputs, f"{op}{arguments}", _braced(in_latex(str(op))) + arguments)
@@ -135,7 +143,7 @@ def literal(node: Variable) -> Layout:
     if isinstance(op, Join):
         return call("concatenate", inputs, axes((op.axis,)))
     if isinstance(op, Pick):
-        return Layout(inputs, *[f"{{0:6}}[{op.position}]"] * 2)
+        return _alike(inputs, f"{{0:6}}[{op.position}]")
     if isinstance(op, ShapeOf):
         return Layout(inputs, "{0:6}.shape", r"{0:6}.\mathrm{{shape}}")
     return call("arange" if isinstance(op, ARange) else op, inputs)
