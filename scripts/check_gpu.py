@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -44,6 +45,9 @@ def tests(deadline: float, arguments: argparse.Namespace) -> None:
 
 
 def benchmark(deadline: float, arguments: argparse.Namespace) -> None:
+    for peer in ("torch", "jax"):
+        if not find_spec(peer) and not any(entry.startswith(f"{peer}=") for entry in arguments.python):
+            print(f"{peer} is not installed, so it is not timed; see --python", flush=True)
     python(deadline, "tinygraph", "benchmark", "--device", "cuda", "--rounds", "5", "--works", *WORKS,
            *[f"--python={peer}" for peer in arguments.python])
 

@@ -265,7 +265,7 @@ def _build(texts):
     path = f"{_folder.name}/{next(_numbers)}.so"
     subprocess.run(["c++", "-xc++", "-", "-pipe", "-shared", "-fPIC", "-nostdlib", "-ffp-contract=off", "-o", path],
                    input="\n".join(lines), text=True, check=True)
-    library = ctypes.CDLL(path)
+    library = ctypes.PyDLL(path)  # it keeps the GIL, so launches take turns, as on one stream
     _built.update({text: library[f"launch{number}"] for number, text in enumerate(texts)})
 
 

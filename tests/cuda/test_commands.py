@@ -6,7 +6,7 @@ from pathlib import Path
 
 import digits
 import pytest
-from commands import STATEFUL, TINY, at_step, metrics, train
+from commands import STATEFUL, TINY, at_step, metrics, run, train
 from numpy.testing import assert_allclose
 
 import tinygraph
@@ -93,11 +93,16 @@ def test_one_setting_moves_an_unchanged_script_to_the_card(cupy_for_children, se
     assert printed == f"array([6., 6.], dtype=float32) 1 {number}\n"
 
 
-def test_check_gpu_trains_on_both_devices(cupy_for_children, monkeypatch, capsys):
+@pytest.mark.parametrize("fault, verdict", [("", "passed: train"), ("--finetune-lr 0.5", "FAILED: train")])
+def test_check_gpu_compares_the_costs_of_both_devices(stand_in, monkeypatch, capsys, fault, verdict):
+    def in_this_process(deadline, module, *words):
+        assert run(" ".join([*words, fault * ("cuda" in words)])) == 0
+
+    monkeypatch.setattr(check_gpu, "python", in_this_process)
     monkeypatch.setattr(check_gpu, "TRAINING", TINY)
     monkeypatch.setattr(sys, "argv", ["check_gpu.py", "--only", "train"])
-    assert check_gpu.main() == 0
-    assert "passed: train (no GPU, CuPy stand-in" in capsys.readouterr().out
+    assert check_gpu.main() == bool(fault)
+    assert f"{verdict} (no GPU, CuPy stand-in" in capsys.readouterr().out
 
 
 def test_check_gpu_fails_a_stage_that_runs_out_of_time_and_goes_on(stand_in, monkeypatch, capsys):

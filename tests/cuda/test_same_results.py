@@ -1,4 +1,5 @@
 import itertools
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ import tinygraph
 import tinygraph.tensor as T
 from tinygraph.graph.types import DTYPES
 from tinygraph.ops.elemwise import TABLE
+from tinygraph.ops.external import as_op
 from tinygraph.ops.scalar import is_cast
 from tinygraph.tensor.shared_randomstreams import RandomStreams
 
@@ -100,3 +102,17 @@ def test_a_rate_that_is_shared_or_computed_scales_the_update():
         return W.get_value()
 
     assert_allclose(*on_both(descend))
+
+
+def test_a_python_function_is_handed_numpy_arrays(mode):
+    x = T.dmatrix("x")
+    median = as_op(T.dmatrix, T.dvector)(lambda rows: np.median(np.asarray(rows), 0))
+    assert_array_equal((x - median(2 * x)).eval({x: [[1, 2], [3, 6]]}), [[-3, -6], [-1, -2]])
+
+
+def test_threads_may_launch_at_once():
+    x = T.dmatrix("x")
+    functions = [tinygraph.function([x], x * 2 + 1) for _ in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda k: functions[k % 4](np.full((300, 300), float(k))), range(40)))
+    assert all((result == 2 * k + 1).all() for k, result in enumerate(results))

@@ -10,6 +10,7 @@ from tinygraph.graph.op import Pick
 from tinygraph.graph.types import TensorType, is_float
 from tinygraph.graph.variable import Variable
 from tinygraph.ops.elemwise import Elemwise
+from tinygraph.ops.external import External
 from tinygraph.ops.index import Index, Scatter, build_key
 from tinygraph.ops.integers import ARange, RepeatedRange
 from tinygraph.ops.mrg import MrgUniform
@@ -17,7 +18,7 @@ from tinygraph.ops.random import Draw
 from tinygraph.ops.scalar import floor_div, mod, power
 from tinygraph.ops.shape import ShapeOf
 
-HOST_OPS = Draw | MrgUniform | ARange | RepeatedRange  # they draw or count
+HOST_OPS = Draw | MrgUniform | ARange | RepeatedRange | External  # they draw, count or call Python
 
 
 def perform_with_card(node: Variable, xp: Cuda, *values: Any) -> Any:
