@@ -7,12 +7,13 @@
 
 import os as _os
 
-from tinygraph import compat, gradient, ifelse, printing, sandbox, tensor
+from tinygraph import compat, explain, gradient, ifelse, printing, sandbox, tensor
 from tinygraph.compile import eager as _eager
 from tinygraph.compile.arguments import In, Out, Param
-from tinygraph.compile.assemble import MissingInputError, UnusedInputError, clone
+from tinygraph.compile.assemble import MissingInputError, UnusedInputError
 from tinygraph.compile.function import function
 from tinygraph.compile.modes import Mode
+from tinygraph.compile.twins import clone
 from tinygraph.configuration import config
 from tinygraph.gradient import Lop, Rop, grad
 from tinygraph.graph.leaves import shared

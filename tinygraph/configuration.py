@@ -62,7 +62,8 @@ class Config:
     def __init__(self, environment: Mapping[str, str]) -> None:
         vars(self).update(_IGNORED, **{name: _IgnoredSection() for name in _IGNORED_SECTIONS})
         vars(self).update({name: choices[0] for name, choices in CHOICES.items()}, profile=False)
-        winners = {}  # only the value that wins is checked, so TINYGRAPH_FLAGS can overrule a bad one
+        # Only the value that wins is checked, so TINYGRAPH_FLAGS can overrule a bad one.
+        winners: dict[str, tuple[str, str]] = {}
         for source, flags in [(".theanorc", _read_files(environment.get("THEANORC", "~/.theanorc"))),
                               ("THEANO_FLAGS", _split(environment.get("THEANO_FLAGS", "")))]:
             winners |= {name: (value, source) for name, value in flags.items() if name in CHOICES}

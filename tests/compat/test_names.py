@@ -127,3 +127,29 @@ def test_a_copy_may_swap_its_state_or_drop_its_updates():
     count = function([step], first, updates={first: first + step})
     assert count.copy(swap={first: second})(5) == 10 and count.copy(delete_updates=True)(5) == 0
     assert (first.get_value(), second.get_value()) == (0, 15)
+
+
+def test_a_cloned_shared_variable_has_the_same_value_and_its_own_default_update():
+    x, mean = T.dscalar(), shared(1.0)
+    running = tinygraph.clone(mean, share_inputs=False)
+    running.default_update = (running + x) / 2
+    train, look = pickle.loads(pickle.dumps([function([x], x + 0 * running), function([], mean)]))
+    assert (look(), train(5), look(), look()) == (1, 5, 3, 3)
+    running.set_value(7)
+    assert mean.get_value() == running.get_value() == running.eval({x: 1}) == 7 and mean.get_value() == 4
+
+
+class Model:
+    def __init__(self):
+        self.x, self.W, self.activation = T.dmatrix(), shared(np.ones((2, 2))), T.tanh
+        self.streams = T.shared_randomstreams.RandomStreams(1)
+        cost = self.activation(self.streams.normal(self.x.shape, self.x).dot(self.W)).sum()
+        self.train = function([self.x], cost, updates={self.W: self.W - T.grad(cost, self.W)})
+
+
+def test_a_whole_model_pickles_and_trains_on_alike():
+    model, rows = Model(), np.eye(2)
+    model.train(rows)
+    twin = pickle.loads(pickle.dumps(model))
+    assert [twin.train(rows) for _ in range(2)] == [model.train(rows) for _ in range(2)]
+    assert twin.W and twin.W is not model.W and (twin.W.get_value() == model.W.get_value()).all()

@@ -45,3 +45,13 @@ def test_batch_normalisation(shape):
     assert_allclose(scale, (x.var((0, 2)) + 1e-4).reshape(shape) ** -0.5)
     assert_allclose(mean.get_value(), batch_mean / 4)
     assert_allclose(variance.get_value().ravel(), 0.75 + x.var((0, 2), ddof=1) / 4)
+
+
+def test_types_that_theano_gives():
+    assert T.sort(T.row()).broadcastable == (True, False)
+    assert (T.fvector().var().dtype, T.fvector().var(ddof=1).dtype) == ("float32", "float64")
+
+
+def test_a_size_of_minus_one_comes_from_the_parameters():
+    sample = T.shared_randomstreams.RandomStreams(1).normal((2, -1, 3), avg=tinygraph.shared(np.zeros((4, 3))))
+    assert sample.eval().shape == (2, 4, 3)

@@ -10,7 +10,7 @@ from typing import Any
 
 from tinygraph import ifelse, loops, sandbox, tensor
 from tinygraph.compat import spellings
-from tinygraph.compile import arguments, assemble, eager, modes
+from tinygraph.compile import arguments, assemble, eager, modes, twins
 from tinygraph.configuration import config
 from tinygraph.graph import leaves, traverse, types, variable
 from tinygraph.ops import external, nnet
@@ -58,7 +58,7 @@ _TABLE: dict[str, dict[str, Any]] = {
     ".gpuarray": {"use": spellings.use},
     ".scalar": {"upcast": types.upcast},
     ".scan_module": _from(loops, "foldl foldr map reduce scan until"),
-    ".scan_module.scan_utils": _from(loops, "until") | _from(assemble, "clone"),
+    ".scan_module.scan_utils": _from(loops, "until") | _from(twins, "clone"),
     ".updates": _from(loops, "OrderedUpdates"),
     ".tensor": _NODES | {"config": config},
     ".tensor.nlinalg": {},

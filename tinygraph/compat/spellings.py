@@ -30,7 +30,8 @@ def signal_conv2d(input: Any, filters: Any, *settings: Any, **options: Any) -> V
     images, filters = as_variable(input), as_variable(filters)
     if not {images.ndim, filters.ndim} <= {2, 3}:
         raise TypeError(f"signal.conv.conv2d takes 2 or 3 dimensions, not {images.ndim} and {filters.ndim}")
-    result = conv2d(*[shape_padleft(x, 3 - x.ndim)[:, None] for x in (images, filters)], *settings, **options)
+    x, w = (shape_padleft(one, 3 - one.ndim)[:, None] for one in (images, filters))
+    result = conv2d(x, w, *settings, **options)
     if images.ndim == filters.ndim:
         return result[0, 0] if images.ndim == 2 else result
     return result.reshape([-1, result.shape[2], result.shape[3]])
@@ -65,7 +66,7 @@ class Op:
         return Apply(self, [as_variable(x) for x in inputs], [kind() for kind in self.otypes])
 
     def perform(self, node: Apply, inputs: list[Any], output_storage: list[list[Any]]) -> None:
-        raise NotImplementedError(f"{type(self).__name__} needs a perform method; tinygraph does not run an op's c_code")
+        raise NotImplementedError(f"{type(self).__name__} needs a perform method; tinygraph does not run c_code")
 
     def __call__(self, *inputs: Any, **options: Any) -> Any:
         node = self.make_node(*inputs, **options)

@@ -13,6 +13,7 @@ from tinygraph.compile.arguments import In, Out, Signature
 from tinygraph.compile.assemble import assemble, in_place_of
 from tinygraph.compile.modes import Mode, ProfileStats, get_mode
 from tinygraph.compile.program import Interpreted, Program
+from tinygraph.compile.twins import without_twins
 from tinygraph.configuration import config
 from tinygraph.graph.leaves import as_variable
 from tinygraph.graph.traverse import substitute, toposort
@@ -45,13 +46,13 @@ def function(inputs: Sequence[Variable | In], outputs: Any = None, mode: Any = N
     else:
         layout, listed = "single", [outputs]
     results = [as_variable(x.variable if isinstance(x, Out) else x) for x in listed]
-    graph = assemble([x.variable for x in declared], results, updates, givens, no_default_updates,
-                     on_unused_input or config.on_unused_input, rebuild_strict)
+    leaves, results, updates = assemble([x.variable for x in declared], results, updates, givens, no_default_updates,
+                                        on_unused_input or config.on_unused_input, rebuild_strict)
     signature = Signature(declared, allow_input_downcast, name or "the function")
     profile = config.profile if profile is None else profile
     if profile and not isinstance(profile, ProfileStats):
         profile = ProfileStats(message=profile if isinstance(profile, str) else name)
-    return Function(signature, *graph, layout, get_mode(mode), name, profile or None)
+    return Function(signature, leaves, *without_twins(results, updates), layout, get_mode(mode), name, profile or None)
 
 
 def optimised(roots: Sequence[Variable], mode: str = "FAST_RUN", log: list[Rewrite] | None = None) -> list[Variable]:

@@ -7,7 +7,7 @@ import atexit
 import itertools
 import sys
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -76,8 +76,8 @@ class NanGuardMode(Mode):
         return self._guard
 
     def _guard(self, node: Variable, arguments: list[Any], result: Any) -> None:
-        faults = [(self.nan_is_error, "NaN", np.isnan), (self.inf_is_error, "Inf", np.isinf),
-                  (self.big_is_error, "Big value", lambda x: abs(x) > 1e10)]
+        faults: list[Any] = [(self.nan_is_error, "NaN", np.isnan), (self.inf_is_error, "Inf", np.isinf),
+                             (self.big_is_error, "Big value", lambda x: abs(x) > 1e10)]
         for place, value in [*(("an input", value) for value in arguments), ("the result", result)]:
             for is_error, fault, find in faults:
                 if is_error and isinstance(value, np.ndarray) and find(value).any():
@@ -101,7 +101,7 @@ class ProfileStats:
 
     def __init__(self, atexit_print: bool = True, message: str | None = None) -> None:
         self.message, self.fct_callcount = message, 0
-        self.seconds: Counter[tuple[str, str]] = Counter()
+        self.seconds: dict[tuple[str, str], float] = defaultdict(float)
         if atexit_print:
             atexit.register(self.summary)
 
@@ -111,7 +111,7 @@ class ProfileStats:
 
         def charge(node: Variable, arguments: list[Any], result: Any) -> None:
             nonlocal last
-            spent = time.perf_counter() - last
+            spent = time.perf_counter() - last  # the bookkeeping is not charged
             self.seconds[str(node.op), str(node.origin)] += spent
             last = time.perf_counter()
 
@@ -121,7 +121,7 @@ class ProfileStats:
         total = sum(self.seconds.values())
         lines = [f"Profile of {self.message or 'a function'}: {self.fct_callcount} calls, node by node, {total:.3g} s"]
         lines += [f"{seconds / (total or 1):7.1%} {seconds:10.6f} s  {op}  {origin}"
-                  for (op, origin), seconds in self.seconds.most_common(n_apply_to_print)]
+                  for (op, origin), seconds in sorted(self.seconds.items(), key=lambda item: -item[1])[:n_apply_to_print]]
         print(*lines, sep="\n", file=file or sys.stderr)
 
     print_summary = summary

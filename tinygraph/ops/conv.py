@@ -109,8 +109,8 @@ class ImageGradient(_Sliding):
             images[pixels] += part
         return images
 
-    def grad(self, h: Variable, y: Variable, g: Variable, filters: Variable, *sizes: Variable) -> list[Variable]:
-        return [Correlate(self.slides)(h, filters), FilterGradient(self.slides)(h, g, *lengths(filters))]
+    def grad(self, g: Variable, y: Variable, result: Variable, filters: Variable, *sizes: Variable) -> list[Variable]:
+        return [Correlate(self.slides)(g, filters), FilterGradient(self.slides)(g, result, *lengths(filters))]
 
     def infer_shape(self, g: Any, filters: Any, *sizes: Any) -> Shape:
         self.result_shape(shape := tuple(map(int, sizes)), filters.shape, g.shape)
@@ -127,8 +127,8 @@ class FilterGradient(_Sliding):
             filters += xp.dot(_matrix(g[row]), windows.T).reshape(filters.shape)
         return filters
 
-    def grad(self, h: Variable, y: Variable, images: Variable, g: Variable, *sizes: Variable) -> list[Variable]:
-        return [ImageGradient(self.slides)(g, h, *lengths(images)), Correlate(self.slides)(images, h)]
+    def grad(self, g: Variable, y: Variable, images: Variable, result: Variable, *sizes: Variable) -> list[Variable]:
+        return [ImageGradient(self.slides)(result, g, *lengths(images)), Correlate(self.slides)(images, g)]
 
     def infer_shape(self, images: Any, g: Any, *sizes: Any) -> Shape:
         self.result_shape(images.shape, shape := tuple(map(int, sizes)), g.shape)

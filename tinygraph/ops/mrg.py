@@ -64,22 +64,24 @@ class Streams:
         if not count:
             return self, np.empty(0, "int32")
         lags, width = self.lags, min(count, self.start.shape[2])
+        if rest := count % width:  # a last round in which only some streams take part
+            streams, rounds = self.draw(count - rest)
+            streams, last = streams.draw(rest)
+            return streams, np.concatenate([rounds, last])
         if (moved := lags[0].shape[2]) < width:
             waiting = self.start[:, :, None, moved:width]
             lags = tuple(np.concatenate([old, waiting[:, lag]], 2) for lag, old in enumerate(lags))
-        steps = -(-count // width)
+        steps = count // width
         weights = _coefficients(steps)
         values = weights[0] * lags[0][..., :width]
         values += weights[1] * lags[1][..., :width]
         values += weights[2] * lags[2][..., :width]
         for half, prime in zip(values, PRIMES):
             half -= half // prime * prime  # NumPy divides by one number much faster than it takes remainders
-        history = [*(values[:, step, None] for step in range(steps - 1, max(-1, steps - 5), -1)), *lags]
-        busy = count - (steps - 1) * width  # how many streams take part in the last step
-        if busy < lags[0].shape[2]:
-            resting = history[1:]
-            history = [np.concatenate([new[..., :busy], old[..., busy:]], 2) for new, old in zip(history, resting[:3])]
-        difference = (values[0] - values[1]).ravel()[:count].astype("int32")
+        history = [*(values[:, step, None] for step in range(steps - 1, max(-1, steps - 4), -1)), *lags]
+        if width < lags[0].shape[2]:  # the other streams rest
+            history = [np.concatenate([new[..., :width], old[..., width:]], 2) for new, old in zip(history, lags)]
+        difference = (values[0] - values[1]).ravel().astype("int32")
         difference += (difference - 1) >> 31 & PRIMES[0]  # adds the prime where the difference is not positive
         return Streams(tuple(history[:3]), self.start), difference
 

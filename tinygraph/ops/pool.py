@@ -18,11 +18,12 @@ class _Pooling(ShapedOp):
 
     fresh = True
 
-    def infer_type(self, x: Variable, *others: Variable) -> TensorType:
+    def infer_type(self, *inputs: Any, **unused: Any) -> TensorType:
+        x = inputs[0]
         return TensorType(x.dtype, [single and size == 1 for single, size in zip(x.broadcastable, self.sizes)])
 
-    def infer_shape(self, x: Any, *others: Any) -> Shape:
-        return self.pooled(x.shape)
+    def infer_shape(self, *values: Any, **unused: Any) -> Shape:
+        return self.pooled(values[0].shape)
 
     def pooled(self, shape: Shape) -> Shape:
         return tuple(map(Slide.stops, self.slides, shape, self.sizes))
@@ -77,9 +78,9 @@ class Unpool(_Pooling):
                 xp.multiply(g[stops], chosen, out=result[pixels])
         return result
 
-    def grad(self, h: Variable, y: Variable, g: Variable, x: Variable, *maxima: Variable) -> list[Any]:
+    def grad(self, g: Variable, y: Variable, values: Variable, x: Variable, *maxima: Variable) -> list[Any]:
         choice = (x, *maxima) if maxima else ()
-        return [SumPool(self.sizes, self.slides)(h, *choice), None, *[None] * len(maxima)]
+        return [SumPool(self.sizes, self.slides)(g, *choice), None, *[None] * len(maxima)]
 
     def infer_shape(self, g: Any, x: Any, *maxima: Any) -> Shape:
         if g.shape != self.pooled(x.shape):

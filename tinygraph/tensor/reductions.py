@@ -47,7 +47,7 @@ def _divided_by_count(total: Variable, x: Variable, axis: Any, less: int = 0) ->
     count = sizes[0]
     for size in sizes[1:]:
         count = count * size
-    dtype = "float32" if total.dtype in ("float16", "float32") else "float64"
+    dtype = "float32" if total.dtype in ("float16", "float32") and not less else "float64"  # as Theano has it
     return total / cast(count - less if less else count, dtype)
 
 

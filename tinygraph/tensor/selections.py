@@ -8,7 +8,7 @@ from tinygraph.graph.variable import Variable
 from tinygraph.ops.index import set_subtensor
 from tinygraph.ops.integers import ArgSort, Nonzero, RepeatedRange
 from tinygraph.ops.scalar import cast, eq, maximum, minimum, switch
-from tinygraph.ops.shape import lengths, normal_axis, shape_padleft
+from tinygraph.ops.shape import lengths, normal_axis, patternbroadcast, shape_padleft
 from tinygraph.tensor.shapes import alloc, arange, sizes_of, specify_shape, zeros
 
 
@@ -39,7 +39,7 @@ def sort(a: Any, axis: Any = -1, kind: str = "quicksort", order: None = None) ->
     key = [arange(size).dimshuffle([0 if other == one else "x" for other in range(a.ndim)])
            for one, size in enumerate(lengths(a))]
     key[axis] = argsort(a, axis)
-    return a[tuple(key)]
+    return patternbroadcast(a[tuple(key)], a.broadcastable)
 
 
 def nonzero(a: Any, return_matrix: bool = False) -> Any:

@@ -15,7 +15,7 @@ from tinygraph.graph.types import TensorType, upcast
 from tinygraph.graph.variable import Constant, SharedVariable, Variable
 from tinygraph.ops.random import Draw
 from tinygraph.ops.scalar import cast
-from tinygraph.ops.shape import Fill, lengths, stack
+from tinygraph.ops.shape import Fill, _pattern_of, lengths, stack
 from tinygraph.tensor.shapes import sizes_of
 
 
@@ -89,10 +89,9 @@ class RandomStreams:
 
     def _draw(self, name: str, sizes: list[Variable], dtype: Any, parameters: Sequence[Any],
               further_axes: Sequence[bool] = ()) -> Variable:
-        pattern = [isinstance(size, Constant) and size.data == 1 for size in sizes]
         shape = stack([cast(size, "int64") for size in sizes]) if sizes else constant([], dtype="int64")
         generator = shared(np.random.RandomState(self.gen_seedgen.randint(2**30)), borrow=True)
-        draw = Draw(name, TensorType(dtype, [*pattern, *further_axes]))
+        draw = Draw(name, TensorType(dtype, [*_pattern_of(sizes), *further_axes]))
         generator.default_update, sample = unpack(draw(generator, shape, *parameters))
         vars(sample).update(rng=generator, update=(generator, generator.default_update))
         self.state_updates.append(sample.update)
@@ -100,10 +99,14 @@ class RandomStreams:
 
 
 def _sizes(size: Any, ndim: int | None, parameters: Sequence[Any]) -> list[Variable]:
-    """With no size, a sample has the shape to which its parameters broadcast."""
-    if size is not None:
-        return sizes_of(size, ndim)
+    """With no size, a sample has the shape to which its parameters broadcast. So has an axis whose size is -1."""
     model: Variable = constant(0)
     for parameter in parameters:
         model = Fill()(model, parameter)
-    return lengths(model)
+    if size is None:
+        return lengths(model)
+    sizes = sizes_of(size, ndim)
+    for axis in range(-min(len(sizes), model.ndim), 0):
+        if isinstance(sizes[axis], Constant) and sizes[axis].data == -1:
+            sizes[axis] = lengths(model)[axis]
+    return sizes
