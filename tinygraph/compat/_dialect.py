@@ -60,6 +60,9 @@ def _sign_of_python2(path: Path) -> str | None:
                 return f"line {node.lineno} uses {name}"
             case ast.alias(name) | ast.ImportFrom(str(name), level=0) if name in _OLD_MODULES:
                 return f"line {node.lineno} imports {name}"
+            case (ast.Expr(ast.Name("print")) | ast.BinOp(ast.Name("print") | ast.Call(ast.Name("print")))
+                  | ast.Attribute(ast.Call(ast.Name("print")))):  # such as `print (a + b).eval()`
+                return f"line {node.lineno} has its syntax"
             case ast.ImportFrom():
                 continue  # as in `from io import StringIO`
         pending.extend(ast.iter_child_nodes(node))

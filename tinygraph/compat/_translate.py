@@ -67,6 +67,8 @@ def translate(source: str, path: Path, in_package: bool) -> tuple[str, list[int]
                     text.replace_operator(left, ",")
             case ast.Call(ast.Attribute(owner, "decode"), [] | [ast.Constant(str()), *_]) if not text.dotted(owner):
                 text.wrap(owner, "classic_bytes(")
+            case ast.Call(ast.Attribute(_, "next") as method, []):  # fissix misses `lines.next().split()`
+                text.edits.append((text.span(method)[1] - len("next"), text.span(method)[1], 0, "__next__"))
     relative = in_package and "__future__.absolute_import" not in names
     text.rename_imports(lambda name: _new_name(name, path.parent if relative else None))
 
