@@ -36,7 +36,7 @@ def train(deadline: float, arguments: argparse.Namespace) -> None:
             python(deadline, "tinygraph", "train", *TRAINING.split(), "--device", device, "--out", folder)
             costs.append([json.loads(line)["cost"] for line in Path(folder, "metrics.jsonl").read_text().splitlines()])
     print(f"each epoch's cost on cuda: {costs[0]}\neach epoch's cost on cpu:  {costs[1]}")
-    np.testing.assert_allclose(*costs, rtol=1e-3, equal_nan=False)
+    np.testing.assert_allclose(costs[0], costs[1], rtol=1e-3, equal_nan=False)
 
 
 def tests(deadline: float, arguments: argparse.Namespace) -> None:
