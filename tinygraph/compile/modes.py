@@ -118,10 +118,10 @@ class ProfileStats:
         return charge
 
     def summary(self, file: Any = None, n_ops_to_print: int = 20, n_apply_to_print: int = 20) -> None:
-        total = sum(self.seconds.values())
+        total, slowest = sum(self.seconds.values()), sorted(self.seconds.items(), key=lambda item: -item[1])
         lines = [f"Profile of {self.message or 'a function'}: {self.fct_callcount} calls, node by node, {total:.3g} s"]
         lines += [f"{seconds / (total or 1):7.1%} {seconds:10.6f} s  {op}  {origin}"
-                  for (op, origin), seconds in sorted(self.seconds.items(), key=lambda item: -item[1])[:n_apply_to_print]]
+                  for (op, origin), seconds in slowest[:n_apply_to_print]]
         print(*lines, sep="\n", file=file or sys.stderr)
 
     print_summary = summary

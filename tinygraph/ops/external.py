@@ -34,7 +34,7 @@ class External(Op):
 
     def perform(self, xp: Any, *values: Any) -> tuple:
         # The function gets copies, so that it cannot change a shared value or a caller's array.
-        results = self.compute(*map(np.array, xp.download(*values) if hasattr(xp, "download") else values))
+        results = self.compute(*map(np.array, values))
         if len(results) != len(self.types):
             raise ValueError(f"{self} must give {len(self.types)} results, not {len(results)}")
         return tuple(kind.filter(result).copy() for kind, result in zip(self.types, results))
