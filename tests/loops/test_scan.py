@@ -91,6 +91,16 @@ def test_a_step_that_fails_changes_no_shared_value():
     assert_array_equal(s.get_value(), [0, 2])
 
 
+@every_generator
+def test_a_step_that_fails_moves_no_generator(streams):
+    x, rows = T.vector(), T.ivector()
+    (y, updates), (twin, twin_updates) = (scan(lambda i: x[i] * streams(1).uniform((2,)), rows) for _ in range(2))
+    f = function([x, rows], y, updates=updates)
+    with pytest.raises(IndexError, match="out of bounds"):
+        f([1, 2], [0, 1, 9])
+    assert_array_equal(f([1, 2], [0, 1]), function([x, rows], twin, updates=twin_updates)([1, 2], [0, 1]))
+
+
 def test_updates_add_up_but_never_collide():
     a, b = shared(0.0), shared(0.0)
     first = OrderedUpdates({a: a + 1})
@@ -137,6 +147,14 @@ def test_the_step_and_its_gradient_are_stable(mode):
     (p, logs), _ = scan(lambda a: [(p := T.nnet.sigmoid(a)), T.log(1 - p)], a)
     results = function([a], [logs, T.grad(logs.sum() + p.sum(), a)], mode)([1000, -1000])
     assert_allclose(results, [[-1000, 0], [-1, 0]])
+
+
+def test_what_no_step_changes_is_computed_before_the_loop_except_numbers():
+    x, w = T.vector(), T.scalar()
+    scale = T.exp(w)
+    y, _ = scan(lambda v: v * scale * (1 - T.constant(0.5)), x)
+    assert y.inputs[0].inputs[1:] == (x, scale)
+    assert_allclose(y.eval({x: [2, 4], w: 0}), [1, 2])
 
 
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])

@@ -13,6 +13,7 @@ from tinygraph.graph.variable import Constant, Variable
 from tinygraph.loops.body import Body, Runner, row_of, stack_type, stand_in
 from tinygraph.loops.branch import always_needed, gradients, zeros_like
 from tinygraph.loops.saving import Recall, worth_saving
+from tinygraph.ops.elemwise import Elemwise
 from tinygraph.ops.index import Index, inc_subtensor
 from tinygraph.ops.integers import ARange
 from tinygraph.ops.markers import Bypass
@@ -155,15 +156,17 @@ def loop(steps: Variable, sequences: Mapping[Variable, Variable], first: Mapping
     """
     roots, boundary = [*following, *outputs, *stop], set(fixed)
     varying, needed = {*sequences, *first}, always_needed(roots, boundary)
-    outside = set()
+    outside, numbers = set(), set[Variable]()
     for node in toposort(roots, stop=boundary):
         if node in varying or not varying.isdisjoint(node.inputs):
             varying.add(node)
-        # Numbers stay in, for the rewrites to see; so do transposes, which cost nothing, and branches, which are lazy.
-        elif not (isinstance(node, Constant) and all(node.broadcastable)) and (
-                node.op is None or node in boundary
-                or node in needed and not isinstance(node.op, DimShuffle) and not isinstance(node.type, TupleType)):
+        elif (isinstance(node, Constant) and all(node.broadcastable)
+              or isinstance(node.op, Elemwise) and numbers.issuperset(node.inputs)):
+            numbers.add(node)  # they stay in, for the rewrites to see
+        elif node.op is None or node in boundary:
             outside.add(node)
+        elif node in needed and not isinstance(node.op, DimShuffle) and not isinstance(node.type, TupleType):
+            outside.add(node)  # but not a branch, which is lazy, nor a transpose, which costs nothing
     places = {x: stand_in(x) for x in [*toposort(roots, stop=outside), *fixed]
               if x in outside or x in boundary and not isinstance(x, Constant)}
     roots = substitute(roots, places)
