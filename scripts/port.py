@@ -91,7 +91,7 @@ def _port(source: str, path: Path, python2: bool, in_package: bool, problems: li
     if "tinygraph.compat.removed" not in source:
         if {name.removeprefix("tinygraph.compat.old.") for _, name in uses} & REMOVED:
             text.add_first("from tinygraph.compat.removed import restore as _restore; _restore()")
-        callers = _BUILT_ON_THEANO | ({"theano"} if "THEANO_FLAGS" in source else set())
+        callers = _BUILT_ON_THEANO | ({"theano"} if re.search(r"THEANO_FLAGS|config\.device *=", source) else set())
         starts = [node for node in text.nodes if callers & {name.split(".")[0] for name in imported(node).values()}]
         if starts:
             text.wrap(starts[0], "from tinygraph.compat.removed import start_theano; start_theano(); ", "")

@@ -66,6 +66,12 @@ def test_the_folder_decides_but_libraries_and_python3_keep_their_meaning(write):
     assert run("--python3 a.py").stdout == "[0.5, 0.5, 0.5, 0.5]\n"
 
 
+def test_a_script_that_tries_to_switch_to_a_card_stays_on_the_cpu_also_once_ported(write):
+    write({"a.py": "import theano\ntry: theano.config.device = 'gpu'\nexcept Exception: print theano.config.device\n"})
+    assert run("a.py").stdout == "cpu\n"
+    assert cli.main(["port", "a.py", "--write"]) == 0 and python("a.py").stdout == "cpu\n"
+
+
 def test_a_traceback_shows_the_lines_of_the_user(write):
     write({"a.py": "print 1\nimport b\n", "b.py": "print 1 / 2\n\nfrom theano.tensor import sigmoidd\n"})
     done = run("a.py")

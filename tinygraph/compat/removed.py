@@ -55,6 +55,15 @@ def restore() -> None:
             get_distribution=lambda name: SimpleNamespace(version=importlib.metadata.version(name)))
 
 
+class _Started(Config):
+    """Scripts try `config.device = 'gpu'`, and go on without a card because Theano refused the change."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "device" and value != self.device:
+            raise ValueError("a Theano script cannot change its device: set it with --device or THEANO_FLAGS")
+        super().__setattr__(name, value)
+
+
 def start_theano() -> None:
     """What the first `import theano` did. Scripts set THEANO_FLAGS just before it, when tinygraph is long imported."""
     restore()
@@ -63,3 +72,4 @@ def start_theano() -> None:
             if name in os.environ.get("THEANO_FLAGS", ""):
                 setattr(config, name, getattr(Config(os.environ), name))
         compat.install()
+        object.__setattr__(config, "__class__", _Started)

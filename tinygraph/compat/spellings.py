@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from tinygraph.configuration import config
+from tinygraph.configuration import Config, config
 from tinygraph.graph.leaves import as_variable
 from tinygraph.graph.op import unpack
 from tinygraph.graph.variable import Apply, Variable
@@ -53,7 +53,7 @@ def Pool(ds: Any, ignore_border: bool = False, st: Any = None, padding: Any = 0,
 
 
 def use(device: str, *tuning: Any, **more_tuning: Any) -> None:
-    config.device = device
+    Config.__setattr__(config, "device", device)  # the one way in which a running script could change it
 
 
 class Op:
