@@ -7,6 +7,7 @@ from typing import Any
 from tinygraph.configuration import config
 from tinygraph.graph.leaves import as_variable, constant
 from tinygraph.graph.op import NullTypeGradError
+from tinygraph.graph.origin import derived_from
 from tinygraph.graph.types import TensorType, is_float
 from tinygraph.graph.variable import Variable
 from tinygraph.loops.branch import gradients
@@ -67,7 +68,8 @@ def _seeds(cost: Any, known: Mapping[Variable, Any]) -> dict[Variable, Variable]
         if not isinstance(cost, Variable) or cost.ndim:
             raise TypeError(f"the cost must be a symbolic scalar, but {cost} is {getattr(cost, 'type', type(cost))}; "
                             "take its sum or its mean")
-        seeds.setdefault(cost, _filled(1, cost))
+        with derived_from(cost, "gradient"):
+            seeds.setdefault(cost, _filled(1, cost))
     return seeds
 
 

@@ -110,7 +110,8 @@ def assemble(inputs: Sequence[Variable], outputs: Sequence[Variable], updates: A
             break
         new_values |= defaults
     inputs = [cuts.get(x, x) for x in inputs]
-    _check_inputs(inputs, read, on_unused_input)
+    used = read if set(read).issuperset(inputs) else [cuts.get(x, x) for x in toposort(read, _inputs_and_cost)]
+    _check_inputs(inputs, read, set(used), on_unused_input)
     return inputs, roots[:len(outputs)], {x: in_place_of(x, new, "update")
                                           for x, new in zip(new_values, roots[len(outputs):])}
 
@@ -126,17 +127,22 @@ def _explicit_updates(updates: Any) -> dict[SharedVariable, Variable]:
     return new_values
 
 
-def _check_inputs(inputs: Sequence[Variable], read: Sequence[Variable], on_unused_input: str) -> None:
+def _inputs_and_cost(node: Variable) -> Sequence[Variable]:
+    """A gradient counts as using whatever its cost used, even where it is constant: grad(2 * x, x)."""
+    return (*node.inputs, node.origin.source) if node.origin.rule == "gradient" and node.origin.source else node.inputs
+
+
+def _check_inputs(inputs: Sequence[Variable], read: Sequence[Variable], used: set, on_unused_input: str) -> None:
     if on_unused_input not in ("raise", "warn", "ignore"):
         raise ValueError(f"on_unused_input must be raise, warn or ignore, not {on_unused_input!r}")
-    needed, supplied = set(read), set()
+    supplied = set()
     for position, x in enumerate(inputs):
         if isinstance(x, Constant | SharedVariable):
             raise TypeError(f"{x} has a value of its own, so it cannot be an input; to replace it use givens")
         if x in supplied:
             raise UnusedInputError(f"{x} is listed twice among the inputs")
         supplied.add(x)
-        if x not in needed and on_unused_input != "ignore":
+        if x not in used and on_unused_input != "ignore":
             message = f"input {position}, {x}, is not used; pass on_unused_input='ignore' to allow that"
             if on_unused_input == "raise":
                 raise UnusedInputError(message)
