@@ -40,17 +40,18 @@ def write(tmp_path, monkeypatch):
     return write
 
 
-def python(words, **environment):
-    return subprocess.run([sys.executable, *words.split()], capture_output=True, text=True, env=os.environ | environment)
+def python(words):
+    return subprocess.run([sys.executable, *words.split()], capture_output=True, text=True)
 
 
-def run(words, **environment):
-    return python(f"-m tinygraph run {words}", **environment)
+def run(words):
+    return python(f"-m tinygraph run {words}")
 
 
 def test_a_script_gets_its_name_arguments_settings_and_exit_status(write):
     write({"code/a.py": "import os, sys, b\nos.environ['THEANO_FLAGS'] = 'floatX=float64'\nimport theano\n"
-                        "print(__name__, sys.argv, theano.config.floatX, b.half)\nsys.exit(5)", "code/b.py": "half = 1/2"})
+                        "print(__name__, sys.argv, theano.config.floatX, b.half)\nsys.exit(5)",
+           "code/b.py": "half = 1/2"})
     done = run("--floatX float32 code/a.py --python2 -h")
     assert (done.returncode, done.stdout) == (5, "__main__ ['code/a.py', '--python2', '-h'] float32 0.5\n")
     assert "as Python 3" in done.stderr

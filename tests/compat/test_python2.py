@@ -35,7 +35,7 @@ PROGRAMS = [
     ("import numpy as np, time\nprint np.float(1), np.int(2.5), time.clock() > 0, [np.ones(1)[0]]", "1.0 2 True [1.0]"),
     ("from StringIO import StringIO\nimport os.path, Queue\nprint StringIO('a').read(), Queue.Queue().qsize()", "a 0"),
     ("import cPickle\ncPickle.dump([1], open('p', 'w'))\nprint cPickle.load(file('p'))", "[1]"),
-    ("import csv\nwith open('t', 'wb') as f: print >>f, 'a,b'\nprint list(csv.reader(open('t', 'rb')))", "[['a', 'b']]"),
+    ("import csv\nwith open('t', 'wb') as f: print >>f, 'a,b'\nprint csv.reader(open('t', 'rb')).next()", "['a', 'b']"),
     ("import gzip\nwith gzip.open('z', 'w') as f: f.write('a b')\nprint gzip.open('z').next().decode('utf8')", "a b"),
     ("import numpy\nwith open('b', 'w') as f: f.write('ab')\nprint numpy.fromfile(open('b'), 'uint8')", "[97 98]"),
     ("with open('e', 'w') as f: f.write('x = 1 / 2')\nexecfile('e')\nprint x", "0"),
@@ -101,6 +101,7 @@ def test_errors_keep_their_line_after_lines_were_added_and_joined(tmp_path):
 @pytest.mark.parametrize("source, reason", [
     ("x = 1\nprint x", "line 2 has its syntax"),
     ("print (a + b).eval()", "line 1 has its syntax"),
+    ("print x\nx = = 1", "line 1 has its syntax"),
     ("print >>log, 1", "line 1 has its syntax"),
     ("xrange(3)", "line 1 uses xrange"),
     ("d.iteritems()", "line 1 uses iteritems"),

@@ -41,7 +41,8 @@ def _sign_of_python2(path: Path) -> str | None:
     try:
         pending: list[ast.AST] = [tree := parse(source)]
     except SyntaxError as error:
-        modern_syntax(source, path)  # a file that is simply broken raises here, and is no sign
+        if "Missing parentheses" not in error.msg:
+            modern_syntax(source, path)  # a file that is simply broken raises here, and is no sign
         return f"line {error.lineno} has its syntax"
     if only_python3(source):
         return None

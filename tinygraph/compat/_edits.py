@@ -45,7 +45,7 @@ class Text:
     def replace_operator(self, left: ast.AST, new: str) -> None:
         """Only spaces, comments and brackets can lie between an operand and its operator."""
         found: Any = re.compile(rb"(?:#.*\n|[\s)\\])*?( ?(?:/=|[*/]))").match(self.data, self.span(left)[1])
-        self.edits.append((*found.span(1), 0, new))
+        self.edits.append((found.start(1), found.end(1), 0, new))
 
     def wrap(self, node: ast.AST, before: str, after: str = ")") -> None:
         start, end = self.span(node)

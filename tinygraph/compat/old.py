@@ -28,6 +28,10 @@ _shared = _Random()
 _shared.random = _random.random  # type: ignore[method-assign]  # one stream, which random.seed starts
 
 
+def _binary(stream: Any) -> Any:
+    return getattr(stream, "buffer", stream)
+
+
 def _ragged(make: Any) -> Any:
     def array(*arguments: Any, **options: Any) -> Any:
         try:
@@ -43,7 +47,7 @@ def _ragged(make: Any) -> Any:
 _LATIN1: Any = {"encoding": "latin1"}  # passes the bytes of a pickled array through unchanged
 MODULES: dict[str, dict[str, Any]] = {
     "pickle": {
-        "load": lambda stream, **options: _pickle.load(getattr(stream, "buffer", stream), **_LATIN1 | options),
+        "load": lambda stream, **options: _pickle.load(_binary(stream), **_LATIN1 | options),
         "loads": lambda data, **options: _pickle.loads(classic_bytes(data), **_LATIN1 | options)},
     "random": {"Random": _Random,
                **{name: getattr(_shared, name) for name in ("choice", "randint", "randrange", "sample", "shuffle")}},
@@ -56,7 +60,7 @@ MODULES: dict[str, dict[str, Any]] = {
             np.fromstring(data, dtype, count, sep=sep) if sep
             else np.frombuffer(classic_bytes(data), dtype, count).copy()),
         "load": lambda stream, *others, **options:
-            np.load(getattr(stream, "buffer", stream), *others, **_LATIN1 | {"allow_pickle": True} | options)},
+            np.load(_binary(stream), *others, **_LATIN1 | {"allow_pickle": True} | options)},
 }
 
 for _name, _changed in MODULES.items():

@@ -91,8 +91,8 @@ class file:
 
     def __init__(self, name: Any, mode: str = "r", buffering: int = -1) -> None:
         kind = ("".join(letter for letter in mode if letter in "rwa+") or "r") + "b"
-        unbuffered = buffering in (0, 1)
-        self.buffer = name if isinstance(name, io.IOBase) else builtins.open(name, kind, 0 if unbuffered else -1)
+        size = 0 if buffering in (0, 1) else -1
+        self.buffer: Any = name if isinstance(name, io.IOBase) else builtins.open(name, kind, size)
         self.mode = mode
 
     def __getattr__(self, name: str) -> Any:
