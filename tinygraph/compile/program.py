@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tinygraph.backends import configured
-from tinygraph.backends.cpu import cpu
+from tinygraph.backends.cpu import cpu, placed_copy
 from tinygraph.compile.cuda import CudaEmitter
 from tinygraph.compile.emit import Emitter
 from tinygraph.compile.interpret import Watcher, interpret
@@ -64,7 +64,7 @@ class Program(Interpreted):
         self.calls += 1
         for target in self.host_targets:
             if not target._owned:
-                target._take_ownership()
+                cpu.store([target], [placed_copy(target._storage)])
         try:
             shapes, values = self.prelude(*arguments)
             return (self.steps.get(shapes) or self.new_step(shapes, values))(*values)

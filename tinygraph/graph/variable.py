@@ -135,7 +135,4 @@ class SharedVariable(Variable):
         except TypeError as error:
             raise TypeError(f"bad value for the shared variable {self}: {error}") from None
         self._storage, self._on_card = value if borrow else copy.deepcopy(value), None
-        self._owned = not borrow  # only a value that nobody else holds may be written in place
-
-    def _take_ownership(self) -> None:
-        self._storage, self._on_card, self._owned = copy.deepcopy(self._storage), None, True
+        self._owned = False  # a function makes a copy of its own before it first writes in place

@@ -34,6 +34,8 @@ INLINE real NAME(total)(vector x) {
 #endif
 }
 
+#include "thin.h"
+
 /* A tile of `high` targets by `wide` vectors stays in registers while the sources pass. */
 INLINE void NAME(add_tile)(number high, number wide, number lanes, number column, real **targets, number depth,
                            real **sources, real (*factors)[MOST_VECTORS]) {
@@ -98,9 +100,9 @@ static void NAME(apply)(const struct sweep *sweep, const struct term *term, real
         return;
     }
     real *rows[MOST_VECTORS], *vectors[MOST_VECTORS], factors[MOST_VECTORS][MOST_VECTORS];
-    number live = 0; /* a row whose factors are all 0 is skipped, unless that would gain nothing */
+    number live = 0; /* a row whose factors are all 0 is skipped */
     for (number i = 0; i < count; i++) {
-        int counts = sweep->rows * columns < 4096;
+        int counts = !MAY_SKIP(sweep);
         for (number k = 0; k < term->count; k++) {
             const real factor = u[k * term->u_next + i * term->u_step];
             if (term->kind == COMBINE) factors[k][live] = factor;
@@ -126,7 +128,7 @@ static real *NAME(sums_of)(const struct sweep *sweep, number which, number part)
 static void NAME(sweep_part)(void *data, number part) {
     const struct sweep *sweep = data;
     const number start = sweep->rows * part / sweep->parts, stop = sweep->rows * (part + 1) / sweep->parts;
-    number height = sweep->columns < 256 ? MOST_VECTORS : HEIGHT;
+    number height = sweep->columns < 256 ? MOST_VECTORS : 8;
     real *v[sweep->count];
     for (number t = 0; t < sweep->count; t++) {
         const struct term *term = &sweep->terms[t];
@@ -134,12 +136,13 @@ static void NAME(sweep_part)(void *data, number part) {
         if (term->kind == COMBINE) __builtin_memset(v[t], 0, term->count * sweep->columns * sizeof(real));
         if (term->count > 4) height = MOST_VECTORS;
     }
-    const number stripes = (stop - start + MOST_VECTORS - 1) / MOST_VECTORS;
-    for (number stripe = 0; stripe < stripes; stripe++) {
-        const number top = start + MOST_VECTORS * (sweep->backwards ? stripes - 1 - stripe : stripe);
-        for (number first = top; first < stop && first < top + MOST_VECTORS; first += height)
+    for (number stripe = 0, stripes = (stop - start + STRIPE - 1) / STRIPE; stripe < stripes; stripe++) {
+        const number top = start + STRIPE * (sweep->backwards ? stripes - 1 - stripe : stripe);
+        const number end = top + STRIPE < stop ? top + STRIPE : stop;
+        if (NAME(thin_stripe)(sweep, v, top, end)) continue;
+        for (number first = top; first < end; first += height)
             for (number t = 0; t < sweep->count; t++)
-                NAME(apply)(sweep, &sweep->terms[t], v[t], first, first + height < stop ? height : stop - first);
+                NAME(apply)(sweep, &sweep->terms[t], v[t], first, first + height < end ? height : end - first);
     }
 }
 

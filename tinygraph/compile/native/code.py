@@ -73,7 +73,7 @@ class Writer:
 
     def sweep(self, terms: Sequence[Term], parts: int, backwards: bool, spare: str) -> list[str]:
         matrix, lines = terms[0].matrix, []
-        for kind, own, u, v, alpha in terms:
+        for kind, own, _, _, alpha in terms:
             if kind == "UPDATE" and alpha is None:
                 lines += _nest(own.shape, [f"{self.at(own)} = 0;"], "simd")
         listed = [f"    {{{kind}, {v.shape[0]}, {self.at(alpha) if alpha else 1}, &{self.at(u.first())}, "

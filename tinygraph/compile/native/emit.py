@@ -66,7 +66,8 @@ class NativeEmitter(Emitter):
         result: list[Array | Run] = []
         steps = gather(arrays, self.plan, self.key, self.may_follow)
         for native, run in groupby(steps, lambda step: isinstance(step, Group) or step in self.native):
-            result += [Run(list(run))] if native else list(run)  # type: ignore[arg-type]
+            members: list[Any] = list(run)
+            result += [Run(members)] if native else members
         return result
 
     def matrix(self, array: Array) -> View:
