@@ -43,7 +43,8 @@ class Worker:
     def __init__(self, engine: str, python: str, device: str, rows: Path) -> None:
         self.command = [python, str(Path(__file__).with_name("worker.py")), "tinygraph" if engine in OURS else engine,
                         device, str(rows)]
-        self.environment = {**os.environ, "JAX_PLATFORMS": device[:4], "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+        self.environment = {**os.environ, "JAX_PLATFORMS": device[:4], "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+                            "JAX_DEFAULT_MATMUL_PRECISION": "highest"}  # on a card too, float32 like the others
         if engine in OURS:
             flags = os.environ.get("TINYGRAPH_FLAGS", "")
             self.environment["TINYGRAPH_FLAGS"] = f"{flags},device={device},native={OURS[engine]}"

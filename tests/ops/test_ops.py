@@ -110,6 +110,8 @@ SAMPLES = {
     **{f"{mode} pooling": (lambda x, mode=mode: pool_2d(x, (2, 3), ignore_border=True, mode=mode),
                            lambda x, mode=mode: getattr(x.reshape(2, 2, 2, 2, 2, 3), mode)(axis=(3, 5)), (images,))
        for mode in ("max", "sum")},
+    "determinant": (T.nlinalg.det, np.linalg.det, (m[:, :3],)),
+    "inverse": (T.nlinalg.matrix_inverse, np.linalg.inv, (m[:, :3] + 3 * np.eye(3),)),
     "scan": (lambda x, h: tinygraph.scan(lambda row, h: T.tanh(row + h * x[0]), x, h)[0], recurrence, (m, v)),
     "ifelse": (lambda v, k: ifelse(k > 1, v * v, -v) + ifelse(k > 2, v, T.exp(v)), lambda v, k: v * v + np.exp(v),
                (v, two)),

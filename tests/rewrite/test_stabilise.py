@@ -84,6 +84,11 @@ def test_the_log_of_a_sum_of_exps(mode):
     assert totals.tolist() == [-np.inf, 3, np.inf]
 
 
+def test_the_one_may_be_cast():
+    a = T.dscalar()
+    assert T.log(T.cast(1, "float64") - T.nnet.sigmoid(a)).eval({a: 1000}) == -1000
+
+
 def test_tiny_numbers_keep_their_digits():
     x = T.fscalar()
     assert_allclose(function([x], [T.exp(x) - 1, -T.log(1 - x), T.log(x + 1)])(2.0**-40), 2.0**-40, rtol=1e-6)

@@ -8,7 +8,7 @@ from tinygraph.ops.shape import DimShuffle, Fill
 
 def is_number(x: Variable, number: float) -> bool:
     """Whether x is this one number, so that leaving it out of an elementwise op changes no shape."""
-    while isinstance(x.op, DimShuffle):
+    while isinstance(x.op, DimShuffle) or scalar.is_cast(x.op) and number in (0, 1):  # every dtype holds these two
         x = x.inputs[0]
     return isinstance(x, Constant) and all(x.broadcastable) and x.data.item() == number
 
