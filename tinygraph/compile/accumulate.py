@@ -7,7 +7,7 @@ ever formed. E - rate * inc_subtensor(zeros[rows], g) touches only those rows.
 from collections.abc import Sequence
 from typing import Any
 
-from tinygraph.compile.arrays import AddProduct, Array, Assign, Product, Put, View, count_reads, ordered
+from tinygraph.compile.arrays import FEW_ROWS, AddProduct, Array, Assign, Product, Put, View, count_reads, ordered
 from tinygraph.compile.build import Builder, is_number
 from tinygraph.graph.types import is_float
 from tinygraph.ops.scalar import add, div, mul, neg, sub
@@ -26,7 +26,7 @@ def accumulate_in_place(roots: Sequence[View], builder: Builder) -> None:
     depth: dict[Array, int] = {}
     for array in arrays:
         depth[array] = 1 + max(map(depth.__getitem__, array.inputs), default=0)
-        if isinstance(array.op, Product) and min(array.shape) > 1:
+        if isinstance(array.op, Product) and not _is_thin(array):
             worthwhile.add(array)
         elif isinstance(array.op, Put | Assign) and array.op.mode == "inc" and is_number(array.operands[0], 0):
             worthwhile.add(array)
@@ -54,6 +54,11 @@ def accumulate_in_place(roots: Sequence[View], builder: Builder) -> None:
             for view, alpha in sorted(in_place, key=lambda term: depth[term[0].base]):  # the soonest ready first
                 total = _added(total, view, alpha, builder)
             array.op, array.operands = total.base.op, total.base.operands
+
+
+def _is_thin(product: Array) -> bool:
+    """A few rows times a large matrix. The result is small, and as a plain product it has more forms in C."""
+    return min(product.shape) <= (FEW_ROWS if product.operands[1].shape[0] > FEW_ROWS else 1)
 
 
 def _terms(array: Array) -> list[tuple[View, Any, list[View]]]:

@@ -19,6 +19,8 @@ from tinygraph.graph.traverse import toposort
 from tinygraph.graph.variable import Variable
 from tinygraph.ops.random import Draw
 
+FEW_ROWS = 32  # up to here a product is bound by reading its matrix; MOST_VECTORS in backends/native/common.h
+
 
 @dataclass(eq=False, repr=False)
 class Array:

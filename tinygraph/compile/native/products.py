@@ -2,9 +2,7 @@
 
 from typing import NamedTuple
 
-from tinygraph.compile.arrays import AddProduct, Array, Product, View
-
-MOST_VECTORS = 32
+from tinygraph.compile.arrays import FEW_ROWS, AddProduct, Array, Product, View
 
 
 class Term(NamedTuple):
@@ -26,5 +24,5 @@ def as_term(array: Array) -> Term | None:
         terms = [Term("COMBINE", b, a, out), Term("DOT", b.T, out, a),
                  Term("COMBINE", a.T, b.T, out.T), Term("DOT", a, out.T, b.T), Term("UPDATE", out, a.T, b)]
     fitting = [term for term in terms
-               if term.matrix.is_contiguous and term.v.is_contiguous and term.v.shape[0] <= MOST_VECTORS]
+               if term.matrix.is_contiguous and term.v.is_contiguous and term.v.shape[0] <= FEW_ROWS]
     return max(fitting, key=lambda term: (term.matrix.size, term.matrix.shape[1]), default=None)
