@@ -10,7 +10,7 @@ from tinygraph.graph.types import TensorType
 from tinygraph.graph.variable import Constant, SharedVariable, Variable
 from tinygraph.ops.markers import Bypass
 from tinygraph.ops.shape import patternbroadcast
-from tinygraph.printing import _brief
+from tinygraph.printing.formulas import brief
 
 
 class MissingInputError(Exception):
@@ -50,8 +50,8 @@ def in_place_of(old: Variable, new: Any, role: str) -> Variable:
 def _where_float64_entered(node: Variable) -> str:
     while wide := [x for x in node.inputs if getattr(x.type, "dtype", "") == "float64"]:
         node = wide[0]
-    operands = " and ".join(f"{_brief(x, 1)[0]} is {x.dtype}" for x in node.inputs if isinstance(x.type, TensorType))
-    return (f"\n  float64 entered with {_brief(node)[0]}{', where ' + operands if operands else ''}"
+    operands = " and ".join(f"{brief(x, 1)} is {x.dtype}" for x in node.inputs if isinstance(x.type, TensorType))
+    return (f"\n  float64 entered with {brief(node)}{', where ' + operands if operands else ''}"
             f"\n  written at {node.origin}\n  cast it to float32 there")
 
 
@@ -64,18 +64,6 @@ def replaced(outputs: Sequence[Variable], replacements: Mapping[Variable, Variab
                 raise ValueError(f"cannot replace {skipped} ({skipped.origin}): to stay finite, a gradient was taken "
                                  "straight past it. Replace it first, with clone, and then take the gradient")
     return substitute(outputs, replacements)
-
-
-def clone(output: Any, replace: Any = None, strict: bool = True, share_inputs: bool = True,
-          copy_inputs: bool = True) -> Any:
-    """`output`, a variable or several, with the replacements made."""
-    if not (share_inputs and copy_inputs):
-        raise NotImplementedError("clone always shares the inputs; pass new ones in `replace`")
-    outputs = [as_variable(x) for x in (output if isinstance(output, list | tuple) else [output])]
-    replacements = {old: in_place_of(old, new, "replacement") if strict else as_variable(new)
-                    for old, new in pairs(replace, "replace")}
-    results = (replaced if strict else retyped)(outputs, replacements)
-    return results if isinstance(output, list | tuple) else results[0]
 
 
 def retyped(outputs: Sequence[Variable], replacements: Mapping[Variable, Variable]) -> list[Variable]:

@@ -10,7 +10,7 @@ from tinygraph.backends.cpu import cpu
 from tinygraph.backends.cuda.placement import perform_with_card
 from tinygraph.graph.traverse import toposort
 from tinygraph.graph.variable import Constant, SharedVariable, Variable
-from tinygraph.printing import _brief
+from tinygraph.printing.formulas import brief
 
 Watcher = Callable[[Variable, list[Any], Any], None]  # is told each node, its inputs' values and its own
 
@@ -52,10 +52,10 @@ def perform(node: Variable, xp: Any, *arguments: Any) -> Any:
 
 
 def _circumstances(node: Variable, arguments: Sequence[Any]) -> str:
-    lines = [f"  in {node.name + ' = ' if node.name else ''}{_brief(node)[0]}"]
+    lines = [f"  in {node.name + ' = ' if node.name else ''}{brief(node)}"]
     for x, value in zip(node.inputs, arguments):
         if hasattr(value, "shape") and (value.ndim or not isinstance(x, Constant)):
             arrived = f"has shape {value.shape}" if value.ndim else f"is {value}"
-            lines.append(f"  where {x.name or _brief(x)[0]} {arrived} ({value.dtype})")
+            lines.append(f"  where {x.name or brief(x)} {arrived} ({value.dtype})")
     made_by = "the gradient of" if node.origin.rule == "gradient" else "written at"
     return "\n".join([*lines, f"  {made_by} {node.origin}"])

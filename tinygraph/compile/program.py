@@ -21,6 +21,11 @@ from tinygraph.graph.variable import SharedVariable, Variable
 MOST_PLANS = 16  # that a function keeps
 
 
+def copied(value: Any) -> Any:
+    """Of an array on either device, or of a generator."""
+    return value.copy("C") if hasattr(value, "shape") else copy.deepcopy(value)
+
+
 class Interpreted:
     """`roots` are the outputs and then a new value for each of `targets`. `written` are the same before rewriting.
 
@@ -43,7 +48,7 @@ class Interpreted:
         if xp is not cpu:
             xp.use()
         values = interpret(self.roots, given, xp, self.watch)
-        values = [value.copy("C") if hasattr(value, "shape") else copy.deepcopy(value) for value in values]
+        values = [copied(value) for value in values]
         results = values[:count] if xp is cpu else (xp.download if self.for_user else xp.upload)(*values[:count])
         xp.store(self.targets, values[count:])
         return results

@@ -1,4 +1,4 @@
-"""`clone(..., share_inputs=False)`. A shared variable's clone is a second node for the same value.
+"""`clone`. With `share_inputs=False`, a shared variable's clone is a second node for the same value.
 
 Lasagne's batch normalisation gives such a twin a default update, which then runs only where the twin is used.
 """
@@ -6,7 +6,7 @@ Lasagne's batch normalisation gives such a twin a default update, which then run
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tinygraph.compile import assemble
+from tinygraph.compile.assemble import in_place_of, pairs, replaced, retyped
 from tinygraph.graph.leaves import as_variable
 from tinygraph.graph.traverse import leaves, substitute
 from tinygraph.graph.variable import Constant, SharedVariable, Variable
@@ -31,12 +31,15 @@ def _original(shared: SharedVariable) -> SharedVariable:
 def clone(output: Any, replace: Any = None, strict: bool = True, share_inputs: bool = True,
           copy_inputs: bool | None = None) -> Any:
     """`output`, a variable or several, with the replacements made. `copy_inputs` once meant `share_inputs`."""
-    replacements = dict(assemble.pairs(replace, "replace"))
+    outputs = [as_variable(x) for x in (output if isinstance(output, list | tuple) else [output])]
+    replacements = {old: in_place_of(old, new, "replacement") if strict else as_variable(new)
+                    for old, new in pairs(replace, "replace")}
     if not (share_inputs if copy_inputs is None else copy_inputs):
-        for x in leaves(map(as_variable, output if isinstance(output, list | tuple) else [output])):
+        for x in leaves(outputs):
             if not isinstance(x, Constant):
                 replacements.setdefault(x, Twin(x) if isinstance(x, SharedVariable) else Variable(x.type, name=x.name))
-    return assemble.clone(output, replacements, strict)
+    results = (replaced if strict else retyped)(outputs, replacements)
+    return results if isinstance(output, list | tuple) else results[0]
 
 
 def without_twins(outputs: Sequence[Variable], updates: Mapping[SharedVariable, Variable],

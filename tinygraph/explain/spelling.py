@@ -11,6 +11,7 @@ from tinygraph.graph.variable import Constant, Variable
 from tinygraph.loops.branch import IfElse
 from tinygraph.ops import scalar
 from tinygraph.ops.elemwise import TABLE, Elemwise
+from tinygraph.ops.external import External
 from tinygraph.ops.index import Index, Scatter
 from tinygraph.ops.integers import ARange, ArgSort, Nonzero, RepeatedRange
 from tinygraph.ops.linalg import BatchedDot, Dot, transposed
@@ -20,6 +21,7 @@ from tinygraph.ops.random import Draw
 from tinygraph.ops.reduce import Cumulative, Reduce
 from tinygraph.ops.shape import Alloc, DimShuffle, Fill, Join, Rebroadcast, Reshape, ShapeOf
 from tinygraph.printing.notation import ATOM, OPERATORS, PRODUCT, SUM, Layout, axes, key, length_read_by, slots, stacked
+from tinygraph.tensor import nlinalg
 
 # The functions that a module defines if it calls them: their parameters, then their statements.
 HELPERS = {
@@ -38,6 +40,7 @@ HELPERS = {
     "generator": ("*state", "made = np.random.RandomState()", "made.set_state(state)", "return made"),
 }
 _RENAMED = {scalar.maximum: "maximum", scalar.minimum: "minimum", scalar.switch: "where", scalar.absolute: "abs"}
+_LINEAR_ALGEBRA: dict[Any, str] = {nlinalg._det: "det", nlinalg._inverse: "inv"}
 _SAMPLERS = {"uniform": "uniform({2}, {3}, {1})", "normal": "normal({2}, {3}, {1})", "poisson": "poisson({2}, {1})",
              "binomial": "binomial({2}, {3}, {1})", "random_integers": "randint({2}, np.int64({3}) + 1, {1})"}
 
@@ -156,9 +159,11 @@ def in_numpy(node: Variable, named: Container[Variable] = ()) -> Layout:
     if items := stacked(node):
         return Layout(items, f'np.array([{", ".join(slots(len(items)))}], "{node.dtype}")')
     if isinstance(op, Pick):
-        draw = inputs[0]
-        if not (isinstance(draw.op, Draw) and op.position == 1 and draw.op.distribution in _SAMPLERS):
-            _refuse(draw)
-        return Layout(tuple(map(_bare, draw.inputs)), f"np.{node.dtype}({{0}}.{_SAMPLERS[draw.op.distribution]})")
+        source = inputs[0]
+        if isinstance(source.op, External) and source.op.compute in _LINEAR_ALGEBRA:
+            return Layout(source.inputs, f"np.linalg.{_LINEAR_ALGEBRA[source.op.compute]}({{0}})")
+        if not (isinstance(source.op, Draw) and op.position == 1 and source.op.distribution in _SAMPLERS):
+            _refuse(source)
+        return Layout(tuple(map(_bare, source.inputs)), f"np.{node.dtype}({{0}}.{_SAMPLERS[source.op.distribution]})")
     typed = () if isinstance(op, ARange) else inputs[:op.data_inputs or None]  # the rest are sizes and indices
     return Layout((*typed, *map(_bare, inputs[len(typed):])), _template(node))

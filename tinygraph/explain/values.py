@@ -10,7 +10,7 @@ from tinygraph.compile.assemble import MissingInputError
 from tinygraph.compile.interpret import interpret
 from tinygraph.graph.traverse import leaves, toposort
 from tinygraph.graph.variable import Constant, SharedVariable, Variable
-from tinygraph.printing.formulas import Names, _brief, is_given
+from tinygraph.printing.formulas import Names, brief, is_given
 from tinygraph.printing.notation import printable
 from tinygraph.rewrite.engine import rewrite
 from tinygraph.rewrite.stabilise import FOR_VALUES, marker
@@ -70,11 +70,11 @@ def arrays_in(value: Any) -> list[Any]:
 
 def spelled(node: Variable) -> str:
     """The top of its formula."""
-    return printable(f"{node.name} = {_brief(node)[0]}" if node.name and node.op else _brief(node)[0])
+    return printable(f"{node.name} = {brief(node)}" if node.name and node.op else brief(node))
 
 
 def called(node: Variable) -> str:
-    return printable(node.name or _brief(node)[0])
+    return printable(node.name or brief(node))
 
 
 def located(node: Variable) -> str:

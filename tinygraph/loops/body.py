@@ -1,6 +1,5 @@
 """The graph of one step of a loop, and running it over and over."""
 
-import copy
 import threading
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -13,7 +12,7 @@ import numpy as np
 from tinygraph.backends.cpu import cpu
 from tinygraph.compile.function import finished, optimised
 from tinygraph.compile.interpret import interpret
-from tinygraph.compile.program import Interpreted, Program
+from tinygraph.compile.program import Interpreted, Program, copied
 from tinygraph.graph.traverse import leaves, substitute, toposort
 from tinygraph.graph.types import TensorType
 from tinygraph.graph.variable import SharedVariable, Variable
@@ -81,12 +80,12 @@ class Runner:
             if len(given[x]) < steps:
                 raise ValueError(f"n_steps is {steps}, but the sequence behind {x} has only {len(given[x])} rows")
         if not steps:
-            return np.asarray(0), *[_copied(given[x]) for x in body.states], *self.no_rows(xp, given)
+            return np.asarray(0), *[copied(given[x]) for x in body.states], *self.no_rows(xp, given)
         sequences = [given[x] if xp is cpu else xp.settle(given[x]) for x in self.rows]
         fixed = [xp.settle(given[x]) if isinstance(x.type, TensorType) else given[x] for x in self.fixed]
         stacks = [_Stack(xp, x, 1 if body.stop else steps, x in self.last_only) for x in self.recorded]
         with self.lock:
-            xp.store(self.states, [_copied(given[x]) for x in body.states])
+            xp.store(self.states, [copied(given[x]) for x in body.states])
             for t in range(steps):
                 results = step([*[xp.settle(x[t, ...]) for x in sequences], *fixed])
                 for stack, row in zip(stacks, results):
@@ -105,10 +104,6 @@ class Runner:
                 with suppress(ValueError, IndexError):
                     shape = getattr(interpret([x], given, xp)[0], "shape", ())
             yield xp.zeros((0, *map(int, shape)), x.dtype) if isinstance(x.type, TensorType) else []
-
-
-def _copied(value: Any) -> Any:
-    return value.copy("C") if hasattr(value, "shape") else copy.deepcopy(value)
 
 
 class _Stack:

@@ -9,7 +9,7 @@ from tinygraph.graph.variable import Variable
 from tinygraph.ops.external import Print
 from tinygraph.ops.markers import Bypass
 from tinygraph.printing.drawing import boxes_of, draw, outputs_of
-from tinygraph.printing.formulas import _brief, pp
+from tinygraph.printing.formulas import pp
 
 pprint = pp
 

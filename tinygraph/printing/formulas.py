@@ -137,7 +137,6 @@ def _top(node: Variable, depth: int) -> Formula:
                            for x in layout.operands])
 
 
-def _brief(node: Variable, depth: int = 3) -> tuple[str, int]:
-    """The top of a formula, down to the names that the user gave, and how tightly it binds."""
-    text = _top(node, depth).text
-    return text.string, text.tightness
+def brief(node: Variable, depth: int = 3) -> str:
+    """The top of a formula, down to the names that the user gave."""
+    return _top(node, depth).text.string
