@@ -7,7 +7,9 @@
 #include <immintrin.h>
 enum { BYTES = 64, WIDE = 4 };
 #elif defined __AVX__
+#include <immintrin.h>
 enum { BYTES = 32, WIDE = 2 };
+#define FIRST(n) _mm256_cmpgt_epi32(_mm256_set1_epi32(n), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7)) /* as a mask */
 #else
 enum { BYTES = 16, WIDE = 2 };
 #endif

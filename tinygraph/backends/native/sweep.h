@@ -8,6 +8,8 @@ INLINE vector NAME(load)(const real *from, number n) {
     if (n == LANES) return *(const vector *)from;
 #ifdef __AVX512F__
     return (vector)_mm512_maskz_loadu_ps((1 << n * sizeof(real) / 4) - 1, from);
+#elif defined __AVX2__
+    return (vector)_mm256_maskload_ps((const float *)from, FIRST(n * sizeof(real) / 4));
 #else
     vector x = {0};
     for (number i = 0; i < n; i++) x[i] = from[i];
@@ -20,13 +22,17 @@ INLINE void NAME(store)(real *to, vector x, number n) {
 #ifdef __AVX512F__
     else _mm512_mask_storeu_ps(to, (1 << n * sizeof(real) / 4) - 1, (__m512)x);
 #else
-    else for (number i = 0; i < n; i++) to[i] = x[i];
+    else for (number i = 0; i < n; i++) to[i] = x[i]; /* AVX2's masked store is slow on AMD's cores */
 #endif
 }
 
 INLINE real NAME(total)(vector x) {
 #ifdef __AVX512F__
     return sizeof(real) == 4 ? _mm512_reduce_add_ps((__m512)x) : _mm512_reduce_add_pd((__m512d)x);
+#elif defined __AVX2__
+    x += (vector)_mm256_permute2f128_ps((__m256)x, (__m256)x, 1); /* halve it, and again */
+    x += (vector)_mm256_permute_ps((__m256)x, 0x4e);
+    return sizeof(real) == 4 ? x[0] + x[1] : x[0];
 #else
     real sum = 0;
     for (number i = 0; i < LANES; i++) sum += x[i];
