@@ -36,6 +36,9 @@ from tinygraph.ops.index import check_bounds
 from tinygraph.ops.scalar import is_cast
 
 LARGEST_KEPT = 2**22  # elements; a larger buffer is made at each call, so that an idle function holds little memory
+# OpenBLAS keeps a smaller matrix on one core for gemv and for a rank-1 gemm. Its ger would spread it over all cores,
+# and the rows' trips between their caches can triple the time.
+SHARED_BY_CORES = 460_800
 _FOLDS = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
 
 Invocation = list[Any]  # a function and its arguments, as source text
@@ -259,7 +262,7 @@ class Emitter(Source):
         if 1 in out.shape:
             (first, flip), x = (matrix(b.T), a) if out.shape[0] == 1 else (matrix(a), b)
             return [routine("gemv"), alpha, first, vector(x), beta, vector(out), 0, 1, 0, 1, flip, 1]
-        if a.shape[1] == 1 and beta:
+        if a.shape[1] == 1 and beta and out.size >= SHARED_BY_CORES:
             return [routine("ger"), alpha, vector(b), vector(a), 1, 1, self.ref(out.T), 1, 1, 1]
         (first, flip_first), (second, flip_second) = matrix(b.T), matrix(a.T)
         return [routine("gemm"), alpha, first, second, beta, self.ref(out.T), flip_first, flip_second, 1]
