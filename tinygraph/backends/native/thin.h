@@ -18,21 +18,21 @@ INLINE void NAME(thin_tile)(number shape, number high, number lanes, number colu
     if (shape & 2) NAME(store)(v[1] + column, x[1], lanes);
 }
 
-INLINE void NAME(thin_rows)(number shape, number high, const number *picked, const struct sweep *sweep,
-                            const struct term **slots, real **vectors) {
+INLINE void NAME(thin_rows)(number shape, number high, const number *picked, number apart,
+                            const struct sweep *sweep, const struct term **slots, real **vectors) {
     const number columns = sweep->columns;
     real *rows[4], *v[4], factors[4][4];
     vector dots[4] = {0};
-    EACH(r, high) rows[r] = (real *)sweep->matrix + picked[r] * columns;
+    EACH(r, high) rows[r] = (real *)sweep->matrix + picked[r * apart] * columns;
     EACH(slot, 4) if (shape >> slot & 1) {
         v[slot] = vectors[slot];
-        if (slot) EACH(r, high) factors[slot][r] = (real)slots[slot]->alpha * U(slots[slot], picked[r]);
+        if (slot) EACH(r, high) factors[slot][r] = (real)slots[slot]->alpha * U(slots[slot], picked[r * apart]);
     }
     number column = 0;
     for (; column + LANES <= columns; column += LANES)
         NAME(thin_tile)(shape, high, LANES, column, rows, v, factors, dots);
     if (column < columns) NAME(thin_tile)(shape, high, columns - column, column, rows, v, factors, dots);
-    if (shape & 1) EACH(r, high) U(slots[0], picked[r]) = NAME(total)(dots[r]);
+    if (shape & 1) EACH(r, high) U(slots[0], picked[r * apart]) = NAME(total)(dots[r]);
 }
 
 /* The rows from `first` up to `last`. Returns 0, having done nothing, if the terms do not fit the slots. */
@@ -50,9 +50,10 @@ static int NAME(thin_stripe)(const struct sweep *sweep, real **v, number first, 
         EACH(slot, 4) counts = counts | (slot && shape >> slot & 1 && U(slots[slot], row) != 0);
         picked[live] = row, live += counts;
     }
+    /* Each of the four rows comes from its own quarter: long runs of memory are fetched ahead better than short ones. */
 #define SHAPE(shape) case shape: \
-    for (; i + 4 <= live; i += 4) NAME(thin_rows)(shape, 4, picked + i, sweep, slots, vectors); \
-    for (; i < live; i++) NAME(thin_rows)(shape, 1, picked + i, sweep, slots, vectors); \
+    for (; i < live / 4; i++) NAME(thin_rows)(shape, 4, picked + i, live / 4, sweep, slots, vectors); \
+    for (i *= 4; i < live; i++) NAME(thin_rows)(shape, 1, picked + i, 0, sweep, slots, vectors); \
     return 1;
     switch (shape) { SHAPE(1) SHAPE(2) SHAPE(4) SHAPE(5) SHAPE(6) SHAPE(12) SHAPE(13) SHAPE(14) }
     return 0;
