@@ -2,7 +2,7 @@
 #include "common.h"
 #include "threads.h"
 
-/* The size of a vector register, and how many of them wide a tile of 4 rows may be. */
+/* The size of a vector register, and how many of them wide a tile may be. */
 #if defined __AVX512F__
 #include <immintrin.h>
 enum { BYTES = 64, WIDE = 4 };
@@ -16,7 +16,7 @@ enum { BYTES = 16, WIDE = 2 };
 enum { STRIPE = 128 }; /* rows that are taken in rising order even by a pass that runs backwards */
 #define MAY_SKIP(sweep) (sweep->rows * sweep->columns >= 4096) /* in a smaller matrix that would gain nothing */
 #define U(term, row) ((real *)term->u)[row * term->u_step]
-#define EACH(i, count) _Pragma("GCC unroll 4") for (number i = 0; i < count; i++)
+#define EACH(i, count) _Pragma("GCC unroll 5") for (number i = 0; i < count; i++)
 
 #define real float
 #define NAME(name) name##_float

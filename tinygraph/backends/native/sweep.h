@@ -45,7 +45,7 @@ INLINE real NAME(total)(vector x) {
 /* A tile of `high` targets by `wide` vectors stays in registers while the sources pass. */
 INLINE void NAME(add_tile)(number high, number wide, number lanes, number column, real **targets, number depth,
                            real **sources, real (*factors)[MOST_VECTORS]) {
-    vector sums[4][WIDE];
+    vector sums[5][WIDE];
     EACH(t, high) EACH(w, wide) sums[t][w] = (vector){0};
     for (number s = 0; s < depth; s++) EACH(w, wide) {
         const vector x = NAME(load)(sources[s] + column + w * LANES, lanes);
@@ -58,9 +58,9 @@ INLINE void NAME(add_tile)(number high, number wide, number lanes, number column
 INLINE void NAME(add_panel)(number count, number wide, number lanes, number column, real **targets, number depth,
                             real **sources, real (*factors)[MOST_VECTORS]) {
     number t = 0;
-    for (; t + 4 <= count; t += 4) NAME(add_tile)(4, wide, lanes, column, targets + t, depth, sources, factors + t);
-    if (count & 2) NAME(add_tile)(2, wide, lanes, column, targets + t, depth, sources, factors + t), t += 2;
-    if (count & 1) NAME(add_tile)(1, wide, lanes, column, targets + t, depth, sources, factors + t);
+#define TILES(high) for (; t + high <= count; t += high) \
+    NAME(add_tile)(high, wide, lanes, column, targets + t, depth, sources, factors + t);
+    TILES(5) TILES(4) TILES(2) TILES(1) /* five is the most that AVX2's registers hold */
 }
 
 /* targets[t] += the sum over s of factors[t][s] * sources[s] */
