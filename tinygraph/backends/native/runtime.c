@@ -13,7 +13,7 @@ enum { BYTES = 32, WIDE = 2 };
 #else
 enum { BYTES = 16, WIDE = 2 };
 #endif
-enum { STRIPE = 128 }; /* rows that are taken in rising order even by a pass that runs backwards */
+enum { STRIPE = 128 }; /* rows; a pass that runs backwards reverses the stripes, not the rows in one */
 #define MAY_SKIP(sweep) (sweep->rows * sweep->columns >= 4096) /* in a smaller matrix that would gain nothing */
 #define U(term, row) ((real *)term->u)[row * term->u_step]
 #define EACH(i, count) _Pragma("GCC unroll 5") for (number i = 0; i < count; i++)
