@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 import tinygraph
 from tinygraph.backends import native
+from tinygraph.compile.backlog import is_behind
 from tinygraph.models import Dataset, StackedDenoisingAutoencoder
 from tinygraph.scripts.checkpoint import Checkpoint, Record
 from tinygraph.scripts.settings import OPTIMISERS
@@ -107,7 +108,7 @@ class Training:
         return {"phase": "finetune", "epoch": epoch}
 
     def run_epoch(self) -> Checkpoint:
-        """Ends after the step under way once `stop_requested` is set."""
+        """Ends early once `stop_requested` is set: after the step under way, or at most 15 more."""
         before = self.checkpoint
         record = self.upcoming(before.records)
         assert record is not None, "the run is finished"
@@ -179,7 +180,8 @@ class Training:
                 total += float(self.step(*self.arguments(record, index)))
                 if not math.isfinite(total):
                     raise diverged(f"the cost became {total}", record)
-                if self.stop_requested:
+                # Saving weights in the middle of a backlog would make the resumed run round differently.
+                if self.stop_requested and not any(map(is_behind, self.parameters.values())):
                     break
         return index + 1, total
 

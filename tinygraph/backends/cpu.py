@@ -48,11 +48,11 @@ class Cpu:
         return np.asarray(array, order="C")
 
     def load(self, shared: Any) -> Any:
-        return shared._storage
+        return shared._settled()
 
     def store(self, targets: Sequence[Any], values: Sequence[Any]) -> None:
         """Give all the targets new values, which nobody else holds. Not even Ctrl-C can come between two."""
-        changes = [{"_storage": value, "_on_card": None, "_owned": True} for value in values]
+        changes = [{"_storage": value, "_on_card": None, "_backlog": None, "_owned": True} for value in values]
         deque(map(dict.update, map(vars, targets), changes), 0)
 
     def dot(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:

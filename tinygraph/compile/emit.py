@@ -41,7 +41,7 @@ LARGEST_KEPT = 2**22  # elements; a larger buffer is made at each call, so that 
 SHARED_BY_CORES = 460_800
 _FOLDS = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
 
-Invocation = list[Any]  # a function and its arguments, as source text
+Invocation = list[Any]  # as source text: a function and its arguments, or in a commit one starred list of such calls
 
 
 def commit(*invocations: tuple) -> None:
@@ -112,7 +112,8 @@ class Emitter(Source):
 
     def commit(self, invocations: list[Invocation]) -> None:
         if invocations:
-            self.body += ["commit(", *(f"    ({', '.join(map(str, call))})," for call in invocations), ")"]
+            calls = [call[0] if call[0].startswith("*") else f"({', '.join(map(str, call))})" for call in invocations]
+            self.body += ["commit(", *(f"    {call}," for call in calls), ")"]
 
     def replacement(self, shared: str, view: View) -> Invocation:
         return ["setattr", shared, "'_storage'", self.result(view)]
@@ -190,6 +191,9 @@ class Emitter(Source):
             self.setup.append(f"{self.views[name, text]} = {text}")
         return self.views[name, text]
 
+    def vector(self, view: View) -> str:
+        return self.ref(view.reshaped((view.size,)))
+
     def constant(self, view: View) -> str:
         if view not in self.views:
             value = view.base.op.data if view.dtype == "object" else value_of(view)
@@ -253,16 +257,13 @@ class Emitter(Source):
         def routine(name: str) -> str:
             return self.bind(blas(name, out.dtype), name)
 
-        def vector(view: View) -> str:
-            return self.ref(view.reshaped((view.size,)))
-
         def matrix(view: View) -> tuple[str, int]:
             return (self.ref(view), 0) if view.T.is_contiguous else (self.ref(view.T), 1)
 
         if 1 in out.shape:
             (first, flip), x = (matrix(b.T), a) if out.shape[0] == 1 else (matrix(a), b)
-            return [routine("gemv"), alpha, first, vector(x), beta, vector(out), 0, 1, 0, 1, flip, 1]
+            return [routine("gemv"), alpha, first, self.vector(x), beta, self.vector(out), 0, 1, 0, 1, flip, 1]
         if a.shape[1] == 1 and beta and out.size >= SHARED_BY_CORES:
-            return [routine("ger"), alpha, vector(b), vector(a), 1, 1, self.ref(out.T), 1, 1, 1]
+            return [routine("ger"), alpha, self.vector(b), self.vector(a), 1, 1, self.ref(out.T), 1, 1, 1]
         (first, flip_first), (second, flip_second) = matrix(b.T), matrix(a.T)
         return [routine("gemm"), alpha, first, second, beta, self.ref(out.T), flip_first, flip_second, 1]

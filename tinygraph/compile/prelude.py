@@ -78,7 +78,9 @@ def write_prelude(inputs: Sequence[Variable], arguments: Sequence[Variable], tar
         elif node in as_array and node not in arrays:
             if isinstance(node, SharedVariable):
                 shared = source.bind(node, "shared")
-                text = f"{shared}._storage" if xp is cpu else f"xp.load({shared}, writing={node in targets})"
+                # Whether a target's backlog may go on waiting is known only once the step is chosen.
+                value = "_storage" if node in targets and node not in last_reader else "_settled()"
+                text = f"{shared}.{value}" if xp is cpu else f"xp.load({shared}, writing={node in targets})"
             elif _is_slicing(node):
                 key = [f"{integers[x.start]}:{integers[x.stop]}:{integers[x.step]}".removesuffix(":")
                        if isinstance(x, slice) else integers[x] or "None"

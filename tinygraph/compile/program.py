@@ -8,6 +8,7 @@ import numpy as np
 
 from tinygraph.backends import configured
 from tinygraph.backends.cpu import cpu, placed_copy
+from tinygraph.compile.backlog import BacklogEmitter
 from tinygraph.compile.cuda import CudaEmitter
 from tinygraph.compile.emit import Emitter
 from tinygraph.compile.interpret import Watcher, interpret
@@ -15,6 +16,7 @@ from tinygraph.compile.native import step_for
 from tinygraph.compile.plan import make_plan
 from tinygraph.compile.prelude import find_arguments, write_prelude
 from tinygraph.compile.schedule import Plan
+from tinygraph.configuration import config
 from tinygraph.graph.types import TensorType
 from tinygraph.graph.variable import SharedVariable, Variable
 
@@ -69,10 +71,14 @@ class Program(Interpreted):
         self.calls += 1
         for target in self.host_targets:
             if not target._owned:
-                cpu.store([target], [placed_copy(target._storage)])
+                cpu.store([target], [placed_copy(target._settled())])
         try:
             shapes, values = self.prelude(*arguments)
-            return (self.steps.get(shapes) or self.new_step(shapes, values))(*values)
+            step = self.steps.get(shapes) or self.new_step(shapes, values)
+            for target in self.host_targets:
+                if target._backlog and target not in getattr(step, "delays", ()):
+                    target._settled()
+            return step(*values)
         except (ValueError, IndexError, TypeError) as error:
             failure = error
         # Nothing has changed, so the interpreter can fail in the same way, and in terms of what the user wrote.
@@ -95,7 +101,9 @@ class Program(Interpreted):
 
     def emitted(self, values: Sequence[Any]) -> Any:
         plan = self.plan(values)
-        return (Emitter(plan) if self.xp is cpu else CudaEmitter(plan, self.xp, values, self.for_user)).emit()
+        if self.xp is not cpu:
+            return CudaEmitter(plan, self.xp, values, self.for_user).emit()
+        return (BacklogEmitter if config.native == "off" else Emitter)(plan).emit()
 
     def sources(self) -> list[str]:
         """The text of the prelude, and of the step for each set of shapes so far."""

@@ -29,8 +29,9 @@ class _Record:
         labels["origin"] = variable.origin._replace(source=None)
         if isinstance(variable, SharedVariable):
             labels["_owned"] = False  # the pickle may hold the same array elsewhere
-            if labels.pop("_on_card", None) is not None:
-                labels["_storage"] = variable._storage
+            for elsewhere in ("_on_card", "_backlog"):
+                if labels.pop(elsewhere, None) is not None:
+                    labels["_storage"] = variable._settled()
         return _new, (type(variable), tuple(ancestors), tuple(map(_record, variable.inputs))), labels
 
 
@@ -61,5 +62,5 @@ def copy_variable(variable: Variable) -> Variable:
     vars(twin).update(vars(variable), _evaluators={})
     if isinstance(variable, SharedVariable) and isinstance(twin, SharedVariable):
         variable._owned = twin._owned = False  # both hold one array now
-        twin._storage, twin._on_card = variable._storage, None
+        twin._storage, twin._on_card, twin._backlog = variable._settled(), None, None
     return twin

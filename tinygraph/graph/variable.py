@@ -110,6 +110,7 @@ class SharedVariable(Variable):
 
     default_update: Variable  # present only once it is assigned, as in Theano
     _on_card: Any = None  # the value on a GPU. While `_storage` is there too the two are equal, and `_owned` is false
+    _backlog: Any = None  # updates that a fast path has yet to add to `_storage`
 
     def __init__(self, type: Any, value: Any, name: str | None = None, strict: bool = False,
                  allow_downcast: bool | None = None, borrow: bool = False) -> None:
@@ -122,17 +123,23 @@ class SharedVariable(Variable):
         """The value on the host. A GPU that changes its own drops this one, which is then fetched when next read."""
         return self._on_card.get()
 
+    def _settled(self) -> Any:
+        """The value on the host, with every update in it."""
+        if backlog := self._backlog:
+            backlog.settle()
+        return self._storage
+
     def get_value(self, borrow: bool = False, return_internal_type: bool = False) -> Any:
         """A copy of the value, or with `borrow` the value itself, which later updates leave as it is."""
         if not borrow:
-            return copy.deepcopy(self._storage)
+            return copy.deepcopy(self._settled())
         self._owned = False
-        return self._storage
+        return self._settled()
 
     def set_value(self, new_value: Any, borrow: bool = False) -> None:
         try:
             value = self.type.filter(new_value, *self._conversion)
         except TypeError as error:
             raise TypeError(f"bad value for the shared variable {self}: {error}") from None
-        self._storage, self._on_card = value if borrow else copy.deepcopy(value), None
+        self._storage, self._on_card, self._backlog = value if borrow else copy.deepcopy(value), None, None
         self._owned = False  # a function makes a copy of its own before it first writes in place

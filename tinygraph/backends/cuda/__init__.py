@@ -128,7 +128,7 @@ class Cuda:
         if not isinstance(shared.type, TensorType):
             return shared._storage
         if shared._on_card is None or shared._on_card.device.id != self.number:
-            value = shared._storage
+            value = shared._settled()
             with allocating(f"the shared variable {shared}", value.shape, value.dtype):
                 shared._on_card, shared._owned = self.array(value, order="C"), False
         if writing:
@@ -142,7 +142,7 @@ class Cuda:
 
 def _replace(shared: SharedVariable, value: Any) -> None:
     if isinstance(shared.type, TensorType):
-        shared._on_card, shared._owned = value, False
+        shared._on_card, shared._backlog, shared._owned = value, None, False
         vars(shared).pop("_storage", None)
     else:
         shared._storage, shared._owned = value, True
