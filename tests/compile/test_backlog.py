@@ -122,13 +122,28 @@ def test_a_batch_of_another_size_and_a_failed_call_lose_nothing():
     assert_array_equal(W.get_value(), after(8))
 
 
-@pytest.mark.parametrize("count", [2, 3, 16, 35])
-def test_one_call_may_add_any_number_of_products(count):
-    W, rows = shared(START), shared(np.tile(A, (count, 1)))
-    step = function([], T.dot(W, B), updates=[(W, W + sum(T.outer(rows[n], B) for n in range(count)))])
-    for calls in range(18):
-        assert_array_equal(step(), after(calls * count) @ B)
-    assert W._backlog.count == 18 * count % backlog.UPDATES_AT_ONCE
+def test_tied_weights_round_after_every_step_as_in_theano():
+    """Each product is a quarter of the gap between 1 and the next float32. Summed first, they would move W."""
+    W, a = shared(np.ones((SIDE, SIDE), "float32")), shared(np.full(SIDE, 2**-13, "float32"))
+    b = shared(np.full(SIDE, 2**-12, "float32"))
+    step = function([], T.dot(T.dot(a, W), W.T), updates=[(W, W + T.outer(a, b) + T.outer(b, a))])
+    for _ in range(40):
+        step()
+    assert_array_equal(W.get_value(), 1)
+
+
+def test_pretraining_does_not_depend_on_when_the_weights_are_read():
+    def weights(reads):
+        config.floatX, rng = "float32", np.random.RandomState(0)
+        model = StackedDenoisingAutoencoder(rng, 500, [450], 3)
+        [step] = model.pretraining_functions(shared(rng.rand(20, 500).astype("float32")), 1)
+        for index in range(20):
+            step(index, 0.1, 0.001)
+            if reads:
+                model.params[0].get_value()
+        return model.params[0].get_value()
+
+    assert_array_equal(weights(reads=False), weights(reads=True))
 
 
 @pytest.mark.parametrize("other_use", [

@@ -2,6 +2,9 @@
 
 So its rank-1 updates wait in a backlog, and go in sixteen at a time, as one product. Until then the value is
 W + left.T @ right, and x @ value is x @ W + (x @ left.T) @ right, which costs little more than x @ W.
+
+A sum of sixteen keeps tiny updates that Theano, rounding after each, loses. That moves an autoencoder's cost in the
+fourth digit over a long pretraining, so tied weights, which get several products a step, never wait.
 """
 
 import operator
@@ -43,9 +46,9 @@ class Backlog:
                           (self.gemv, 1, second[:count].T, self.inner, 1, out, 0, 1, 0, 1, 0, 1)]
             commit(*calls)
 
-    def adding(self, earlier: int, alpha: Any, a: np.ndarray, b: np.ndarray) -> list[tuple]:
-        """The calls for value += alpha * outer(a, b), to be made after those of `earlier` other updates."""
-        row = (self.count + earlier) % UPDATES_AT_ONCE
+    def adding(self, alpha: Any, a: np.ndarray, b: np.ndarray) -> list[tuple]:
+        """The calls for value += alpha * outer(a, b)."""
+        row = self.count
         calls = [(operator.setitem, self.left, row, a), (np.multiply, alpha, b, self.right[row])]
         return calls + (self.settling(row + 1) if row + 1 == UPDATES_AT_ONCE else [(setattr, self, "count", row + 1)])
 
@@ -73,7 +76,7 @@ def is_behind(shared: SharedVariable) -> bool:
 
 
 def _can_wait(plan: Plan) -> list[Array]:
-    """The large targets that are only multiplied with vectors, and only changed by outer products."""
+    """The large targets that are only multiplied with vectors, and only changed by one outer product."""
     needed_whole: set[Array] = set()
     for step in plan.steps:
         if isinstance(step.op, AddProduct) and step in plan.writes and step.operands[2].shape[1] == 1:
@@ -82,8 +85,8 @@ def _can_wait(plan: Plan) -> list[Array]:
             needed_whole.update(x.base for x in step.operands if x not in (x.base.view, x.base.view.T))
         else:
             needed_whole.update(plan.writes.get(x, x) for x in [step, *step.inputs])
-    return [x for x in dict.fromkeys(plan.writes.values()) if x not in needed_whole and len(x.shape) == 2
-            and x.size >= SMALLEST_MATRIX and min(x.shape) >= SHORTEST_SIDE]
+    return [x for x, writes in Counter(plan.writes.values()).items() if writes == 1 and x not in needed_whole
+            and len(x.shape) == 2 and x.size >= SMALLEST_MATRIX and min(x.shape) >= SHORTEST_SIDE]
 
 
 class BacklogEmitter(Emitter):
@@ -91,7 +94,6 @@ class BacklogEmitter(Emitter):
         super().__init__(plan)
         self.namespace.update(backlog_of=backlog_of, lock=_lock)
         self.backlogs = {x: self.name("backlog") for x in _can_wait(plan)}
-        self.added: Counter[Array] = Counter()
         self.body += [f"{name} = backlog_of({self.bind(x.op.variable, 'shared')}, {self.names[x]})"
                       for x, name in self.backlogs.items()]
 
@@ -103,9 +105,8 @@ class BacklogEmitter(Emitter):
     def invocations(self, array: Array) -> list[Invocation]:
         if (target := self.plan.writes.get(array)) in self.backlogs:
             _, alpha, a, b = array.operands
-            earlier, self.added[target] = self.added[target], self.added[target] + 1
             factors = ", ".join([self.ref(alpha), self.vector(a), self.vector(b)])
-            return [[f"*{self.backlogs[target]}.adding({earlier}, {factors})"]]
+            return [[f"*{self.backlogs[target]}.adding({factors})"]]
         return super().invocations(array)
 
     def product(self, out: View, alpha: Any, a: View, b: View, beta: int) -> Invocation:
