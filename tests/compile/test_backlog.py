@@ -64,11 +64,14 @@ def test_random_graphs_agree_with_the_interpreter(monkeypatch):
         if borrow or not is_behind(variable):
             return get_value(variable, borrow)
         waiting.append(held := variable._backlog)
-        return held.matrix + held.left[:held.count].T @ held.right[:held.count]
+        twin = backlog.Backlog(held.matrix.copy())
+        twin.left[...], twin.right[...], twin.count = held.left, held.right, held.count
+        twin.settle()
+        return twin.matrix
 
     get_value, waiting = tinygraph.SharedVariable.get_value, []
     monkeypatch.setattr(tinygraph.SharedVariable, "get_value", value_without_settling)
-    for name, value in [("SMALLEST_MATRIX", 0), ("SHORTEST_SIDE", 2), ("UPDATES_AT_ONCE", 3)]:
+    for name, value in [("SMALLEST_MATRIX", 0), ("SHORTEST_SIDE", 2), ("STEPS_AT_ONCE", 3)]:
         monkeypatch.setattr(backlog, name, value)
     for seed in range(100):
         random_graphs.check(seed)
@@ -129,21 +132,30 @@ def test_tied_weights_round_after_every_step_as_in_theano():
     step = function([], T.dot(T.dot(a, W), W.T), updates=[(W, W + T.outer(a, b) + T.outer(b, a))])
     for _ in range(40):
         step()
+    assert is_behind(W)
     assert_array_equal(W.get_value(), 1)
 
 
-def test_pretraining_does_not_depend_on_when_the_weights_are_read():
-    def weights(reads):
-        config.floatX, rng = "float32", np.random.RandomState(0)
-        model = StackedDenoisingAutoencoder(rng, 500, [450], 3)
-        [step] = model.pretraining_functions(shared(rng.rand(20, 500).astype("float32")), 1)
-        for index in range(20):
-            step(index, 0.1, 0.001)
-            if reads:
-                model.params[0].get_value()
-        return model.params[0].get_value()
+def adding_products(W, count):
+    rows = shared(np.tile(A, (count, 1)))
+    return function([], T.dot(W, B), updates=[(W, W + sum(T.outer(rows[n], B) for n in range(count)))])
 
-    assert_array_equal(weights(reads=False), weights(reads=True))
+
+@pytest.mark.parametrize("count, waiting", [(2, 4), (3, 6), (4, 8), (5, 0), (35, 0)])
+def test_one_call_may_add_any_number_of_products(count, waiting):
+    step = adding_products(W := shared(START), count)
+    for calls in range(18):
+        assert_array_equal(step(), after(calls * count) @ B)
+    assert (W._backlog.count if W._backlog else 0) == waiting
+
+
+def test_functions_with_different_numbers_of_products_may_take_turns():
+    W, total = shared(START), 0
+    steps = {count: adding_products(W, count) for count in (1, 2, 3, 4)}
+    for count in [3] + [4] * 16 + [2] * 15 + [1] + [1, 2, 3, 4] * 5:  # the first 17 fill the backlog to its last row
+        assert_array_equal(steps[count](), after(total) @ B)
+        total += count
+    assert_array_equal(W.get_value(), after(total))
 
 
 @pytest.mark.parametrize("other_use", [
@@ -186,8 +198,8 @@ def test_threads_that_train_and_read_at_once_lose_no_update():
     assert_array_equal(W.get_value(), after(401))
 
 
-@pytest.mark.parametrize("calls", [3, 15])
-def test_a_signal_handler_may_read_the_value_between_any_two_instructions(calls):
+@pytest.mark.parametrize("calls, count", [(3, 1), (15, 1), (3, 2), (15, 2)])
+def test_a_signal_handler_may_read_the_value_between_any_two_instructions(calls, count):
     def call_with_a_read_at(moment):
         def trace(frame, event, _):
             frame.f_trace_opcodes = True
@@ -202,14 +214,14 @@ def test_a_signal_handler_may_read_the_value_between_any_two_instructions(calls)
         finally:
             sys.settrace(before)
 
-    W, step = behind(0)
-    moment, reached, wanted = 0, True, [after(calls), after(calls + 1)]
+    step = adding_products(W := shared(START), count)
+    moment, reached, wanted = 0, True, [after(calls * count), after((calls + 1) * count)]
     while reached:
         W.set_value(START)
         for _ in range(calls):
             step()
         result, reached = call_with_a_read_at(moment)
-        assert np.array_equal(result, A @ wanted[0]) and np.array_equal(W.get_value(), wanted[1])
+        assert np.array_equal(result, wanted[0] @ B) and np.array_equal(W.get_value(), wanted[1])
         moment += 1
     assert moment > 100
 

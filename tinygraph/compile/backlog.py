@@ -1,10 +1,11 @@
 """The NumPy step at batch 1, where writing a large matrix costs more than all the reading of it.
 
-So its rank-1 updates wait in a backlog, and go in sixteen at a time, as one product. Until then the value is
-W + left.T @ right, and x @ value is x @ W + (x @ left.T) @ right, which costs little more than x @ W.
+So its rank-1 updates wait in a backlog, and go in every sixteenth step. Until then the value is W + left.T @ right,
+and x @ value is x @ W + (x @ left.T) @ right, which costs little more than x @ W.
 
-A sum of sixteen keeps tiny updates that Theano, rounding after each, loses. That moves an autoencoder's cost in the
-fourth digit over a long pretraining, so tied weights, which get several products a step, never wait.
+With one update a step, they go in as one product. That keeps tiny ones which Theano, rounding after each, loses, and
+it would move an autoencoder's cost in the fourth digit. So with several a step, as for tied weights, they go in one by
+one. That still gains, because each core keeps its rows of W throughout.
 """
 
 import operator
@@ -21,7 +22,7 @@ from tinygraph.compile.emit import Emitter, Invocation, commit
 from tinygraph.compile.schedule import Plan
 from tinygraph.graph.variable import SharedVariable
 
-UPDATES_AT_ONCE = 16
+STEPS_AT_ONCE, MOST_UPDATES_A_STEP = 16, 4
 SMALLEST_MATRIX, SHORTEST_SIDE = 200_000, 128  # below either, the extra products cost what the writes did
 
 _lock = threading.RLock()  # any thread that reads a value settles its backlog, and so may a signal handler
@@ -32,9 +33,11 @@ class Backlog:
 
     def __init__(self, matrix: np.ndarray) -> None:
         self.matrix, self.count = matrix, 0
-        self.left, self.right = (np.empty((UPDATES_AT_ONCE, length), matrix.dtype) for length in matrix.shape)
-        self.inner = np.empty(UPDATES_AT_ONCE, matrix.dtype)
-        self.gemv, self.gemm = blas("gemv", matrix.dtype), blas("gemm", matrix.dtype)
+        room = (STEPS_AT_ONCE + 1) * MOST_UPDATES_A_STEP  # functions that take turns may overshoot by a step
+        self.left, self.right = (np.zeros((room, length), matrix.dtype) for length in matrix.shape)
+        self.inner = np.empty(room, matrix.dtype)
+        self.gemv, self.gemm, ger = (blas(name, matrix.dtype) for name in ("gemv", "gemm", "ger"))
+        self.one_by_one = [(ger, 1, b, a, 1, 1, matrix.T, 1, 1, 1) for a, b in zip(self.left, self.right)]
 
     def multiply(self, x: np.ndarray, out: np.ndarray, transposed: bool) -> None:
         """out = x @ value, or x @ value.T. BLAS is column-major, so it is given the transposes."""
@@ -46,16 +49,18 @@ class Backlog:
                           (self.gemv, 1, second[:count].T, self.inner, 1, out, 0, 1, 0, 1, 0, 1)]
             commit(*calls)
 
-    def adding(self, alpha: Any, a: np.ndarray, b: np.ndarray) -> list[tuple]:
+    def adding(self, row: int, updates_a_step: int, is_last: bool, alpha: Any, a: Any, b: Any) -> list[tuple]:
         """The calls for value += alpha * outer(a, b)."""
-        row = self.count
         calls = [(operator.setitem, self.left, row, a), (np.multiply, alpha, b, self.right[row])]
-        return calls + (self.settling(row + 1) if row + 1 == UPDATES_AT_ONCE else [(setattr, self, "count", row + 1)])
+        if is_last and row + 1 >= STEPS_AT_ONCE * updates_a_step:
+            return calls + self.settling(row + 1, as_one=updates_a_step == 1)
+        return [*calls, (setattr, self, "count", row + 1)]
 
-    def settling(self, count: int) -> list[tuple]:
-        # The rows become 0, so that calls which were listed before a signal handler settled them still hold.
+    def settling(self, count: int, as_one: bool = False) -> list[tuple]:
         left, right = self.left[:count], self.right[:count]
-        return [(self.gemm, 1, right.T, left.T, 1, self.matrix.T, 0, 1, 1), (left.fill, 0), (setattr, self, "count", 0)]
+        calls = [(self.gemm, 1, right.T, left.T, 1, self.matrix.T, 0, 1, 1)] if as_one else self.one_by_one[:count]
+        # The rows become 0, so that calls which were listed before a signal handler settled them still hold.
+        return [*calls, (left.fill, 0), (setattr, self, "count", 0)]
 
     def settle(self) -> None:
         with _lock:
@@ -75,8 +80,8 @@ def is_behind(shared: SharedVariable) -> bool:
     return shared._backlog is not None and shared._backlog.count > 0
 
 
-def _can_wait(plan: Plan) -> list[Array]:
-    """The large targets that are only multiplied with vectors, and only changed by one outer product."""
+def _can_wait(plan: Plan) -> dict[Array, int]:
+    """The large targets that are only multiplied with vectors, and only changed by outer products: by how many."""
     needed_whole: set[Array] = set()
     for step in plan.steps:
         if isinstance(step.op, AddProduct) and step in plan.writes and step.operands[2].shape[1] == 1:
@@ -85,15 +90,19 @@ def _can_wait(plan: Plan) -> list[Array]:
             needed_whole.update(x.base for x in step.operands if x not in (x.base.view, x.base.view.T))
         else:
             needed_whole.update(plan.writes.get(x, x) for x in [step, *step.inputs])
-    return [x for x, writes in Counter(plan.writes.values()).items() if writes == 1 and x not in needed_whole
-            and len(x.shape) == 2 and x.size >= SMALLEST_MATRIX and min(x.shape) >= SHORTEST_SIDE]
+    return {x: updates for x, updates in Counter(plan.writes.values()).items()
+            if x not in needed_whole and updates <= MOST_UPDATES_A_STEP
+            and len(x.shape) == 2 and x.size >= SMALLEST_MATRIX and min(x.shape) >= SHORTEST_SIDE}
 
 
 class BacklogEmitter(Emitter):
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
         self.namespace.update(backlog_of=backlog_of, lock=_lock)
-        self.backlogs = {x: self.name("backlog") for x in _can_wait(plan)}
+        self.updates = _can_wait(plan)
+        self.backlogs = {x: self.name("backlog") for x in self.updates}
+        self.first_rows = {x: self.name("row") for x in self.updates}
+        self.added: Counter[Array] = Counter()
         self.body += [f"{name} = backlog_of({self.bind(x.op.variable, 'shared')}, {self.names[x]})"
                       for x, name in self.backlogs.items()]
 
@@ -105,8 +114,10 @@ class BacklogEmitter(Emitter):
     def invocations(self, array: Array) -> list[Invocation]:
         if (target := self.plan.writes.get(array)) in self.backlogs:
             _, alpha, a, b = array.operands
-            factors = ", ".join([self.ref(alpha), self.vector(a), self.vector(b)])
-            return [[f"*{self.backlogs[target]}.adding({factors})"]]
+            row, updates = f"{self.first_rows[target]} + {self.added[target]}", self.updates[target]
+            self.added[target] += 1
+            arguments = [row, updates, self.added[target] == updates, self.ref(alpha), self.vector(a), self.vector(b)]
+            return [[f"*{self.backlogs[target]}.adding({', '.join(map(str, arguments))})"]]
         return super().invocations(array)
 
     def product(self, out: View, alpha: Any, a: View, b: View, beta: int) -> Invocation:
@@ -117,6 +128,7 @@ class BacklogEmitter(Emitter):
 
     def commit(self, invocations: list[Invocation]) -> None:
         start = len(self.body)
+        self.body += [f"{self.first_rows[x]} = {name}.count" for x, name in self.backlogs.items()]
         super().commit(invocations)
         if self.backlogs:
             self.body[start:] = ["with lock:", *(f"    {line}" for line in self.body[start:])]
