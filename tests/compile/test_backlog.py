@@ -47,11 +47,11 @@ def behind(calls=5):
 def test_the_stack_trains_as_in_the_interpreter(dtype, tolerance):
     def train(mode):
         config.floatX, config.mode, rng = dtype, mode, np.random.RandomState(0)
-        rows = shared(rng.rand(37, 500).astype(dtype)), shared(rng.randint(3, size=37).astype("int32"))
+        rows = shared(rng.rand(70, 500).astype(dtype)), shared(rng.randint(3, size=70).astype("int32"))
         model = StackedDenoisingAutoencoder(rng, 500, [450, 450], 3)
         steps = [*model.pretraining_functions(rows[0], 1), model.build_finetune_functions([rows] * 3, 1, 0.01)[0]]
         costs = [step(index, *rates) for step, rates in zip(steps, [(0.2, 0.01), (0.2, 0.01), ()])
-                 for index in range(37)]
+                 for index in range(70)]
         assert [is_behind(layer.W) for layer in model.hidden_layers] == [mode == "FAST_RUN"] * 2
         return [costs, *(parameter.get_value() for parameter in model.params)]
 
@@ -71,7 +71,7 @@ def test_random_graphs_agree_with_the_interpreter(monkeypatch):
 
     get_value, waiting = tinygraph.SharedVariable.get_value, []
     monkeypatch.setattr(tinygraph.SharedVariable, "get_value", value_without_settling)
-    for name, value in [("SMALLEST_MATRIX", 0), ("SHORTEST_SIDE", 2), ("STEPS_AT_ONCE", 3)]:
+    for name, value in [("SMALLEST_MATRIX", 0), ("SHORTEST_SIDE", 2), ("UPDATES_AT_ONCE", 3)]:
         monkeypatch.setattr(backlog, name, value)
     for seed in range(100):
         random_graphs.check(seed)
@@ -97,10 +97,10 @@ READERS = {
 def test_every_reader_gets_all_updates_so_far_and_no_later_one(reader):
     W, step = behind()
     value = READERS[reader](W)
-    for calls in range(5, 25):
+    for calls in range(5, 75):
         assert_array_equal(step(), A @ after(calls))
     assert_array_equal(value, after(5))
-    assert_array_equal(W.get_value(), after(25))
+    assert_array_equal(W.get_value(), after(75))
 
 
 @pytest.mark.parametrize("replace", [
@@ -141,10 +141,10 @@ def adding_products(W, count):
     return function([], T.dot(W, B), updates=[(W, W + sum(T.outer(rows[n], B) for n in range(count)))])
 
 
-@pytest.mark.parametrize("count, waiting", [(2, 4), (3, 6), (4, 8), (5, 0), (35, 0)])
+@pytest.mark.parametrize("count, waiting", [(2, 6), (3, 39), (4, 12), (5, 0), (35, 0)])
 def test_one_call_may_add_any_number_of_products(count, waiting):
     step = adding_products(W := shared(START), count)
-    for calls in range(18):
+    for calls in range(35):
         assert_array_equal(step(), after(calls * count) @ B)
     assert (W._backlog.count if W._backlog else 0) == waiting
 
@@ -152,7 +152,7 @@ def test_one_call_may_add_any_number_of_products(count, waiting):
 def test_functions_with_different_numbers_of_products_may_take_turns():
     W, total = shared(START), 0
     steps = {count: adding_products(W, count) for count in (1, 2, 3, 4)}
-    for count in [3] + [4] * 16 + [2] * 15 + [1] + [1, 2, 3, 4] * 5:  # the first 17 fill the backlog to its last row
+    for count in [3] + [4] * 16 + [2] * 31 + [1] + [1, 2, 3, 4] * 9:  # the first 17 fill the backlog to its last row
         assert_array_equal(steps[count](), after(total) @ B)
         total += count
     assert_array_equal(W.get_value(), after(total))
@@ -198,8 +198,8 @@ def test_threads_that_train_and_read_at_once_lose_no_update():
     assert_array_equal(W.get_value(), after(401))
 
 
-@pytest.mark.parametrize("calls, count", [(3, 1), (15, 1), (3, 2), (15, 2)])
-def test_a_signal_handler_may_read_the_value_between_any_two_instructions(calls, count):
+@pytest.mark.parametrize("calls, count", [(2, 1), (5, 1), (1, 2), (2, 2)])  # the last of each kind fills it
+def test_a_signal_handler_may_read_the_value_between_any_two_instructions(monkeypatch, calls, count):
     def call_with_a_read_at(moment):
         def trace(frame, event, _):
             frame.f_trace_opcodes = True
@@ -214,6 +214,7 @@ def test_a_signal_handler_may_read_the_value_between_any_two_instructions(calls,
         finally:
             sys.settrace(before)
 
+    monkeypatch.setattr(backlog, "UPDATES_AT_ONCE", 6)
     step = adding_products(W := shared(START), count)
     moment, reached, wanted = 0, True, [after(calls * count), after((calls + 1) * count)]
     while reached:

@@ -1,6 +1,6 @@
 """The NumPy step at batch 1, where writing a large matrix costs more than all the reading of it.
 
-So its rank-1 updates wait in a backlog, and go in every sixteenth step. Until then the value is W + left.T @ right,
+So its rank-1 updates wait in a backlog, and go in 64 at a time. Until then the value is W + left.T @ right,
 and x @ value is x @ W + (x @ left.T) @ right, which costs little more than x @ W.
 
 With one update a step, they go in as one product. That keeps tiny ones which Theano, rounding after each, loses, and
@@ -22,7 +22,7 @@ from tinygraph.compile.emit import Emitter, Invocation, commit
 from tinygraph.compile.schedule import Plan
 from tinygraph.graph.variable import SharedVariable
 
-STEPS_AT_ONCE, MOST_UPDATES_A_STEP = 16, 4
+UPDATES_AT_ONCE, MOST_UPDATES_A_STEP = 64, 4
 SMALLEST_MATRIX, SHORTEST_SIDE = 200_000, 128  # below either, the extra products cost what the writes did
 
 _lock = threading.RLock()  # any thread that reads a value settles its backlog, and so may a signal handler
@@ -33,26 +33,28 @@ class Backlog:
 
     def __init__(self, matrix: np.ndarray) -> None:
         self.matrix, self.count = matrix, 0
-        room = (STEPS_AT_ONCE + 1) * MOST_UPDATES_A_STEP  # functions that take turns may overshoot by a step
+        room = UPDATES_AT_ONCE - 1 + MOST_UPDATES_A_STEP  # they go in only at the end of a step
         self.left, self.right = (np.zeros((room, length), matrix.dtype) for length in matrix.shape)
         self.inner = np.empty(room, matrix.dtype)
         self.gemv, self.gemm, ger = (blas(name, matrix.dtype) for name in ("gemv", "gemm", "ger"))
+        self.waiting = [(self.left[:count].T, self.right[:count].T) for count in range(room + 1)]
         self.one_by_one = [(ger, 1, b, a, 1, 1, matrix.T, 1, 1, 1) for a, b in zip(self.left, self.right)]
 
     def multiply(self, x: np.ndarray, out: np.ndarray, transposed: bool) -> None:
         """out = x @ value, or x @ value.T. BLAS is column-major, so it is given the transposes."""
         with _lock:
-            calls: list[tuple] = [(self.gemv, 1, self.matrix.T, x, 0, out, 0, 1, 0, 1, transposed, 1)]
+            stored = self.gemv, 1, self.matrix.T, x, 0, out, 0, 1, 0, 1, transposed, 1
             if count := self.count:
-                first, second = (self.right, self.left) if transposed else (self.left, self.right)
-                calls += [(self.gemv, 1, first[:count].T, x, 0, self.inner, 0, 1, 0, 1, 1, 1),
-                          (self.gemv, 1, second[:count].T, self.inner, 1, out, 0, 1, 0, 1, 0, 1)]
-            commit(*calls)
+                factors = self.waiting[count]
+                commit(stored, (self.gemv, 1, factors[transposed], x, 0, self.inner, 0, 1, 0, 1, 1, 1),
+                       (self.gemv, 1, factors[not transposed], self.inner, 1, out, 0, 1, 0, 1, 0, 1))
+            else:
+                commit(stored)
 
     def adding(self, row: int, updates_a_step: int, is_last: bool, alpha: Any, a: Any, b: Any) -> list[tuple]:
         """The calls for value += alpha * outer(a, b)."""
         calls = [(operator.setitem, self.left, row, a), (np.multiply, alpha, b, self.right[row])]
-        if is_last and row + 1 >= STEPS_AT_ONCE * updates_a_step:
+        if is_last and row + 1 >= UPDATES_AT_ONCE:
             return calls + self.settling(row + 1, as_one=updates_a_step == 1)
         return [*calls, (setattr, self, "count", row + 1)]
 
