@@ -59,8 +59,8 @@ class Backlog:
         return [*calls, (setattr, self, "count", row + 1)]
 
     def settling(self, count: int, as_one: bool = False) -> list[tuple]:
-        left, right = self.left[:count], self.right[:count]
-        calls = [(self.gemm, 1, right.T, left.T, 1, self.matrix.T, 0, 1, 1)] if as_one else self.one_by_one[:count]
+        left, right = self.waiting[count]
+        calls = [(self.gemm, 1, right, left, 1, self.matrix.T, 0, 1, 1)] if as_one else self.one_by_one[:count]
         # The rows become 0, so that calls which were listed before a signal handler settled them still hold.
         return [*calls, (left.fill, 0), (setattr, self, "count", 0)]
 
