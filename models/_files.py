@@ -21,7 +21,9 @@ MOST_VALUES = 250_000_000  # 1 GB in float32, however few bytes each takes in th
 
 def check_size(size: int, limit: int, unit: str = "bytes") -> None:
     if size > limit:
-        raise ValueError(f"it has, or claims to have, {size:,} {unit} or more, and the limit is {limit:,}")
+        raise ValueError(
+            f"it has, or claims to have, {size:,} {unit} or more, and the limit is {limit:,}"
+        )
 
 
 @contextmanager
@@ -30,19 +32,25 @@ def reading(path: Path) -> Iterator[None]:
     try:
         yield
     except (EOFError, struct.error, zipfile.BadZipFile, pickle.UnpicklingError) as error:
-        raise ValueError(f"{path} is truncated or damaged: {str(error) or 'it ends too soon'}") from error
+        raise ValueError(
+            f"{path} is truncated or damaged: {str(error) or 'it ends too soon'}"
+        ) from error
     except Exception as error:  # damaged bytes make zlib, zipfile and pickle raise a dozen kinds
         if isinstance(error, OSError) and error.filename:  # it could not be opened
             raise
         raise ValueError(f"cannot read {path}: {str(error) or type(error).__name__}") from error
 
 
-def unpacked(path: Path, limit: int = MOST_BYTES, check_start: Callable[[bytes], object] = len) -> bytes:
+def unpacked(
+    path: Path, limit: int = MOST_BYTES, check_start: Callable[[bytes], object] = len
+) -> bytes:
     """Gzip is told by content, because browsers unpack a download and leave ".gz" in its name."""
     check_size(path.stat().st_size, limit)
     with path.open("rb") as file, io.BytesIO() as content:
         stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
-        check_start(piece := stream.read(2**22))  # a wrong file is refused before the rest is unpacked
+        check_start(
+            piece := stream.read(2**22)
+        )  # a wrong file is refused before the rest is unpacked
         while piece:
             content.write(piece)
             check_size(content.tell(), limit)
@@ -53,13 +61,19 @@ def unpacked(path: Path, limit: int = MOST_BYTES, check_start: Callable[[bytes],
 def parse_npy(file: IO[bytes], size: int) -> np.ndarray:
     """NumPy allocates what a header claims, so the claim is first compared with the file's `size`."""
     npy = np.lib.format
-    read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+    read_header = (
+        npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+    )
     shape, _, dtype = read_header(file)
     if dtype.hasobject:
-        raise ValueError("Object arrays need pickle, which is not run; save with .astype(float) or .astype(str)")
+        raise ValueError(
+            "Object arrays need pickle, which is not run; save with .astype(float) or .astype(str)"
+        )
     check_size(math.prod(shape), MOST_VALUES, "values")
     if math.prod(shape) * dtype.itemsize > size - file.tell():
-        raise EOFError(f"an array claims the shape {shape}, but has only {size - file.tell()} bytes")
+        raise EOFError(
+            f"an array claims the shape {shape}, but has only {size - file.tell()} bytes"
+        )
     file.seek(0)
     return npy.read_array(file, allow_pickle=False)
 
@@ -70,7 +84,9 @@ def parse_npz(file: IO[bytes], limit: int = MOST_BYTES) -> dict[str, np.ndarray]
         check_size(sum(member.file_size for member in archive.infolist()), limit)
         for member in archive.infolist():
             if not member.filename.endswith(".npy"):
-                raise ValueError(f"it is not a NumPy archive, for it holds {member.filename!r}; save a table as CSV")
+                raise ValueError(
+                    f"it is not a NumPy archive, for it holds {member.filename!r}; save a table as CSV"
+                )
             with archive.open(member) as stream:
                 arrays[member.filename.removesuffix(".npy")] = parse_npy(stream, member.file_size)
     return arrays

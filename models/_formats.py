@@ -15,13 +15,18 @@ from tinygraph.models._tables import MOST_TABLE_BYTES, Rows, parse_table
 Pair = tuple[np.ndarray, np.ndarray]
 
 
-def read_file(path: Path, label_column: str | None = None, columns: Sequence[str] = ()) -> list[Pair] | Rows:
+def read_file(
+    path: Path, label_column: str | None = None, columns: Sequence[str] = ()
+) -> list[Pair] | Rows:
     """MNIST's forms give (training, test) or (training, validation, test) as stored, and other files their Rows.
 
     `columns` picks those of a table that a model was trained on.
     """
     if path.is_dir():
-        return [(_idx(path, part, "images", 3), _idx(path, part, "labels", 1)) for part in ("train", "t10k")]
+        return [
+            (_idx(path, part, "images", 3), _idx(path, part, "labels", 1))
+            for part in ("train", "t10k")
+        ]
     with reading(path):
         if path.name.lower().removesuffix(".gz").endswith((".csv", ".tsv", ".tab", ".txt")):
             return parse_table(unpacked(path, MOST_TABLE_BYTES), label_column, columns)
@@ -33,35 +38,49 @@ def read_file(path: Path, label_column: str | None = None, columns: Sequence[str
         match _ArrayUnpickler(io.BytesIO(content), encoding="bytes").load():
             case [[_, _], [_, _], [_, _]] as pairs:
                 return [(_array(x), _array(y)) for x, y in pairs]
-        raise ValueError("its pickle is not three (images, labels) pairs for training, validation and test")
+        raise ValueError(
+            "its pickle is not three (images, labels) pairs for training, validation and test"
+        )
 
 
 def _check_kind(start: bytes) -> None:
     if not start.startswith((b"PK", np.lib.format.MAGIC_PREFIX, pickle.PROTO, pickle.MARK)):
-        raise ValueError("it is not a pickle like mnist.pkl.gz, an .npz, an .npy, or a table named .csv or .tsv")
+        raise ValueError(
+            "it is not a pickle like mnist.pkl.gz, an .npz, an .npy, or a table named .csv or .tsv"
+        )
 
 
 def _from_arrays(arrays: dict[str, np.ndarray], label: str | None) -> list[Pair] | Rows:
     if {"x_train", "y_train", "x_test", "y_test"} <= set(arrays):
         return [(arrays[f"x_{part}"], arrays[f"y_{part}"]) for part in ("train", "test")]
     shapes = {name: array.shape for name, array in arrays.items()}
-    label = label or next((name for name in arrays if name.lower() in ("y", "labels", "target", "arr_1")), None)
+    label = label or next(
+        (name for name in arrays if name.lower() in ("y", "labels", "target", "arr_1")), None
+    )
     if label is not None and label not in arrays:
-        raise ValueError(f"it has no array {label!r} of labels, only {shapes}; save both with numpy.savez")
+        raise ValueError(
+            f"it has no array {label!r} of labels, only {shapes}; save both with numpy.savez"
+        )
     matrices = [array for name, array in arrays.items() if name != label and array.ndim >= 2]
     if len(matrices) != 1:
-        raise ValueError(f"it needs one array x of shape (rows, columns) and perhaps labels y, but has {shapes}")
+        raise ValueError(
+            f"it needs one array x of shape (rows, columns) and perhaps labels y, but has {shapes}"
+        )
     if label is None and (len(matrices[0]),) in shapes.values():
         raise ValueError(f"it has {shapes}; name the array of labels with --label-column")
     return Rows(matrices[0], None if label is None else arrays[label], ())
 
 
 def _idx(folder: Path, part: str, kind: str, axes: int) -> np.ndarray:
-    names = [f"{part}-{kind}{joint}idx{axes}-ubyte{ending}" for joint in "-." for ending in (".gz", "")]
+    names = [
+        f"{part}-{kind}{joint}idx{axes}-ubyte{ending}" for joint in "-." for ending in (".gz", "")
+    ]
     for name in names:
         if (folder / name).is_file():
             with reading(folder / name):
-                return _parse_idx(unpacked(folder / name, check_start=lambda start: _idx_shape(start, axes)), axes)
+                return _parse_idx(
+                    unpacked(folder / name, check_start=lambda start: _idx_shape(start, axes)), axes
+                )
     raise ValueError(f"{folder} is not a folder of IDX files: it has no {names[0]} or {names[1]}")
 
 
@@ -100,12 +119,22 @@ class _ArrayUnpickler(pickle._Unpickler):
     def load_bytes(self: Any) -> None:
         self.append(self.read(int.from_bytes(self.read(8), "little")))
 
-    dispatch = pickle._Unpickler.dispatch | {pickle.BYTEARRAY8[0]: load_bytes}  # so does this one, for a bytearray
+    dispatch = pickle._Unpickler.dispatch | {
+        pickle.BYTEARRAY8[0]: load_bytes
+    }  # so does this one, for a bytearray
 
     def find_class(self, module: str, name: str) -> Any:
-        if module.split(".")[0] == "numpy" and name in ("ndarray", "dtype", "_reconstruct", "_frombuffer"):
+        if module.split(".")[0] == "numpy" and name in (
+            "ndarray",
+            "dtype",
+            "_reconstruct",
+            "_frombuffer",
+        ):
             return _Call
-        if (module, name) == ("_codecs", "encode"):  # how Python 3 writes bytes for Python 2 to read
+        if (module, name) == (
+            "_codecs",
+            "encode",
+        ):  # how Python 3 writes bytes for Python 2 to read
             return lambda text, encoding: text.encode("latin1")
         raise ValueError(f"its pickle asks for {module}.{name}, and only arrays are allowed")
 
@@ -113,7 +142,9 @@ class _ArrayUnpickler(pickle._Unpickler):
 def _array(pickled: Any) -> np.ndarray:
     if not isinstance(pickled, _Call):
         size, first = 1, pickled
-        while isinstance(first, list | tuple) and first:  # a few bytes can repeat a list within lists without end
+        while (
+            isinstance(first, list | tuple) and first
+        ):  # a few bytes can repeat a list within lists without end
             size, first = size * max(2, len(first)), first[0]
             check_size(size, MOST_VALUES, "values")
         return np.asarray(pickled)
@@ -126,4 +157,6 @@ def _array(pickled: Any) -> np.ndarray:
         raise ValueError("its pickle holds arrays of objects, and only numbers are allowed")
     check_size(math.prod(shape), MOST_VALUES, "values")
     code, byte_order = dtype.arguments[0], dtype.state[1]
-    return np.frombuffer(content, np.dtype(code).newbyteorder(byte_order)).reshape(shape, order=order)
+    return np.frombuffer(content, np.dtype(code).newbyteorder(byte_order)).reshape(
+        shape, order=order
+    )

@@ -10,7 +10,9 @@ def zeros(shape: int | tuple[int, ...], name: str) -> SharedVariable:
     return tinygraph.shared(np.zeros(shape, tinygraph.config.floatX), name=name, borrow=True)
 
 
-def random_weights(rng: np.random.RandomState, n_in: int, n_out: int, for_sigmoid: bool) -> SharedVariable:
+def random_weights(
+    rng: np.random.RandomState, n_in: int, n_out: int, for_sigmoid: bool
+) -> SharedVariable:
     """Glorot and Bengio's range. A sigmoid's slope at 0 is a quarter of tanh's, so it gets four times as much."""
     bound = np.sqrt(6 / (n_in + n_out))
     values = rng.uniform(-bound, bound, size=(n_in, n_out)).astype(tinygraph.config.floatX)

@@ -14,11 +14,15 @@ def as_rows(values: Any, where: str) -> np.ndarray:
     """A matrix of finite numbers, in which each image has become a row."""
     x = np.asarray(values.astype(float).filled(np.nan) if np.ma.is_masked(values) else values)
     if x.dtype.kind not in "buif" or x.ndim < 2 or 0 in x.shape[1:]:
-        raise ValueError(f"{where} must be numbers of shape (rows, columns), but is {x.dtype} of shape {x.shape}")
+        raise ValueError(
+            f"{where} must be numbers of shape (rows, columns), but is {x.dtype} of shape {x.shape}"
+        )
     x = x.reshape(len(x), np.prod(x.shape[1:]))
     if not np.isfinite(x).all():
         row, column = divmod(int(np.isfinite(x).argmin()), x.shape[1])
-        raise ValueError(f"{where} has {x[row, column]} in row {row}, column {column} (counting from 0)")
+        raise ValueError(
+            f"{where} has {x[row, column]} in row {row}, column {column} (counting from 0)"
+        )
     return x
 
 
@@ -27,13 +31,19 @@ def measure(x: np.ndarray, images: bool, where: str) -> np.ndarray:
     scaling = np.empty((2, x.shape[1]))
     scaling[0], scaling[1] = x.min(axis=None if images else 0), x.max(axis=None if images else 0)
     if abs(scaling).max() > 1e300:  # the width of a range would overflow
-        raise ValueError(f"{where} has a value of size {abs(scaling).max():g}, and the limit is 1e300")
+        raise ValueError(
+            f"{where} has a value of size {abs(scaling).max():g}, and the limit is 1e300"
+        )
     return scaling
 
 
 def scaled(x: np.ndarray, scaling: np.ndarray | None, dtype: Any, where: str) -> np.ndarray:
-    if scaling is None and x.dtype != np.uint8 and not np.all((x >= 0) & (x <= 1)):  # a NaN fails this too
-        raise ValueError(f"{where} has pixels from {x.min():g} to {x.max():g}; they must be within 0 to 1, or uint8")
+    if (
+        scaling is None and x.dtype != np.uint8 and not np.all((x >= 0) & (x <= 1))
+    ):  # a NaN fails this too
+        raise ValueError(
+            f"{where} has pixels from {x.min():g} to {x.max():g}; they must be within 0 to 1, or uint8"
+        )
     result = x.astype(dtype, order="C") if scaling is None else np.empty(x.shape, dtype)
     if scaling is not None:
         low, high = scaling

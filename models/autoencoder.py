@@ -43,16 +43,26 @@ class Autoencoder:
         if loss not in LOSSES:
             raise ValueError(f"loss must be one of {', '.join(LOSSES)}, not {loss!r}")
         if loss == "cross-entropy" and output_activation is not sigmoid:
-            raise ValueError("cross-entropy needs outputs within 0 to 1: keep the sigmoid, or pass loss='squared'")
+            raise ValueError(
+                "cross-entropy needs outputs within 0 to 1: keep the sigmoid, or pass loss='squared'"
+            )
         self.n_visible, self.n_hidden, self.loss = n_visible, n_hidden, loss
         self.activation, self.output_activation = activation, output_activation
         # The streams' seed is drawn before W. In the other order a seed would give other weights.
-        self.theano_rng = RandomStreams(numpy_rng.randint(2**30)) if theano_rng is None else theano_rng
-        self.W = random_weights(numpy_rng, n_visible, n_hidden, activation is sigmoid) if W is None else W
+        self.theano_rng = (
+            RandomStreams(numpy_rng.randint(2**30)) if theano_rng is None else theano_rng
+        )
+        self.W = (
+            random_weights(numpy_rng, n_visible, n_hidden, activation is sigmoid)
+            if W is None
+            else W
+        )
         if tied:
             self.W_prime = self.W.T
         else:
-            self.W_prime = random_weights(numpy_rng, n_hidden, n_visible, output_activation is sigmoid)
+            self.W_prime = random_weights(
+                numpy_rng, n_hidden, n_visible, output_activation is sigmoid
+            )
         self.b = zeros(n_hidden, "b") if bhid is None else bhid
         self.b_prime = zeros(n_visible, "b_prime") if bvis is None else bvis
         self.params = [self.W, self.b, self.b_prime] + ([] if tied else [self.W_prime])
@@ -98,12 +108,20 @@ class DenoisingAutoencoder(Autoencoder):
         if self.noise == "gaussian":
             return input + corruption_level * self.theano_rng.normal(size=input.shape, dtype=floatX)
         kept = self.theano_rng.binomial(size=input.shape, n=1, p=1 - corruption_level, dtype=floatX)
-        if self.noise == "salt-and-pepper":  # an entry that is hit becomes 0 or 1, by the toss of a coin
-            return kept * input + (1 - kept) * self.theano_rng.binomial(size=input.shape, n=1, p=0.5, dtype=floatX)
+        if (
+            self.noise == "salt-and-pepper"
+        ):  # an entry that is hit becomes 0 or 1, by the toss of a coin
+            return kept * input + (1 - kept) * self.theano_rng.binomial(
+                size=input.shape, n=1, p=0.5, dtype=floatX
+            )
         return kept * input
 
     def get_cost_updates(  # type: ignore[override]
-        self, corruption_level: Variable | float, learning_rate: Variable | float, *, optimiser: Optimiser = sgd
+        self,
+        corruption_level: Variable | float,
+        learning_rate: Variable | float,
+        *,
+        optimiser: Optimiser = sgd,
     ) -> tuple[Variable, Updates]:
         """The cost of rebuilding x from a corrupted copy, and the updates for one step on it."""
         cost = T.mean(self.get_losses(self.get_corrupted_input(self.x, corruption_level)))
@@ -114,6 +132,11 @@ class BottleneckAutoencoder(Autoencoder):
     """Squeezes x through a narrow code. The encoder and the decoder share nothing, and the loss is squared error."""
 
     def __init__(
-        self, numpy_rng: np.random.RandomState, *, n_hidden: int = 128, loss: str = "squared", **options: Any
+        self,
+        numpy_rng: np.random.RandomState,
+        *,
+        n_hidden: int = 128,
+        loss: str = "squared",
+        **options: Any,
     ) -> None:
         super().__init__(numpy_rng, n_hidden=n_hidden, tied=False, loss=loss, **options)

@@ -29,7 +29,9 @@ class Dataset:
     test: tuple[np.ndarray, Any]
     classes: tuple[int | str, ...] = tuple(range(_CLASSES))  # empty without labels
     columns: tuple[str, ...] = ()
-    scaling: np.ndarray | None = None  # each column's lowest and highest value, or None for MNIST's pixels
+    scaling: np.ndarray | None = (
+        None  # each column's lowest and highest value, or None for MNIST's pixels
+    )
     images: bool = True
 
     @property
@@ -39,8 +41,14 @@ class Dataset:
     @property
     def fingerprint(self) -> str:
         """Equal for data that gives the same run and the same model file, whatever form it was read from."""
-        arrays = [array for array in (*self.train, *self.valid, *self.test, self.scaling) if array is not None]
-        digest = hashlib.sha256(repr((self.classes, self.columns, [array.shape for array in arrays])).encode())
+        arrays = [
+            array
+            for array in (*self.train, *self.valid, *self.test, self.scaling)
+            if array is not None
+        ]
+        digest = hashlib.sha256(
+            repr((self.classes, self.columns, [array.shape for array in arrays])).encode()
+        )
         for array in arrays:
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
@@ -51,7 +59,9 @@ class Dataset:
         def share(array: np.ndarray | None, name: str) -> Any:
             return None if array is None else tinygraph.shared(array, name=name, borrow=True)
 
-        return [(share(x, "pixels"), share(y, "labels")) for x, y in (self.train, self.valid, self.test)]
+        return [
+            (share(x, "pixels"), share(y, "labels")) for x, y in (self.train, self.valid, self.test)
+        ]
 
 
 def load_data(path: str | os.PathLike[str]) -> list[tuple[SharedVariable, SharedVariable]]:
@@ -63,18 +73,24 @@ def load_data(path: str | os.PathLike[str]) -> list[tuple[SharedVariable, Shared
     path = Path(path).expanduser()
     contents = read_file(path)
     if isinstance(contents, Rows):
-        raise ValueError(f"{path} needs the arrays x_train, y_train, x_test and y_test; read_dataset takes other data")
+        raise ValueError(
+            f"{path} needs the arrays x_train, y_train, x_test and y_test; read_dataset takes other data"
+        )
     return _mnist_dataset(contents, path).shared()
 
 
-def read_dataset(path: str | os.PathLike[str], label_column: str | None = None, seed: int = 0) -> Dataset:
+def read_dataset(
+    path: str | os.PathLike[str], label_column: str | None = None, seed: int = 0
+) -> Dataset:
     """Whatever `load_data` reads, and also arrays (.npz, .npy) and tables (.csv, .tsv), which `seed` splits."""
     path = Path(path).expanduser()
     contents = read_file(path, label_column)
     if isinstance(contents, Rows):
         return _own_dataset(contents, seed, str(path))
     if label_column is not None:
-        raise ValueError(f"{path} is in one of MNIST's forms, which have their labels and take no --label-column")
+        raise ValueError(
+            f"{path} is in one of MNIST's forms, which have their labels and take no --label-column"
+        )
     return _mnist_dataset(contents, path)
 
 
@@ -87,21 +103,34 @@ def _own_dataset(rows: Rows, seed: int, where: str) -> Dataset:
     images = rows.x.ndim > 2
     scaling = measure(x[parts[0]], images, where)  # the held-out rows must not inform the model
     train, valid, test = (
-        (scaled(x[part], scaling, tinygraph.config.floatX, where), None if y is None else y[part]) for part in parts
+        (scaled(x[part], scaling, tinygraph.config.floatX, where), None if y is None else y[part])
+        for part in parts
     )
     return Dataset(train, valid, test, classes, rows.columns, scaling, images)
 
 
-def _numbered(labels: np.ndarray, rows: int, where: str) -> tuple[tuple[int | str, ...], np.ndarray]:
+def _numbered(
+    labels: np.ndarray, rows: int, where: str
+) -> tuple[tuple[int | str, ...], np.ndarray]:
     """The sorted class names, and each row's index into them."""
     if labels.shape not in [(rows,), (rows, 1)] or labels.dtype.kind not in "buifSUO":
-        raise ValueError(f"{where} has {rows} rows but {labels.dtype} labels of shape {labels.shape}; give one a row")
+        raise ValueError(
+            f"{where} has {rows} rows but {labels.dtype} labels of shape {labels.shape}; give one a row"
+        )
     names: list[Any] = []
     for row, label in enumerate(labels.ravel().tolist()):
         if label in ("", b"") or (isinstance(label, float) and not label.is_integer()):
-            raise ValueError(f"{where} has label {label!r} in row {row}; labels must be text or whole numbers")
-        names.append(label.decode() if isinstance(label, bytes) else str(int(label) if type(label) is float else label))
-    if all(re.fullmatch(r"(0|-?[1-9][0-9]{0,14})([.,]0)?", name) for name in set(names)):  # but 007 stays text
+            raise ValueError(
+                f"{where} has label {label!r} in row {row}; labels must be text or whole numbers"
+            )
+        names.append(
+            label.decode()
+            if isinstance(label, bytes)
+            else str(int(label) if type(label) is float else label)
+        )
+    if all(
+        re.fullmatch(r"(0|-?[1-9][0-9]{0,14})([.,]0)?", name) for name in set(names)
+    ):  # but 007 stays text
         names = [int(re.split("[.,]", name)[0]) for name in names]
     index = {name: number for number, name in enumerate(sorted(set(names)))}
     if not 2 <= len(index) <= min(_MOST_CLASSES, rows / 2):
@@ -111,8 +140,12 @@ def _numbered(labels: np.ndarray, rows: int, where: str) -> tuple[tuple[int | st
         )
     spellings: dict[str, str] = {}
     for name in map(str, index):
-        if len(name) > 1 and (first := spellings.setdefault(key(name), name)) != name:  # but a and A may be two classes
-            raise ValueError(f"{where} has the labels {first!r} and {name!r}; spell them alike, or rename one of them")
+        if (
+            len(name) > 1 and (first := spellings.setdefault(key(name), name)) != name
+        ):  # but a and A may be two classes
+            raise ValueError(
+                f"{where} has the labels {first!r} and {name!r}; spell them alike, or rename one of them"
+            )
     return tuple(index), np.array([index[name] for name in names], "int32")
 
 
@@ -136,7 +169,9 @@ def _mnist_dataset(pairs: list[Pair], path: Path) -> Dataset:
         (x, y), test = pairs
         held_out = len(x) // 6  # 10,000 of MNIST's 60,000, as in the tutorial's file
         if held_out == 0:
-            raise ValueError(f"{path}: {len(x)} training rows are too few to keep a sixth for validation")
+            raise ValueError(
+                f"{path}: {len(x)} training rows are too few to keep a sixth for validation"
+            )
         pairs = [(x[:-held_out], y[:-held_out]), (x[-held_out:], y[-held_out:]), test]
     return Dataset(pairs[0], pairs[1], pairs[2])
 
@@ -144,14 +179,22 @@ def _mnist_dataset(pairs: list[Pair], path: Path) -> Dataset:
 def _checked(x: np.ndarray, y: np.ndarray, where: str) -> Pair:
     """Refuse what would train without complaint and give nonsense, and make each image a row within [0, 1]."""
     if x.dtype.kind not in "buif" or y.dtype.kind not in "buif":
-        raise ValueError(f"{where} must hold numbers, but has {x.dtype} pixels and {y.dtype} labels")
+        raise ValueError(
+            f"{where} must hold numbers, but has {x.dtype} pixels and {y.dtype} labels"
+        )
     if x.ndim < 2 or x.size == 0:
-        raise ValueError(f"{where} must hold one or more images, but its pixels have shape {x.shape}")
+        raise ValueError(
+            f"{where} must hold one or more images, but its pixels have shape {x.shape}"
+        )
     if y.shape not in [(len(x),), (len(x), 1)]:
-        raise ValueError(f"{where} has {len(x)} images but labels of shape {y.shape}; it needs one label an image")
+        raise ValueError(
+            f"{where} has {len(x)} images but labels of shape {y.shape}; it needs one label an image"
+        )
     y = y.ravel()
     wrong = np.flatnonzero(~np.isin(y, range(_CLASSES)))
     if wrong.size:
         row = wrong[0]
-        raise ValueError(f"{where} has label {y[row]} in row {row}; labels must be whole numbers 0 to {_CLASSES - 1}")
+        raise ValueError(
+            f"{where} has label {y[row]} in row {row}; labels must be whole numbers 0 to {_CLASSES - 1}"
+        )
     return scaled(x.reshape(len(x), -1), None, tinygraph.config.floatX, where), y.astype("int32")

@@ -28,7 +28,9 @@ class LogisticRegression:
     def errors(self, y: Variable) -> Variable:
         """The fraction of rows that are given the wrong class."""
         if y.ndim != 1 or not np.issubdtype(y.dtype, np.integer):
-            raise TypeError(f"labels must be a vector of integers, but {y} has {y.ndim} axes and dtype {y.dtype}")
+            raise TypeError(
+                f"labels must be a vector of integers, but {y} has {y.ndim} axes and dtype {y.dtype}"
+            )
         return T.mean(T.neq(self.y_pred, y))
 
 
@@ -46,7 +48,11 @@ class HiddenLayer:
         activation: Callable[[Variable], Variable] | None = T.tanh,
     ) -> None:
         self.input = input
-        self.W = random_weights(rng, n_in, n_out, for_sigmoid=activation is T.nnet.sigmoid) if W is None else W
+        self.W = (
+            random_weights(rng, n_in, n_out, for_sigmoid=activation is T.nnet.sigmoid)
+            if W is None
+            else W
+        )
         self.b = zeros(n_out, "b") if b is None else b
         self.params = [self.W, self.b]
         linear = T.dot(input, self.W) + self.b
@@ -56,7 +62,9 @@ class HiddenLayer:
 class MLP:
     """A tanh layer under a logistic regression. `L1` and `L2_sqr` are penalties on the two weight matrices."""
 
-    def __init__(self, rng: np.random.RandomState, input: Variable, n_in: int, n_hidden: int, n_out: int) -> None:
+    def __init__(
+        self, rng: np.random.RandomState, input: Variable, n_in: int, n_hidden: int, n_out: int
+    ) -> None:
         self.input = input
         self.hiddenLayer = hidden = HiddenLayer(rng, input, n_in, n_hidden)
         self.logRegressionLayer = top = LogisticRegression(hidden.output, n_hidden, n_out)

@@ -12,14 +12,19 @@ Optimiser = Callable[[Variable, list[SharedVariable], Variable | float], Updates
 
 def sgd(cost: Variable, params: list[SharedVariable], learning_rate: Variable | float) -> Updates:
     """Plain gradient descent, as in the tutorial."""
-    return [(param, param - learning_rate * gradient) for param, gradient in zip(params, T.grad(cost, params))]
+    return [
+        (param, param - learning_rate * gradient)
+        for param, gradient in zip(params, T.grad(cost, params))
+    ]
 
 
 def adam(cost: Variable, params: list[SharedVariable], learning_rate: Variable | float) -> Updates:
     """Kingma and Ba's Adam: step along the running mean of the gradient, in units of its running size."""
     steps = zeros((), "steps")
     updates = [(steps, steps + 1)]
-    rate = learning_rate * T.sqrt(1 - 0.999 ** (steps + 1)) / (1 - 0.9 ** (steps + 1))  # both means start too low
+    rate = (
+        learning_rate * T.sqrt(1 - 0.999 ** (steps + 1)) / (1 - 0.9 ** (steps + 1))
+    )  # both means start too low
     for param, gradient in zip(params, T.grad(cost, params)):
         shape = param.get_value().shape
         mean, square = zeros(shape, "mean"), zeros(shape, "square")

@@ -36,20 +36,35 @@ class StackedDenoisingAutoencoder:
     ) -> None:
         self.n_layers = len(hidden_layers_sizes)
         if self.n_layers == 0 or min(hidden_layers_sizes) < 1:
-            raise ValueError(f"hidden_layers_sizes needs one or more positive sizes, got {hidden_layers_sizes}")
+            raise ValueError(
+                f"hidden_layers_sizes needs one or more positive sizes, got {hidden_layers_sizes}"
+            )
         self.corruption_levels, self.tied = list(corruption_levels), tied
-        self.theano_rng = RandomStreams(numpy_rng.randint(2**30)) if theano_rng is None else theano_rng
+        self.theano_rng = (
+            RandomStreams(numpy_rng.randint(2**30)) if theano_rng is None else theano_rng
+        )
         self.x = T.matrix("x")
         self.y = T.ivector("y")
 
         self.hidden_layers: list[HiddenLayer] = []
         self.autoencoder_layers: list[DenoisingAutoencoder] = []
-        self.params: list[SharedVariable] = []  # what fine-tuning moves: the decoders' biases are not among them
+        self.params: list[
+            SharedVariable
+        ] = []  # what fine-tuning moves: the decoders' biases are not among them
         below, n_below = self.x, n_ins
         for size in hidden_layers_sizes:
             layer = HiddenLayer(numpy_rng, below, n_below, size, activation=T.nnet.sigmoid)
             autoencoder = DenoisingAutoencoder(
-                numpy_rng, self.theano_rng, below, n_below, size, layer.W, layer.b, tied=tied, loss=loss, noise=noise
+                numpy_rng,
+                self.theano_rng,
+                below,
+                n_below,
+                size,
+                layer.W,
+                layer.b,
+                tied=tied,
+                loss=loss,
+                noise=noise,
             )
             self.hidden_layers.append(layer)
             self.autoencoder_layers.append(autoencoder)
@@ -69,19 +84,32 @@ class StackedDenoisingAutoencoder:
             named.update(zip(names, autoencoder.params))
         return named
 
-    def pretraining_functions(self, train_set_x: Variable, batch_size: int) -> list[Callable[..., Any]]:
+    def pretraining_functions(
+        self, train_set_x: Variable, batch_size: int
+    ) -> list[Callable[..., Any]]:
         """For each layer, `f(index, corruption=0.2, lr=0.1)`: a step on batch `index`, which returns the cost."""
-        return [self.pretraining_function(layer, train_set_x, batch_size) for layer in range(self.n_layers)]
+        return [
+            self.pretraining_function(layer, train_set_x, batch_size)
+            for layer in range(self.n_layers)
+        ]
 
     def pretraining_function(
-        self, layer: int, train_set_x: Variable, batch_size: int, *, encoded: bool = False, optimiser: Optimiser = sgd
+        self,
+        layer: int,
+        train_set_x: Variable,
+        batch_size: int,
+        *,
+        encoded: bool = False,
+        optimiser: Optimiser = sgd,
     ) -> "_BatchFunction":
         """One layer's function. With `encoded`, the rows have already been through the layers below it."""
         autoencoder = self.autoencoder_layers[layer]
         corruption, lr = T.scalar("corruption"), T.scalar("lr")
         cost, updates = autoencoder.get_cost_updates(corruption, lr, optimiser=optimiser)
         sources = {autoencoder.x if encoded else self.x: train_set_x}
-        return _BatchFunction(cost, sources, batch_size, updates, [In(corruption, value=0.2), In(lr, value=0.1)])
+        return _BatchFunction(
+            cost, sources, batch_size, updates, [In(corruption, value=0.2), In(lr, value=0.1)]
+        )
 
     def build_finetune_functions(
         self, datasets: Sequence[tuple[Variable, Variable]], batch_size: int, learning_rate: float
@@ -95,16 +123,28 @@ class StackedDenoisingAutoencoder:
         return train_model, valid_score, test_score
 
     def finetuning_function(
-        self, x: Variable, y: Variable, batch_size: int, *, optimiser: Optimiser = sgd, input_dropout: float = 0
+        self,
+        x: Variable,
+        y: Variable,
+        batch_size: int,
+        *,
+        optimiser: Optimiser = sgd,
+        input_dropout: float = 0,
     ) -> "_BatchFunction":
         """`f(index, lr)`: like `train_model`, with a rate that may change and a fraction of the inputs erased."""
         rows, lr = T.matrix("rows"), T.scalar("lr")
         seen = rows
-        if input_dropout:  # what is kept is scaled up, so that whole rows give the same mean input afterwards
-            kept = self.theano_rng.binomial(size=rows.shape, n=1, p=1 - input_dropout, dtype=tinygraph.config.floatX)
+        if (
+            input_dropout
+        ):  # what is kept is scaled up, so that whole rows give the same mean input afterwards
+            kept = self.theano_rng.binomial(
+                size=rows.shape, n=1, p=1 - input_dropout, dtype=tinygraph.config.floatX
+            )
             seen = kept * rows / (1 - input_dropout)
         cost = tinygraph.clone(self.finetune_cost, {self.x: seen})
-        return _BatchFunction(cost, {rows: x, self.y: y}, batch_size, optimiser(cost, self.params, lr), [In(lr)])
+        return _BatchFunction(
+            cost, {rows: x, self.y: y}, batch_size, optimiser(cost, self.params, lr), [In(lr)]
+        )
 
 
 class _BatchFunction:
@@ -128,7 +168,9 @@ class _BatchFunction:
         index = T.lscalar("index")
         batch = slice(index * batch_size, (index + 1) * batch_size)
         givens = {variable: data[batch] for variable, data in sources.items()}
-        self.function = tinygraph.function([index, *more_inputs], output, updates=updates, givens=givens)
+        self.function = tinygraph.function(
+            [index, *more_inputs], output, updates=updates, givens=givens
+        )
 
     def __call__(self, index: int, *arguments: Any, **named: Any) -> Any:
         if not 0 <= index < self.n_batches:

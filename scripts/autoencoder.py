@@ -7,7 +7,15 @@ import tinygraph
 import tinygraph.tensor as T
 from tinygraph.scripts import train
 from tinygraph.scripts.refusal import Refusal, one_line_endings
-from tinygraph.scripts.settings import Settings, add_common_settings, count, level, rate, settings_from, size
+from tinygraph.scripts.settings import (
+    Settings,
+    add_common_settings,
+    count,
+    level,
+    rate,
+    settings_from,
+    size,
+)
 from tinygraph.scripts.training import Training, in_large_batches
 
 DEFAULTS = Settings(
@@ -25,32 +33,63 @@ DEFAULTS = Settings(
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add_common_settings(parser)
-    add("--hidden", dest="layers", type=size, nargs=1, metavar="N", help="units in the code (default: 500)")
-    add("--corruption", type=level, nargs=1, metavar="X", help="the level of noise; 0 for none (default: 0.3)")
-    add("--epochs", dest="pretrain_epochs", type=count, metavar="N", help="passes over the rows (default: 15)")
+    add(
+        "--hidden",
+        dest="layers",
+        type=size,
+        nargs=1,
+        metavar="N",
+        help="units in the code (default: 500)",
+    )
+    add(
+        "--corruption",
+        type=level,
+        nargs=1,
+        metavar="X",
+        help="the level of noise; 0 for none (default: 0.3)",
+    )
+    add(
+        "--epochs",
+        dest="pretrain_epochs",
+        type=count,
+        metavar="N",
+        help="passes over the rows (default: 15)",
+    )
     add("--lr", dest="pretrain_lr", type=rate, metavar="X", help="learning rate (default: 0.1)")
     train.add_folder_arguments(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:
     with one_line_endings(arguments.command):
-        training, results = train.prepare(arguments, settings_from(arguments, DEFAULTS), "autoencoder")
+        training, results = train.prepare(
+            arguments, settings_from(arguments, DEFAULTS), "autoencoder"
+        )
         try:
             train.train(training, results)
         except Refusal as refusal:
             raise Refusal(str(refusal).replace("--pretrain-lr", "--lr")) from refusal
-        errors = {"valid": reconstruction_errors(training, "valid"), "test": reconstruction_errors(training, "test")}
+        errors = {
+            "valid": reconstruction_errors(training, "valid"),
+            "test": reconstruction_errors(training, "test"),
+        }
         (results.folder / "reconstruction_error.json").write_text(json.dumps(errors) + "\n")
         train.draw(training, results.folder, codes=True)
         for name, found in zip(["validation", "test"], errors.values()):
-            loss, squared = f"{training.settings.loss} loss {found['loss']:.4f} a row", found["mean_squared_error"]
+            loss, squared = (
+                f"{training.settings.loss} loss {found['loss']:.4f} a row",
+                found["mean_squared_error"],
+            )
             print(f"{name} reconstruction error: {loss}, mean squared error {squared:.6f} an entry")
     return 0
 
 
 def reconstruction_errors(training: Training, part: str) -> dict[str, float]:
     """How well layer 0 rebuilds the clean rows of "valid" or "test"."""
-    first, x, (rows, _) = training.model.autoencoder_layers[0], training.model.x, getattr(training.data, part)
+    first, x, (rows, _) = (
+        training.model.autoencoder_layers[0],
+        training.model.x,
+        getattr(training.data, part),
+    )
     rebuilt = first.get_reconstructed_input(first.get_hidden_values(x))
     by_row = T.stack([first.get_losses(x), T.mean((rebuilt - x) ** 2, axis=1)], axis=1)
     means = in_large_batches(tinygraph.function([x], by_row), rows).mean(axis=0, dtype="float64")

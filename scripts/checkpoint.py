@@ -29,10 +29,16 @@ class OtherRun(Refusal):
 class Checkpoint:
     settings: Settings
     fingerprint: str  # of the data
-    records: list[Record] = field(default_factory=list)  # the finished epochs; early stopping is a function of them
-    begun: Record | None = None  # an epoch that Ctrl-C cut short, with its `steps` so far and their `total` cost
+    records: list[Record] = field(
+        default_factory=list
+    )  # the finished epochs; early stopping is a function of them
+    begun: Record | None = (
+        None  # an epoch that Ctrl-C cut short, with its `steps` so far and their `total` cost
+    )
     finished: bool = False
-    random: list[list[Any]] = field(default_factory=list)  # the generator of seeds, then those of the latest phase
+    random: list[list[Any]] = field(
+        default_factory=list
+    )  # the generator of seeds, then those of the latest phase
     weights: Arrays = field(default_factory=dict)
     best: Arrays = field(default_factory=dict)  # the weights with the lowest validation error
     optimiser: Arrays = field(default_factory=dict)
@@ -63,13 +69,17 @@ def digest(arrays: Arrays) -> str:
 
 def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
     state = vars(checkpoint) | {"settings": asdict(checkpoint.settings)}
-    arrays: dict[str, Any] = {f"{group}.{name}": array for group in ARRAYS for name, array in state.pop(group).items()}
+    arrays: dict[str, Any] = {
+        f"{group}.{name}": array for group in ARRAYS for name, array in state.pop(group).items()
+    }
     arrays["state"] = np.array(json.dumps(state).encode())
     with replacing(path) as file:
         np.savez(file, format_version=FORMAT_VERSION, sha256=digest(arrays), **arrays)
 
 
-def read_checkpoint(path: Path, settings: Settings, fingerprint: str, may_differ: Sequence[str] = ()) -> Checkpoint:
+def read_checkpoint(
+    path: Path, settings: Settings, fingerprint: str, may_differ: Sequence[str] = ()
+) -> Checkpoint:
     """The checkpoint in `path`, if it is whole and belongs to these settings and this data."""
     try:
         arrays = read_archive(path, MOST_CHECKPOINT_BYTES)
@@ -77,16 +87,29 @@ def read_checkpoint(path: Path, settings: Settings, fingerprint: str, may_differ
         raise Refusal(f"cannot resume from a damaged checkpoint: {error}") from error
     version = str(arrays.pop("format_version", FORMAT_VERSION))
     if version != str(FORMAT_VERSION):
-        raise Refusal(f"cannot resume: {path} has format version {version}, and this tinygraph reads {FORMAT_VERSION}")
+        raise Refusal(
+            f"cannot resume: {path} has format version {version}, and this tinygraph reads {FORMAT_VERSION}"
+        )
     if str(arrays.pop("sha256", "")) != digest(arrays):
-        raise Refusal(f"cannot resume from a damaged checkpoint: {path} does not match its checksum")
+        raise Refusal(
+            f"cannot resume from a damaged checkpoint: {path} does not match its checksum"
+        )
     state = json.loads(arrays.pop("state").item())
-    theirs, ours = Settings(**state.pop("settings")).essentials(), json.loads(json.dumps(settings.essentials()))
+    theirs, ours = (
+        Settings(**state.pop("settings")).essentials(),
+        json.loads(json.dumps(settings.essentials())),
+    )
     theirs = {key: value for key, value in theirs.items() if key not in may_differ}
-    if changes := [f"{key} {theirs[key]}, not {ours[key]}" for key in ours if theirs.get(key, ours[key]) != ours[key]]:
+    if changes := [
+        f"{key} {theirs[key]}, not {ours[key]}"
+        for key in ours
+        if theirs.get(key, ours[key]) != ours[key]
+    ]:
         raise OtherRun(f"cannot resume with other settings: {path} has {'; '.join(changes)}")
     if state["fingerprint"] != fingerprint:
-        raise OtherRun(f"cannot resume with other data: the rows or labels differ from those of {path}")
+        raise OtherRun(
+            f"cannot resume with other data: the rows or labels differ from those of {path}"
+        )
     for name, array in arrays.items():
         group, _, key = name.partition(".")
         state.setdefault(group, {})[key] = array

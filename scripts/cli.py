@@ -32,7 +32,9 @@ class Parser(argparse.ArgumentParser):
 
 def main(words: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if words is None else list(words)
-    parser = Parser(prog="tinygraph", description="Symbolic graphs with Theano's names and numbers.")
+    parser = Parser(
+        prog="tinygraph", description="Symbolic graphs with Theano's names and numbers."
+    )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary)

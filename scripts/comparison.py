@@ -32,24 +32,43 @@ def table(header: list[str], rows: dict[Variant, list[str]]) -> str:
 
 def error_table(ends: Ends) -> str:
     def cells(runs: list[Checkpoint]) -> list[str]:
-        test, valid, epochs = ([run.progress[key] for run in runs] for key in ["test_error", "valid_error", "epoch"])
+        test, valid, epochs = (
+            [run.progress[key] for run in runs] for key in ["test_error", "valid_error", "epoch"]
+        )
         last = [run.latest["test_error"] for run in runs]
         each = ", ".join(f"{error:.2f}" for error in test)
         return [spread(test), each, spread(valid), ", ".join(map(str, epochs)), spread(last)]
 
-    header = ["Test error (%)", "Each seed", "Validation error (%)", "Best epochs", "Test error, last epoch (%)"]
+    header = [
+        "Test error (%)",
+        "Each seed",
+        "Validation error (%)",
+        "Best epochs",
+        "Test error, last epoch (%)",
+    ]
     return table(header, {variant: cells(runs) for variant, runs in ends.items()})
 
 
 def reconstruction_table(errors: dict[Variant, list[dict[str, float]]]) -> str:
-    return table(["Loss on clean test rows", "Mean squared error"], {
-        variant: [spread([run["loss"] for run in runs]), spread([run["mean_squared_error"] for run in runs], 5)]
-        for variant, runs in errors.items()
-    })
+    return table(
+        ["Loss on clean test rows", "Mean squared error"],
+        {
+            variant: [
+                spread([run["loss"] for run in runs]),
+                spread([run["mean_squared_error"] for run in runs], 5),
+            ]
+            for variant, runs in errors.items()
+        },
+    )
 
 
-def page(name: str, base: Settings, results: str, picture: str, folders: dict[Variant, list[str]]) -> str:
-    runs = table(["Folders in runs/, by seed"], {variant: [", ".join(names)] for variant, names in folders.items()})
+def page(
+    name: str, base: Settings, results: str, picture: str, folders: dict[Variant, list[str]]
+) -> str:
+    runs = table(
+        ["Folders in runs/, by seed"],
+        {variant: [", ".join(names)] for variant, names in folders.items()},
+    )
     return (
         f"# {name}\n\n{results}\n\n"
         "A figure is the mean ± the sample standard deviation over seeds. A run's result is that of its first epoch "
@@ -66,18 +85,37 @@ def draw_errors(ends: Ends, path: Path) -> None:
     panels = figure.subplots(1, count, squeeze=False)[0]
     for axes, group in zip(panels, groups):
         for case in cases:
-            draw_band(axes, [[record["test_error"] for record in run.validated] for run in ends[case, group]], case)
+            draw_band(
+                axes,
+                [[record["test_error"] for record in run.validated] for run in ends[case, group]],
+                case,
+            )
         axes.set(title=group.capitalize(), xlabel="fine-tuning epoch")
         axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
         if len(groups) > 1:
-            errors = np.array([[run.progress["test_error"] for run in ends[case, group]] for case in cases])
-            style = {"color": "black", "marker": "o", "capsize": 3, "linestyle": "--" if axes != panels[0] else "-"}
+            errors = np.array(
+                [[run.progress["test_error"] for run in ends[case, group]] for case in cases]
+            )
+            style = {
+                "color": "black",
+                "marker": "o",
+                "capsize": 3,
+                "linestyle": "--" if axes != panels[0] else "-",
+            }
             mean = errors.mean(axis=1)
-            panels[-1].errorbar(cases, mean, abs(mean - [errors.min(axis=1), errors.max(axis=1)]), label=group, **style)
+            panels[-1].errorbar(
+                cases,
+                mean,
+                abs(mean - [errors.min(axis=1), errors.max(axis=1)]),
+                label=group,
+                **style,
+            )
             panels[-1].set(title="At the best validation error")
     # The first epochs' errors are far higher than the differences that matter, so they may run off the top.
     finals = [run.progress["test_error"] for runs in ends.values() for run in runs]
-    lowest = min(record["test_error"] for runs in ends.values() for run in runs for record in run.validated)
+    lowest = min(
+        record["test_error"] for runs in ends.values() for run in runs for record in run.validated
+    )
     for axes in panels:
         axes.set_ylim(0.8 * lowest, max(min(100, 1.25 * max(finals) + 0.8 * lowest), 1))
         axes.set_ylabel("test error (%)")
@@ -92,14 +130,29 @@ def draw_band(axes: Axes, curves: list[list[float]], label: str) -> None:
     """It ends where the first seed stopped early, so that every point is a mean over all of them."""
     errors = np.array(list(zip(*curves)))
     epochs = np.arange(1, len(errors) + 1)
-    (line,) = axes.plot(epochs, errors.mean(axis=1), ".-" if len(epochs) <= 30 else "-", label=label)
-    axes.fill_between(epochs, errors.min(axis=1), errors.max(axis=1), color=line.get_color(), alpha=0.2, linewidth=0)
+    (line,) = axes.plot(
+        epochs, errors.mean(axis=1), ".-" if len(epochs) <= 30 else "-", label=label
+    )
+    axes.fill_between(
+        epochs,
+        errors.min(axis=1),
+        errors.max(axis=1),
+        color=line.get_color(),
+        alpha=0.2,
+        linewidth=0,
+    )
 
 
-def draw_features(models: dict[str, StackedDenoisingAutoencoder], data: Dataset, path: Path) -> None:
+def draw_features(
+    models: dict[str, StackedDenoisingAutoencoder], data: Dataset, path: Path
+) -> None:
     """Both rebuild the same corrupted rows, because their streams have the same seed and history."""
     level = max(model.corruption_levels[0] for model in models.values())
-    pictures.draw_sheets([
-        pictures.filters(model, data, f"the {name} autoencoder") | pictures.reconstructions(model, data, level)
-        for name, model in models.items()
-    ], path)
+    pictures.draw_sheets(
+        [
+            pictures.filters(model, data, f"the {name} autoencoder")
+            | pictures.reconstructions(model, data, level)
+            for name, model in models.items()
+        ],
+        path,
+    )

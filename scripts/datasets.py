@@ -55,7 +55,13 @@ def download(name: str) -> Path:
         failures = []
         for mirror in MIRRORS[name]:
             try:
-                pooch.retrieve(mirror + file, f"sha256:{checksum}", file, folder, progressbar=sys.stderr.isatty())
+                pooch.retrieve(
+                    mirror + file,
+                    f"sha256:{checksum}",
+                    file,
+                    folder,
+                    progressbar=sys.stderr.isatty(),
+                )
                 break
             except ValueError:
                 failures.append(f"{mirror}: wrong checksum")

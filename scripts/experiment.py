@@ -8,7 +8,14 @@ from tinygraph.scripts.autoencoder import reconstruction_errors
 from tinygraph.scripts.refusal import Refusal, one_line_endings
 from tinygraph.scripts.results import check_folder
 from tinygraph.scripts.runs import Runs, key
-from tinygraph.scripts.settings import PRESETS, Settings, add_settings, settings_from, size, with_depth
+from tinygraph.scripts.settings import (
+    PRESETS,
+    Settings,
+    add_settings,
+    settings_from,
+    size,
+    with_depth,
+)
 from tinygraph.scripts.train import load
 from tinygraph.scripts.training import Training
 
@@ -17,12 +24,22 @@ Variants = dict[tuple[str, str], Settings]  # by (case, group), where the group 
 
 def denoising(base: Settings, rows: int) -> Variants:
     both = [replace(base, corruption=(0.0,) * len(base.layers)), base]
-    return {("corruption " + "/".join(f"{level:g}" for level in one.corruption), ""): one for one in both}
+    return {
+        ("corruption " + "/".join(f"{level:g}" for level in one.corruption), ""): one
+        for one in both
+    }
 
 
 def with_and_without(cases: dict[str, Settings]) -> Variants:
-    groups = {"pretrained": lambda one: one, "not pretrained": lambda one: replace(one, pretrain_epochs=0)}
-    return {(case, group): change(one) for case, one in cases.items() for group, change in groups.items()}
+    groups = {
+        "pretrained": lambda one: one,
+        "not pretrained": lambda one: replace(one, pretrain_epochs=0),
+    }
+    return {
+        (case, group): change(one)
+        for case, one in cases.items()
+        for group, change in groups.items()
+    }
 
 
 def pretraining(base: Settings, rows: int) -> Variants:
@@ -30,10 +47,14 @@ def pretraining(base: Settings, rows: int) -> Variants:
 
 
 def depth(base: Settings, rows: int) -> Variants:
-    return with_and_without({
-        f"depth {n}": replace(base, layers=with_depth(base.layers, n), corruption=with_depth(base.corruption, n))
-        for n in range(1, 7)
-    })
+    return with_and_without(
+        {
+            f"depth {n}": replace(
+                base, layers=with_depth(base.layers, n), corruption=with_depth(base.corruption, n)
+            )
+            for n in range(1, 7)
+        }
+    )
 
 
 def labels(base: Settings, rows: int) -> Variants:
@@ -42,33 +63,68 @@ def labels(base: Settings, rows: int) -> Variants:
 
 
 def features(base: Settings, rows: int) -> Variants:
-    noisy = replace(base, layers=base.layers[:1], corruption=(max(base.corruption),), finetune_epochs=0)
+    noisy = replace(
+        base, layers=base.layers[:1], corruption=(max(base.corruption),), finetune_epochs=0
+    )
     return {("plain", ""): replace(noisy, corruption=(0.0,)), ("denoising", ""): noisy}
 
 
-EXPERIMENTS = {function.__name__: function for function in [denoising, pretraining, depth, labels, features]}
+EXPERIMENTS = {
+    function.__name__: function for function in [denoising, pretraining, depth, labels, features]
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("name", choices=EXPERIMENTS, help="the question to answer")
     add_settings(parser)
-    add("--seeds", type=size, default=3, metavar="N", help="runs of each variant, from --seed upwards (default: 3)")
-    add("--out", type=Path, default=Path("runs/experiments"), metavar="DIR", help="for the reports and reusable runs")
-    add("--resume", action="store_true", help="changes nothing: an experiment always goes on from its checkpoints")
-    add("--reuse", type=Path, action="append", metavar="DIR", help="a folder of `train` with a run, or its start")
+    add(
+        "--seeds",
+        type=size,
+        default=3,
+        metavar="N",
+        help="runs of each variant, from --seed upwards (default: 3)",
+    )
+    add(
+        "--out",
+        type=Path,
+        default=Path("runs/experiments"),
+        metavar="DIR",
+        help="for the reports and reusable runs",
+    )
+    add(
+        "--resume",
+        action="store_true",
+        help="changes nothing: an experiment always goes on from its checkpoints",
+    )
+    add(
+        "--reuse",
+        type=Path,
+        action="append",
+        metavar="DIR",
+        help="a folder of `train` with a run, or its start",
+    )
     where = parser.add_mutually_exclusive_group()
-    where.add_argument("--jobs", type=size, default=1, metavar="N", help="local processes to spread the runs over")
-    where.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler whose workers have tinygraph")
+    where.add_argument(
+        "--jobs", type=size, default=1, metavar="N", help="local processes to spread the runs over"
+    )
+    where.add_argument(
+        "--scheduler", metavar="ADDRESS", help="a Dask scheduler whose workers have tinygraph"
+    )
 
 
 def base_settings(arguments: argparse.Namespace) -> Settings:
     name, preset = arguments.name, PRESETS[arguments.preset]
-    if arguments.preset == "tutorial" and name in ("denoising", "pretraining"):  # as in the published comparison
+    if arguments.preset == "tutorial" and name in (
+        "denoising",
+        "pretraining",
+    ):  # as in the published comparison
         preset = replace(preset, finetune_epochs=100, early_stopping=False)
     base = settings_from(arguments, preset)
     if not base.pretrain_epochs:
-        raise Refusal(f"{name} needs pretraining, so it cannot take --no-pretrain or --pretrain-epochs 0")
+        raise Refusal(
+            f"{name} needs pretraining, so it cannot take --no-pretrain or --pretrain-epochs 0"
+        )
     if not base.finetune_epochs and name != "features":
         raise Refusal(f"{name} compares test errors, so it cannot take --finetune-epochs 0")
     if not any(base.corruption) and name in ("denoising", "features"):
@@ -86,10 +142,14 @@ def main(arguments: argparse.Namespace) -> int:
         check_folder(folder, may_hold_a_run=True)
         data = load(arguments, base)  # a table is split once, so that all seeds face the same test
         if not data.classes and arguments.name != "features":
-            raise Refusal(f"{arguments.name} needs labels, and {base.data} has none; see --label-column")
+            raise Refusal(
+                f"{arguments.name} needs labels, and {base.data} has none; see --label-column"
+            )
         seeds = [(base.seed + number) % 2**32 for number in range(arguments.seeds)]
         variants = EXPERIMENTS[arguments.name](base, len(data.train[0]))
-        seeded = {name: [replace(one, seed=seed) for seed in seeds] for name, one in variants.items()}
+        seeded = {
+            name: [replace(one, seed=seed) for seed in seeds] for name, one in variants.items()
+        }
         runs = Runs(folder / "runs", data)
         wanted = [one for several in seeded.values() for one in several]
         for other in arguments.reuse or []:
@@ -107,21 +167,34 @@ def main(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def report(name: str, base: Settings, seeded: dict[tuple[str, str], list[Settings]], runs: Runs, stem: Path) -> None:
+def report(
+    name: str, base: Settings, seeded: dict[tuple[str, str], list[Settings]], runs: Runs, stem: Path
+) -> None:
     from tinygraph.scripts import comparison  # matplotlib is slow to import
 
     page, picture = stem.with_suffix(".md"), stem.with_suffix(".png")
     if name == "features":
-        trained = {variant: [Training(runs.checkpoint(one), runs.data) for one in several]
-                   for variant, several in seeded.items()}
-        errors = {variant: [reconstruction_errors(one, "test") for one in several]
-                  for variant, several in trained.items()}
+        trained = {
+            variant: [Training(runs.checkpoint(one), runs.data) for one in several]
+            for variant, several in seeded.items()
+        }
+        errors = {
+            variant: [reconstruction_errors(one, "test") for one in several]
+            for variant, several in trained.items()
+        }
         table = comparison.reconstruction_table(errors)
-        comparison.draw_features({case: first.model for (case, _), (first, *_) in trained.items()}, runs.data, picture)
+        comparison.draw_features(
+            {case: first.model for (case, _), (first, *_) in trained.items()}, runs.data, picture
+        )
     else:
-        ends = {variant: [runs.finished[runs.folder(one)] for one in several] for variant, several in seeded.items()}
+        ends = {
+            variant: [runs.finished[runs.folder(one)] for one in several]
+            for variant, several in seeded.items()
+        }
         table = comparison.error_table(ends)
         comparison.draw_errors(ends, picture)
-    folders = {variant: [runs.folder(one).name for one in several] for variant, several in seeded.items()}
+    folders = {
+        variant: [runs.folder(one).name for one in several] for variant, several in seeded.items()
+    }
     page.write_text(comparison.page(name, base, table, picture.name, folders), encoding="utf-8")
     print(f"\n{table}\n\nwrote {page} and {picture}")

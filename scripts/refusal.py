@@ -19,8 +19,15 @@ def one_line_endings(command: str) -> Iterator[None]:
         print(f"tinygraph {command}: interrupted. {interrupt}".strip(), file=sys.stderr)
         raise SystemExit(INTERRUPTED) from None
     except OSError as error:
-        raise Refusal(f"{error.filename}: {error.strerror}" if error.filename else str(error)) from error
+        raise Refusal(
+            f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        ) from error
     except MemoryError as error:
-        raise Refusal(f"out of memory; try fewer rows, fewer units or a smaller batch. {error}") from error
-    except (ValueError, RuntimeError) as error:  # the data's readers and the back ends give their causes in these
+        raise Refusal(
+            f"out of memory; try fewer rows, fewer units or a smaller batch. {error}"
+        ) from error
+    except (
+        ValueError,
+        RuntimeError,
+    ) as error:  # the data's readers and the back ends give their causes in these
         raise Refusal(" ".join(str(error).splitlines())) from error

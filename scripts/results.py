@@ -6,7 +6,13 @@ from dataclasses import asdict
 from pathlib import Path
 
 from tinygraph.models import Dataset, save_model
-from tinygraph.scripts.checkpoint import Checkpoint, OtherRun, Record, read_checkpoint, write_checkpoint
+from tinygraph.scripts.checkpoint import (
+    Checkpoint,
+    OtherRun,
+    Record,
+    read_checkpoint,
+    write_checkpoint,
+)
 from tinygraph.scripts.refusal import Refusal
 from tinygraph.scripts.settings import Settings
 
@@ -20,7 +26,9 @@ def check_folder(folder: Path, may_hold_a_run: bool) -> None:
     if folder.exists() and not folder.is_dir():
         raise Refusal(f"--out {folder} is a file, not a folder")
     if not may_hold_a_run and any((folder / name).exists() for name in FILES):
-        raise Refusal(f"{folder} already holds a run; choose another --out, or pass --resume or --overwrite")
+        raise Refusal(
+            f"{folder} already holds a run; choose another --out, or pass --resume or --overwrite"
+        )
 
 
 def fresh_folder(stem: str) -> Path:
@@ -47,7 +55,9 @@ def checkpoint_in(folder: Path, settings: Settings, fingerprint: str) -> Checkpo
 def latest_folder(stem: str, settings: Settings, fingerprint: str) -> Path | None:
     """The runs/STEM-N that these settings and this data last wrote to."""
     others = []
-    for path in sorted(Path("runs").glob(f"{stem}-*/{CHECKPOINT}"), key=lambda path: -path.stat().st_mtime):
+    for path in sorted(
+        Path("runs").glob(f"{stem}-*/{CHECKPOINT}"), key=lambda path: -path.stat().st_mtime
+    ):
         try:
             read_checkpoint(path, settings, fingerprint)
             return path.parent
@@ -62,7 +72,9 @@ def claim(folder: Path, overwrite: bool) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for name in FILES if overwrite else []:
         (folder / name).unlink(missing_ok=True)
-    (folder / LOGS[0]).touch(exist_ok=False)  # fails if another run took the folder after we checked it
+    (folder / LOGS[0]).touch(
+        exist_ok=False
+    )  # fails if another run took the folder after we checked it
 
 
 class Results:
@@ -80,13 +92,22 @@ class Results:
     def publish(self, checkpoint: Checkpoint) -> None:
         """Bring the other files up to the checkpoint, wherever an earlier command left them."""
         if checkpoint.progress != self.progress:
-            unfinished = {name: array for name, array in checkpoint.weights.items() if not name.endswith("_out")}
+            unfinished = {
+                name: array
+                for name, array in checkpoint.weights.items()
+                if not name.endswith("_out")
+            }
             weights, settings = checkpoint.best or unfinished, asdict(checkpoint.settings)
             save_model(self.folder / "model.npz", weights, self.data, settings, checkpoint.progress)
             self.progress = checkpoint.progress
         self.log("metrics.jsonl", [json.dumps(record) for record in checkpoint.records])
-        self.log("validation_error.txt", [f"{r['epoch']}\t{r['valid_error']}" for r in checkpoint.validated])
-        self.log("test_error.txt", [f"{r['epoch']}\t{r['test_error']}" for r in checkpoint.validated])
+        self.log(
+            "validation_error.txt",
+            [f"{r['epoch']}\t{r['valid_error']}" for r in checkpoint.validated],
+        )
+        self.log(
+            "test_error.txt", [f"{r['epoch']}\t{r['test_error']}" for r in checkpoint.validated]
+        )
         for partial in self.folder.glob("*.npz.*.partial") if checkpoint.finished else []:
             partial.unlink(missing_ok=True)  # what kill -9 left
 

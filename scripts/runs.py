@@ -23,7 +23,11 @@ def key(*facts: Any) -> str:
 
 def pretraining_of(settings: Settings) -> Settings | None:
     """Pretraining is a run of its own, shared by all that differ only in their fine-tuning."""
-    return replace(settings, finetune_epochs=0) if settings.pretrain_epochs and settings.finetune_epochs else None
+    return (
+        replace(settings, finetune_epochs=0)
+        if settings.pretrain_epochs and settings.finetune_epochs
+        else None
+    )
 
 
 class Runs:
@@ -31,7 +35,9 @@ class Runs:
         self.root, self.data, self.fingerprint = root, data, data.fingerprint
         self.names: dict[Path, tuple[str, Settings]] = {}  # of every run that is wanted
         self.needs: dict[Path, Path] = {}  # the pretraining that a run starts from
-        self.finished: dict[Path, Checkpoint] = {}  # without the arrays, which would fill the memory
+        self.finished: dict[
+            Path, Checkpoint
+        ] = {}  # without the arrays, which would fill the memory
 
     def folder(self, settings: Settings) -> Path:
         return self.root / key(settings.essentials(), self.fingerprint)
@@ -41,7 +47,9 @@ class Runs:
         try:
             found = checkpoint_in(self.folder(settings), settings, self.fingerprint)
         except Refusal as refusal:
-            raise Refusal(f"{refusal}. Delete {self.folder(settings)} to train that run again") from refusal
+            raise Refusal(
+                f"{refusal}. Delete {self.folder(settings)} to train that run again"
+            ) from refusal
         if not found and (pretraining := pretraining_of(settings)):
             return replace(self.checkpoint(pretraining), settings=settings, finished=False)
         return found or Checkpoint(settings, self.fingerprint)
@@ -54,11 +62,17 @@ class Runs:
             with suppress(OtherRun):
                 found = read_checkpoint(folder / CHECKPOINT, settings, self.fingerprint, may_differ)
                 if (epochs := len(found.validated)) + bool(found.begun) <= settings.finetune_epochs:
-                    found = replace(found, finished=epochs == settings.finetune_epochs) if endless else found
+                    found = (
+                        replace(found, finished=epochs == settings.finetune_epochs)
+                        if endless
+                        else found
+                    )
                     if not (self.folder(settings) / CHECKPOINT).exists():
                         Results(self.folder(settings), self.data).save(found)
                     return
-        raise Refusal(f"--reuse {folder} is not the start of any of these runs: its settings, seed or data differ")
+        raise Refusal(
+            f"--reuse {folder} is not the start of any of these runs: its settings, seed or data differ"
+        )
 
     def want(self, name: str, settings: Settings) -> None:
         if (folder := self.folder(settings)) in self.names:
@@ -80,12 +94,18 @@ class Runs:
                 with hire(self.data, jobs, scheduler) as workers:
                     failures = self.keep_busy(workers, waiting)
             except (BrokenExecutor, CancelledError) as error:
-                lost = "the scheduler" if scheduler else "a worker process, perhaps for want of memory"
-                raise Refusal(f"lost {lost}. The same command goes on from the checkpoints") from error
+                lost = (
+                    "the scheduler" if scheduler else "a worker process, perhaps for want of memory"
+                )
+                raise Refusal(
+                    f"lost {lost}. The same command goes on from the checkpoints"
+                ) from error
             except KeyboardInterrupt:
                 raise KeyboardInterrupt("The same command goes on from the checkpoints") from None
             if failures:
-                raise Refusal(f"{failures[0]}. Runs that failed: {len(failures)}; the finished ones are kept")
+                raise Refusal(
+                    f"{failures[0]}. Runs that failed: {len(failures)}; the finished ones are kept"
+                )
 
     def is_ready(self, folder: Path) -> bool:
         return folder not in self.needs or self.needs[folder] in self.finished
@@ -95,12 +115,18 @@ class Runs:
         running: dict[Future, Results] = {}
         failures: list[str] = []
         while True:
-            for folder in [*filter(self.is_ready, waiting)][: max(0, workers.capacity() - len(running))]:
+            for folder in [*filter(self.is_ready, waiting)][
+                : max(0, workers.capacity() - len(running))
+            ]:
                 waiting.remove(folder)
-                running[workers.submit(self.checkpoint(self.names[folder][1]))] = Results(folder, self.data)
+                running[workers.submit(self.checkpoint(self.names[folder][1]))] = Results(
+                    folder, self.data
+                )
             if not running:
                 return failures
-            for future in wait(running, timeout=5, return_when=FIRST_COMPLETED).done:  # workers may join meanwhile
+            for future in wait(
+                running, timeout=5, return_when=FIRST_COMPLETED
+            ).done:  # workers may join meanwhile
                 results, after = running.pop(future), future.result()
                 name, _ = self.names[results.folder]
                 if isinstance(after, Diverged):

@@ -82,7 +82,9 @@ PRESETS = {
 }
 
 
-def flag_type(convert: Callable[[str], Any], allowed: Callable[[Any], bool], wanted: str) -> Callable[[str], Any]:
+def flag_type(
+    convert: Callable[[str], Any], allowed: Callable[[Any], bool], wanted: str
+) -> Callable[[str], Any]:
     def parse(text: str) -> Any:
         try:
             if allowed(value := convert(text)):
@@ -108,33 +110,86 @@ level = flag_type(float, lambda x: 0 <= x < 1, "a fraction from 0 up to but not 
 def add_common_settings(parser: argparse.ArgumentParser) -> None:
     """The flags that a single autoencoder shares with a stack."""
     add = parser.add_argument
-    add("--data", metavar="sample|mnist|fashion|PATH", help="PATH: .csv, .tsv, .npy, .npz, mnist.pkl.gz or IDX folder")
-    add("--label-column", metavar="NAME", help="the column or array with the classes; without labels, only pretrain")
+    add(
+        "--data",
+        metavar="sample|mnist|fashion|PATH",
+        help="PATH: .csv, .tsv, .npy, .npz, mnist.pkl.gz or IDX folder",
+    )
+    add(
+        "--label-column",
+        metavar="NAME",
+        help="the column or array with the classes; without labels, only pretrain",
+    )
     add("--batch-size", type=size, metavar="N", help="rows in a step")
-    add("--untied", dest="tied", action="store_false", default=None, help="give each decoder its own weights")
+    add(
+        "--untied",
+        dest="tied",
+        action="store_false",
+        default=None,
+        help="give each decoder its own weights",
+    )
     add("--loss", choices=LOSSES, help="how a reconstruction is scored")
     add("--noise", choices=NOISES, help="how an autoencoder's input is corrupted")
     add("--optimiser", choices=OPTIMISERS, help="how a step follows the gradient")
-    add("--seed", type=seed, metavar="N", help="seed of the first weights, of the noise, and of a table's split")
+    add(
+        "--seed",
+        type=seed,
+        metavar="N",
+        help="seed of the first weights, of the noise, and of a table's split",
+    )
     add("--device", help="cpu or cuda (default: tinygraph.config.device)")
-    add("--native", choices=["auto", "on", "off"], help="whether to compile steps to C (default: config.native)")
+    add(
+        "--native",
+        choices=["auto", "on", "off"],
+        help="whether to compile steps to C (default: config.native)",
+    )
 
 
 def add_settings(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--preset", choices=PRESETS, default="quick", help="the settings that other flags override (default: quick)")
+    add(
+        "--preset",
+        choices=PRESETS,
+        default="quick",
+        help="the settings that other flags override (default: quick)",
+    )
     add_common_settings(parser)
     add("--layers", type=several(size), metavar="N,N,...", help="units in each hidden layer")
-    add("--corruption", type=several(level), metavar="X,X,...", help="the level of noise on each layer's input")
-    add("--pretrain-epochs", type=count, metavar="N", help="epochs for each layer; 0 skips pretraining")
+    add(
+        "--corruption",
+        type=several(level),
+        metavar="X,X,...",
+        help="the level of noise on each layer's input",
+    )
+    add(
+        "--pretrain-epochs",
+        type=count,
+        metavar="N",
+        help="epochs for each layer; 0 skips pretraining",
+    )
     add("--finetune-epochs", type=count, metavar="N", help="most epochs of fine-tuning; 0 skips it")
     add("--pretrain-lr", type=rate, metavar="X", help="learning rate of pretraining")
     add("--finetune-lr", type=rate, metavar="X", help="learning rate of fine-tuning")
-    add("--schedule", choices=["constant", "linear"], help="linear: the fine-tuning rate falls to 0 by the last epoch")
-    add("--input-dropout", type=level, metavar="X", help="fraction of the inputs to erase in fine-tuning")
+    add(
+        "--schedule",
+        choices=["constant", "linear"],
+        help="linear: the fine-tuning rate falls to 0 by the last epoch",
+    )
+    add(
+        "--input-dropout",
+        type=level,
+        metavar="X",
+        help="fraction of the inputs to erase in fine-tuning",
+    )
     add("--labels", type=size, metavar="N", help="fine-tune on only this many of the training rows")
     add("--no-pretrain", action="store_true", help="fine-tune from random weights")
-    add("--no-early-stopping", dest="early_stopping", action="store_false", default=None, help="run every epoch")
+    add(
+        "--no-early-stopping",
+        dest="early_stopping",
+        action="store_false",
+        default=None,
+        help="run every epoch",
+    )
 
 
 def with_depth(values: tuple[Any, ...], depth: int) -> tuple[Any, ...]:
@@ -150,5 +205,7 @@ def settings_from(arguments: argparse.Namespace, preset: Settings) -> Settings:
     depth = len(given.get("layers", preset.layers))
     levels = given.setdefault("corruption", with_depth(preset.corruption, depth))
     if len(levels) != depth:
-        raise Refusal(f"--corruption needs one level for each of the layers: {depth}, not {len(levels)}")
+        raise Refusal(
+            f"--corruption needs one level for each of the layers: {depth}, not {len(levels)}"
+        )
     return replace(preset, **given)

@@ -14,9 +14,23 @@ from tinygraph.models import Dataset, read_dataset
 from tinygraph.scripts.checkpoint import Checkpoint
 from tinygraph.scripts.datasets import locate
 from tinygraph.scripts.refusal import Refusal, one_line_endings
-from tinygraph.scripts.results import Results, check_folder, checkpoint_in, claim, fresh_folder, latest_folder
+from tinygraph.scripts.results import (
+    Results,
+    check_folder,
+    checkpoint_in,
+    claim,
+    fresh_folder,
+    latest_folder,
+)
 from tinygraph.scripts.settings import PRESETS, Settings, add_settings, settings_from
-from tinygraph.scripts.training import Diverged, Training, configure, describe, describe_epoch, describe_errors
+from tinygraph.scripts.training import (
+    Diverged,
+    Training,
+    configure,
+    describe,
+    describe_epoch,
+    describe_errors,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,14 +39,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_folder_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--out", type=Path, metavar="DIR", help="folder for the results (default: a new one in runs/)")
+    parser.add_argument(
+        "--out",
+        type=Path,
+        metavar="DIR",
+        help="folder for the results (default: a new one in runs/)",
+    )
     parser.add_argument("--overwrite", action="store_true", help="replace the run that --out holds")
-    parser.add_argument("--resume", action="store_true", help="go on from the checkpoint of the same command")
+    parser.add_argument(
+        "--resume", action="store_true", help="go on from the checkpoint of the same command"
+    )
 
 
 def main(arguments: argparse.Namespace) -> int:
     with one_line_endings(arguments.command):
-        training, results = prepare(arguments, settings_from(arguments, PRESETS[arguments.preset]), arguments.preset)
+        training, results = prepare(
+            arguments, settings_from(arguments, PRESETS[arguments.preset]), arguments.preset
+        )
         train(training, results)
         draw(training, results.folder)
         if training.checkpoint.validated:
@@ -50,14 +73,18 @@ def load(arguments: argparse.Namespace, settings: Settings) -> Dataset:
     return data
 
 
-def prepare(arguments: argparse.Namespace, settings: Settings, stem: str) -> tuple[Training, Results]:
+def prepare(
+    arguments: argparse.Namespace, settings: Settings, stem: str
+) -> tuple[Training, Results]:
     """Everything that can be refused comes before the first write."""
     folder = arguments.out and arguments.out.expanduser()
     if folder:
         check_folder(folder, arguments.overwrite or arguments.resume)
     data = load(arguments, settings)
     if tinygraph.config.device != "cpu" or tinygraph.config.native == "on":
-        tinygraph.function([], tinygraph.shared(data.train[0][0]) * 2)()  # a back end is checked at its first use
+        tinygraph.function(
+            [], tinygraph.shared(data.train[0][0]) * 2
+        )()  # a back end is checked at its first use
     if settings.finetune_epochs and not data.classes:
         print("the data has no labels (see --label-column), so it is only pretrained")
         settings = replace(settings, finetune_epochs=0)
@@ -70,10 +97,22 @@ def prepare(arguments: argparse.Namespace, settings: Settings, stem: str) -> tup
     else:
         claim(results.folder, arguments.overwrite or arguments.resume)
         results.save(training.checkpoint)
-    shape = "-".join(map(str, [data.width, *settings.layers] + [len(data.classes)] * bool(settings.finetune_epochs)))
-    print(f"training {shape} on {len(data.train[0])} rows of {settings.data}, into {results.folder}", flush=True)
+    shape = "-".join(
+        map(
+            str,
+            [data.width, *settings.layers] + [len(data.classes)] * bool(settings.finetune_epochs),
+        )
+    )
+    print(
+        f"training {shape} on {len(data.train[0])} rows of {settings.data}, into {results.folder}",
+        flush=True,
+    )
     if arguments.resume:
-        print(f"resuming after {describe(found.latest)}" if found else "there is no checkpoint yet, so starting afresh")
+        print(
+            f"resuming after {describe(found.latest)}"
+            if found
+            else "there is no checkpoint yet, so starting afresh"
+        )
     return training, results
 
 
@@ -89,9 +128,14 @@ def train(training: Training, results: Results) -> None:
             except Diverged as error:
                 raise Refusal(f"{error}. {what_is_saved()}") from error
             except OSError as error:
-                raise Refusal(f"cannot write to {results.folder}: {error.strerror}. Go on with --resume") from error
+                raise Refusal(
+                    f"cannot write to {results.folder}: {error.strerror}. Go on with --resume"
+                ) from error
             if not checkpoint.begun:
-                print(f"{describe_epoch(checkpoint.latest)} ({time.perf_counter() - began:.1f} s)", flush=True)
+                print(
+                    f"{describe_epoch(checkpoint.latest)} ({time.perf_counter() - began:.1f} s)",
+                    flush=True,
+                )
             if training.stop_requested:
                 raise KeyboardInterrupt(f"{what_is_saved()}. Go on with --resume")
     if (epochs := len(training.checkpoint.validated)) < training.settings.finetune_epochs:
@@ -118,7 +162,9 @@ def stopping_between_steps(training: Training) -> Iterator[None]:
 
 
 def draw(training: Training, folder: Path, codes: bool = False) -> None:
-    from tinygraph.scripts import pictures  # matplotlib is slow to import, and a refusal should come at once
+    from tinygraph.scripts import (
+        pictures,  # matplotlib is slow to import, and a refusal should come at once
+    )
 
     checkpoint, data = training.checkpoint, training.data
     for name, array in checkpoint.best.items():
@@ -126,6 +172,8 @@ def draw(training: Training, folder: Path, codes: bool = False) -> None:
     if checkpoint.records:
         pictures.draw_curves(checkpoint.records, folder / "curves.png")
     pictures.draw_sheets([pictures.filters(training.model, data)], folder / "filters.png")
-    pictures.draw_sheets([pictures.reconstructions(training.model, data)], folder / "reconstructions.png")
+    pictures.draw_sheets(
+        [pictures.reconstructions(training.model, data)], folder / "reconstructions.png"
+    )
     if codes:
         pictures.draw_codes(training.model, data, folder / "codes.png")

@@ -17,7 +17,9 @@ from tinygraph.scripts.checkpoint import Checkpoint, Record
 from tinygraph.scripts.settings import OPTIMISERS
 
 LARGE_BATCH = 1000  # rows at a time, where no weight changes in between
-ENCODED_BYTES_LIMIT = 400_000_000  # a fixed figure, so that a run does not depend on what else the machine is doing
+ENCODED_BYTES_LIMIT = (
+    400_000_000  # a fixed figure, so that a run does not depend on what else the machine is doing
+)
 
 
 class Diverged(Exception):
@@ -54,7 +56,9 @@ class Patience:
 
 def in_large_batches(function: Callable[..., Any], rows: np.ndarray) -> np.ndarray:
     first = function(rows[:LARGE_BATCH])
-    result = np.empty((len(rows), *first.shape[1:]), first.dtype)  # filled in place: joining pieces would double it
+    result = np.empty(
+        (len(rows), *first.shape[1:]), first.dtype
+    )  # filled in place: joining pieces would double it
     result[:LARGE_BATCH] = first
     for start in range(LARGE_BATCH, len(rows), LARGE_BATCH):
         result[start : start + LARGE_BATCH] = function(rows[start : start + LARGE_BATCH])
@@ -78,8 +82,14 @@ class Training:
         self.steps_per_epoch = len(data.train[0]) // settings.batch_size
         self.stop_requested = False
         self.model = StackedDenoisingAutoencoder(
-            np.random.RandomState(settings.seed), data.width, settings.layers, max(1, len(data.classes)),
-            settings.corruption, tied=settings.tied, loss=settings.loss, noise=settings.noise,
+            np.random.RandomState(settings.seed),
+            data.width,
+            settings.layers,
+            max(1, len(data.classes)),
+            settings.corruption,
+            tied=settings.tied,
+            loss=settings.loss,
+            noise=settings.noise,
         )
         self.parameters = self.model.named_parameters()
         self.step: Any = None  # of the phase under way, which also has these two:
@@ -103,7 +113,9 @@ class Training:
         for record in records[len(settings.layers) * settings.pretrain_epochs :]:
             patience.observe(epoch, record["valid_error"])
             epoch += 1
-        if epoch > settings.finetune_epochs or (settings.early_stopping and not patience.allows(epoch)):
+        if epoch > settings.finetune_epochs or (
+            settings.early_stopping and not patience.allows(epoch)
+        ):
             return None
         return {"phase": "finetune", "epoch": epoch}
 
@@ -117,7 +129,9 @@ class Training:
                 self.begin_phase(record)
             steps, total = self.take_steps(record, before.begun or {"steps": 0, "total": 0.0})
             if steps < self.steps_per_epoch:
-                after = self.snapshot(before.records, begun=record | {"steps": steps, "total": total})
+                after = self.snapshot(
+                    before.records, begun=record | {"steps": steps, "total": total}
+                )
             else:
                 errors = self.errors() if record["phase"] == "finetune" else {}
                 after = self.snapshot([*before.records, record | {"cost": total / steps} | errors])
@@ -131,11 +145,21 @@ class Training:
         self.step = None
         gc.collect()  # the last layer's encoded rows must go before the next one's come
         streams, known = self.model.theano_rng, len(self.model.theano_rng.state_updates)
-        self.step = self.pretraining_step(record["layer"]) if "layer" in record else self.finetuning_step()
+        self.step = (
+            self.pretraining_step(record["layer"]) if "layer" in record else self.finetuning_step()
+        )
         self.generators = [generator for generator, _ in streams.state_updates[known:]]
-        extra = [variable for variable, _ in self.step.updates if variable not in set(self.parameters.values())]
-        self.optimiser_state = {f"{variable.name}_{number}": variable for number, variable in enumerate(extra)}
-        if phase_of(record) == phase_of(self.checkpoint.latest):  # an earlier command began this phase
+        extra = [
+            variable
+            for variable, _ in self.step.updates
+            if variable not in set(self.parameters.values())
+        ]
+        self.optimiser_state = {
+            f"{variable.name}_{number}": variable for number, variable in enumerate(extra)
+        }
+        if phase_of(record) == phase_of(
+            self.checkpoint.latest
+        ):  # an earlier command began this phase
             for name, variable in self.optimiser_state.items():
                 variable.set_value(self.checkpoint.optimiser[name])
             streams.gen_seedgen.set_state(tuple(self.checkpoint.random[0]))
@@ -146,11 +170,15 @@ class Training:
         """The layers below are frozen, so their output is computed once if it fits, and not again at each step."""
         model, settings, (rows, _) = self.model, self.settings, self.data.train
         autoencoder = model.autoencoder_layers[layer]
-        encoded = layer > 0 and len(rows) * autoencoder.n_visible * rows.itemsize <= ENCODED_BYTES_LIMIT
+        encoded = (
+            layer > 0 and len(rows) * autoencoder.n_visible * rows.itemsize <= ENCODED_BYTES_LIMIT
+        )
         if encoded:
             rows = in_large_batches(tinygraph.function([model.x], autoencoder.x), rows)
         source, optimiser = tinygraph.shared(rows, borrow=True), OPTIMISERS[settings.optimiser]
-        return model.pretraining_function(layer, source, settings.batch_size, encoded=encoded, optimiser=optimiser)
+        return model.pretraining_function(
+            layer, source, settings.batch_size, encoded=encoded, optimiser=optimiser
+        )
 
     def finetuning_step(self) -> Callable[..., Any]:
         model, settings, (rows, labels) = self.model, self.settings, self.data.train
@@ -159,8 +187,11 @@ class Training:
             rows, labels = rows[chosen], labels[chosen]
         self.predict = tinygraph.function([model.x], model.log_layer.y_pred)
         return model.finetuning_function(
-            tinygraph.shared(rows, borrow=True), tinygraph.shared(labels, borrow=True), settings.batch_size,
-            optimiser=OPTIMISERS[settings.optimiser], input_dropout=settings.input_dropout,
+            tinygraph.shared(rows, borrow=True),
+            tinygraph.shared(labels, borrow=True),
+            settings.batch_size,
+            optimiser=OPTIMISERS[settings.optimiser],
+            input_dropout=settings.input_dropout,
         )
 
     def arguments(self, record: Record, index: int) -> tuple[Any, ...]:
@@ -169,7 +200,10 @@ class Training:
             return index, settings.corruption[record["layer"]], settings.pretrain_lr
         done = (record["epoch"] - 1 + index / self.steps_per_epoch) / settings.finetune_epochs
         rate = settings.finetune_lr * (1 - done if settings.schedule == "linear" else 1)
-        return index % self.step.n_batches, rate  # with few labels, an epoch goes over them again and again
+        return (
+            index % self.step.n_batches,
+            rate,
+        )  # with few labels, an epoch goes over them again and again
 
     def take_steps(self, record: Record, begun: Record) -> tuple[int, float]:
         """One step on each batch, in order. Returns how many are done and their total cost, summed in float64."""
@@ -191,15 +225,27 @@ class Training:
         return {name: 100 * int(rows.sum()) / len(rows) for name, rows in wrong.items()}
 
     def snapshot(self, records: list[Record], begun: Record | None = None) -> Checkpoint:
-        generators = [self.model.theano_rng.gen_seedgen, *(generator.get_value() for generator in self.generators)]
+        generators = [
+            self.model.theano_rng.gen_seedgen,
+            *(generator.get_value() for generator in self.generators),
+        ]
         states: list[Any] = [generator.get_state() for generator in generators]
         after = replace(
-            self.checkpoint, records=records, begun=begun, finished=self.upcoming(records) is None,
+            self.checkpoint,
+            records=records,
+            begun=begun,
+            finished=self.upcoming(records) is None,
             random=[[kind, key.tolist(), *rest] for kind, key, *rest in states],
             weights={name: parameter.get_value() for name, parameter in self.parameters.items()},
-            optimiser={name: variable.get_value() for name, variable in self.optimiser_state.items()},
+            optimiser={
+                name: variable.get_value() for name, variable in self.optimiser_state.items()
+            },
         )
-        return replace(after, best=after.weights) if after.validated and after.progress is after.latest else after
+        return (
+            replace(after, best=after.weights)
+            if after.validated and after.progress is after.latest
+            else after
+        )
 
 
 def phase_of(record: Record) -> tuple[str, int | None]:
@@ -213,8 +259,12 @@ def diverged(what: str, record: Record) -> Diverged:
 def describe(record: Record) -> str:
     if record["phase"] == "initial":
         return "the start"
-    phase = f"pretraining layer {record['layer']}," if record["phase"] == "pretrain" else "fine-tuning"
-    return f"{phase} epoch {record['epoch']}" + (f", step {record['steps']}" if "steps" in record else "")
+    phase = (
+        f"pretraining layer {record['layer']}," if record["phase"] == "pretrain" else "fine-tuning"
+    )
+    return f"{phase} epoch {record['epoch']}" + (
+        f", step {record['steps']}" if "steps" in record else ""
+    )
 
 
 def describe_epoch(record: Record) -> str:

@@ -18,8 +18,12 @@ from tinygraph.models import Dataset
 from tinygraph.scripts.checkpoint import Checkpoint
 from tinygraph.scripts.training import Diverged, Training, configure
 
-_supplies: dict[str, tuple[Dataset, str, str]] = {}  # the data, device and native setting, sent once to each worker
-_warm = threading.local()  # the model that this thread trained last, so that its next epoch need not build it again
+_supplies: dict[
+    str, tuple[Dataset, str, str]
+] = {}  # the data, device and native setting, sent once to each worker
+_warm = (
+    threading.local()
+)  # the model that this thread trained last, so that its next epoch need not build it again
 
 
 class Workers(NamedTuple):
@@ -76,11 +80,15 @@ def settle_in(token: str, supplies: Any) -> None:
 
 @contextmanager
 def processes(token: str, supplies: Any, jobs: int) -> Iterator[Workers]:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
     # BLAS reads these when it is loaded, so the processes must be spawned, not forked.
     os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = str(max(1, cores // jobs))
     others = set(multiprocessing.active_children())
-    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), settle_in, (token, supplies)) as pool:
+    with ProcessPoolExecutor(
+        jobs, multiprocessing.get_context("spawn"), settle_in, (token, supplies)
+    ) as pool:
         try:
             yield Workers(lambda checkpoint: pool.submit(advance, token, checkpoint), lambda: jobs)
         except BaseException:
@@ -101,7 +109,9 @@ def cluster(token: str, supplies: Any, address: str) -> Iterator[Workers]:
         """Unlike scattered data, a plugin outlives any worker, and reaches those that join later."""
 
         def setup(self, worker: Any) -> None:
-            from tinygraph.scripts import workers  # this class travels by value, with copies of the globals it names
+            from tinygraph.scripts import (
+                workers,  # this class travels by value, with copies of the globals it names
+            )
 
             workers._supplies[token] = supplies
 
@@ -110,7 +120,9 @@ def cluster(token: str, supplies: Any, address: str) -> Iterator[Workers]:
 
             workers._supplies.pop(token, None)
 
-    quiet = dask.config.set({"distributed.admin.large-graph-warning-threshold": "100GB"})  # a task holds the weights
+    quiet = dask.config.set(
+        {"distributed.admin.large-graph-warning-threshold": "100GB"}
+    )  # a task holds the weights
     with quiet, distributed.Client(address, set_as_default=False) as client:
         client.register_plugin(Supply(), name=token)
         if not client.nthreads():
@@ -122,7 +134,9 @@ def cluster(token: str, supplies: Any, address: str) -> Iterator[Workers]:
                 lambda: max(1, sum(client.nthreads().values())),
             )
         except distributed.KilledWorker as error:
-            raise RuntimeError("one epoch has ended several workers in a row; they may lack memory") from error
+            raise RuntimeError(
+                "one epoch has ended several workers in a row; they may lack memory"
+            ) from error
         finally:
             if client.status == "running":
                 client.unregister_worker_plugin(token)

@@ -45,14 +45,20 @@ def metrics(folder="out"):
 
 def saved(folder="out"):
     with np.load(Path(folder, "model.npz"), allow_pickle=False) as file:
-        return {name: json.loads(str(a)) if name in ("settings", "progress") else a for name, a in file.items()}
+        return {
+            name: json.loads(str(a)) if name in ("settings", "progress") else a
+            for name, a in file.items()
+        }
 
 
 def assert_same_run(folder, other):
     for name in ["metrics.jsonl", "validation_error.txt", "test_error.txt"]:
         assert Path(folder, name).read_text() == Path(other, name).read_text()
     assert_equal(saved(folder), saved(other))
-    with np.load(Path(folder, "checkpoint.npz")) as ours, np.load(Path(other, "checkpoint.npz")) as theirs:
+    with (
+        np.load(Path(folder, "checkpoint.npz")) as ours,
+        np.load(Path(other, "checkpoint.npz")) as theirs,
+    ):
         assert_equal(dict(ours), dict(theirs))
     assert not list(Path(folder).glob("*.partial"))
 
@@ -73,7 +79,11 @@ def at_step(monkeypatch, number, action):
 
 def write_table(path, shift=0):
     """Three classes that three columns tell apart. Returns the rows."""
-    rows = (np.tile(np.eye(3), (40, 1)) * 100 + np.random.RandomState(0).normal(shift, 10, (120, 3))).round(1)
-    lines = [f"{a},{b},{c},{name}\n" for (a, b, c), name in zip(rows, ["$x^$", "iris", "rose"] * 40)]
+    rows = (
+        np.tile(np.eye(3), (40, 1)) * 100 + np.random.RandomState(0).normal(shift, 10, (120, 3))
+    ).round(1)
+    lines = [
+        f"{a},{b},{c},{name}\n" for (a, b, c), name in zip(rows, ["$x^$", "iris", "rose"] * 40)
+    ]
     Path(path).write_text("a,b,c,kind\n" + "".join(lines))
     return rows

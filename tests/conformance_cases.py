@@ -1,7 +1,7 @@
 """The conformance cases one by one, under whatever settings are in force.
 
-    for name in CASES:      # "core.dot", ...
-        check_case(name)
+for name in CASES:      # "core.dot", ...
+    check_case(name)
 """
 
 import json
@@ -15,7 +15,9 @@ from unittest.mock import patch
 import tinygraph.compat
 
 FOLDER = Path(__file__).with_name("conformance")
-EXPECTED = {path.stem: json.loads(path.read_text()) for path in sorted(FOLDER.glob("expected/*.json"))}
+EXPECTED = {
+    path.stem: json.loads(path.read_text()) for path in sorted(FOLDER.glob("expected/*.json"))
+}
 CASES = [f"{group}.{name}" for group, names in EXPECTED.items() for name in names]
 
 run_case = runpy.run_path(str(FOLDER / "run.py"))["run_case"]
@@ -24,6 +26,7 @@ run_case = runpy.run_path(str(FOLDER / "run.py"))["run_case"]
 @contextmanager
 def settings_restored():
     """Afterwards `tinygraph.config` is as it was, and so is the meaning of `import theano`."""
+
     def aliases():
         return {name: module for name, module in sys.modules.items() if name.startswith("theano")}
 
@@ -35,8 +38,11 @@ def settings_restored():
         for name in aliases():
             del sys.modules[name]
         sys.modules.update(before)
-        sys.meta_path[:] = [finder for finder in sys.meta_path
-                            if finder in finders or not finder.__module__.startswith("tinygraph.compat")]
+        sys.meta_path[:] = [
+            finder
+            for finder in sys.meta_path
+            if finder in finders or not finder.__module__.startswith("tinygraph.compat")
+        ]
 
 
 @contextmanager
@@ -51,7 +57,9 @@ def cases_of(group):
     source, names = FOLDER / "cases" / f"{group}.py", {"__name__": f"cases.{group}"}
     with as_theano():
         exec(compile(source.read_text(), source, "exec"), names)
-    return {name.removeprefix("case_"): case for name, case in names.items() if name.startswith("case_")}
+    return {
+        name.removeprefix("case_"): case for name, case in names.items() if name.startswith("case_")
+    }
 
 
 def check_case(full_name):

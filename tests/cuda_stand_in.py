@@ -18,14 +18,18 @@ import scipy.special
 
 cupy = ModuleType("cupy")
 counts = Counter()  # upload, download, their bytes, kernel and gemm
-machine = SimpleNamespace(cards=2, current=0, largest=float("inf"))  # `largest` is the most bytes in one allocation
+machine = SimpleNamespace(
+    cards=2, current=0, largest=float("inf")
+)  # `largest` is the most bytes in one allocation
 kernels = {}  # the text of each kernel so far, and its options
 _built = {}
 
 
 class OutOfMemoryError(MemoryError):
     def __init__(self, size, total):
-        super().__init__(f"Out of memory allocating {size:,} bytes (allocated so far: {total:,} bytes).")
+        super().__init__(
+            f"Out of memory allocating {size:,} bytes (allocated so far: {total:,} bytes)."
+        )
 
 
 class Pointer:
@@ -65,7 +69,11 @@ def _unwrap(x):
 def _on_device(function):
     def call(*arguments, **named):
         with np.errstate(all="ignore"):
-            return _wrap(function(*_unwrap(arguments), **{name: _unwrap(value) for name, value in named.items()}))
+            return _wrap(
+                function(
+                    *_unwrap(arguments), **{name: _unwrap(value) for name, value in named.items()}
+                )
+            )
 
     return call
 
@@ -73,7 +81,10 @@ def _on_device(function):
 def _wrapped_key(key, shape):
     """The key with its index arrays taken modulo their axes. Also whether it has any."""
     parts = list(_unwrap(key if isinstance(key, tuple) else (key,)))
-    widths = [0 if x is None or x is ... else x.ndim if getattr(x, "dtype", None) == np.bool_ else 1 for x in parts]
+    widths = [
+        0 if x is None or x is ... else x.ndim if getattr(x, "dtype", None) == np.bool_ else 1
+        for x in parts
+    ]
     axis, fancy = 0, False
     for place, (part, width) in enumerate(zip(parts, widths)):
         if isinstance(part, np.ndarray) and part.dtype != bool:
@@ -92,7 +103,11 @@ class ufunc:
         return _on_device(self.function)(*arguments, **named)
 
     def at(self, a, indices, b):
-        if self.function not in (np.add, np.maximum) or a.itemsize < 4 and (self.function, a.dtype) != (np.add, "e"):
+        if (
+            self.function not in (np.add, np.maximum)
+            or a.itemsize < 4
+            and (self.function, a.dtype) != (np.add, "e")
+        ):
             raise TypeError(f"cupy.{self.function.__name__}.at does not support {a.dtype}")
         with np.errstate(all="ignore"):
             self.function.at(_unwrap(a), _wrapped_key(indices, a.shape)[0], _unwrap(b))
@@ -103,7 +118,9 @@ def _floor_divide(a, b):
 
 
 def _power(a, b):  # no error for a negative integer exponent
-    return np.power(a, b) if a.dtype.kind == "f" else np.where(b < 0, 0, np.power(a, np.maximum(b, 0)))
+    return (
+        np.power(a, b) if a.dtype.kind == "f" else np.where(b < 0, 0, np.power(a, np.maximum(b, 0)))
+    )
 
 
 for _name in """absolute add arccos arccosh arcsin arcsinh arctan arctan2 arctanh bitwise_and bitwise_or bitwise_xor
@@ -113,20 +130,37 @@ for _name in """absolute add arccos arccosh arcsin arcsinh arctan arctan2 arctan
     setattr(cupy, _name, ufunc(getattr(np, _name)))
 cupy.floor_divide, cupy.power = ufunc(_floor_divide), ufunc(_power)
 cupy.remainder = ufunc(lambda a, b: a - _floor_divide(a, b) * b if a.dtype.kind == "f" else a % b)
-_SPECIAL = {"erf": ufunc(scipy.special.erf), "erfc": ufunc(scipy.special.erfc)}  # found in cupyx.scipy.special
+_SPECIAL = {
+    "erf": ufunc(scipy.special.erf),
+    "erfc": ufunc(scipy.special.erfc),
+}  # found in cupyx.scipy.special
 
 
 class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
     def __init__(self, shape, dtype, memptr, strides=None):
-        self._array = np.ndarray(shape, dtype, memptr.memory, memptr.offset, strides)  # refuses to leave the memory
+        self._array = np.ndarray(
+            shape, dtype, memptr.memory, memptr.offset, strides
+        )  # refuses to leave the memory
         self.device = SimpleNamespace(id=memptr.card)
         assert self._array.flags.aligned
 
     def __getattr__(self, name):
         if name in ("shape", "ndim", "size", "dtype", "itemsize", "nbytes"):
             return getattr(self._array, name)
-        if name in ("reshape", "transpose", "ravel", "copy", "astype", "any", "argmax", "cumsum", "cumprod"):
-            return lambda *arguments, **named: _on_device(getattr(np.ndarray, name))(self, *arguments, **named)
+        if name in (
+            "reshape",
+            "transpose",
+            "ravel",
+            "copy",
+            "astype",
+            "any",
+            "argmax",
+            "cumsum",
+            "cumprod",
+        ):
+            return lambda *arguments, **named: _on_device(getattr(np.ndarray, name))(
+                self, *arguments, **named
+            )
         if name in ("item", "tolist"):
             return getattr(self.get(), name)
         raise AttributeError(name)
@@ -138,7 +172,11 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
     @property
     def data(self):
         root = _root(self._array)
-        return Pointer(root.ravel("K").view("uint8"), self._array.ctypes.data - root.ctypes.data, self.device.id)
+        return Pointer(
+            root.ravel("K").view("uint8"),
+            self._array.ctypes.data - root.ctypes.data,
+            self.device.id,
+        )
 
     def get(self):
         counts.update(download=1, bytes_down=self.nbytes)
@@ -177,7 +215,9 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
 
     def __array_ufunc__(self, function, method, *inputs, **named):
         assert method == "__call__"
-        return (_SPECIAL.get(function.__name__) or getattr(cupy, function.__name__))(*inputs, **named)
+        return (_SPECIAL.get(function.__name__) or getattr(cupy, function.__name__))(
+            *inputs, **named
+        )
 
     def __array_function__(self, function, types, arguments, named):
         return getattr(cupy, function.__name__)(*arguments, **named)
@@ -224,7 +264,9 @@ def _empty(shape, dtype=float):
 
 
 def _broadcast_to(array, shape):
-    assert isinstance(array, ndarray) and min(shape, default=0) >= 0, "CuPy does not check the lengths"
+    assert isinstance(array, ndarray) and min(shape, default=0) >= 0, (
+        "CuPy does not check the lengths"
+    )
     return _on_device(np.broadcast_to)(array, shape)
 
 
@@ -234,13 +276,27 @@ def _gemm(transa, transb, a, b, out=None, alpha=1.0, beta=0.0):
     a, b, out = _unwrap((a, b, out))
     assert not np.shares_memory(out, a) and not np.shares_memory(out, b) and out.flags.forc
     counts.update(gemm=1, upload=int(isinstance(alpha, ndarray) != isinstance(beta, ndarray)))
-    alpha, beta = (np.asarray(x._array if isinstance(x, ndarray) else x, a.dtype).reshape(()) for x in (alpha, beta))
+    alpha, beta = (
+        np.asarray(x._array if isinstance(x, ndarray) else x, a.dtype).reshape(())
+        for x in (alpha, beta)
+    )
     with np.errstate(all="ignore"):
         out[...] = alpha * (a @ b) + (beta * out if beta else 0)
 
 
-_C_TYPES = {"bool": "?", "signed char": "i1", "short": "i2", "int": "i4", "long long": "i8", "unsigned char": "u1",
-            "unsigned short": "u2", "unsigned int": "u4", "unsigned long long": "u8", "float": "f4", "double": "f8"}
+_C_TYPES = {
+    "bool": "?",
+    "signed char": "i1",
+    "short": "i2",
+    "int": "i4",
+    "long long": "i8",
+    "unsigned char": "u1",
+    "unsigned short": "u2",
+    "unsigned int": "u4",
+    "unsigned long long": "u8",
+    "float": "f4",
+    "double": "f8",
+}
 _UNARY = """fabs sqrt exp exp2 expm1 log log2 log10 log1p erf erfc sin cos tan asin acos atan sinh cosh tanh asinh acosh
     atanh floor ceil trunc rint round""".split()
 _folder = tempfile.TemporaryDirectory()
@@ -258,13 +314,31 @@ def _build(texts):
             lines.append(f"namespace card {{ static {kind} {name}({head}) {{ {body} }} }}")
     for number, text in enumerate(texts):
         head = re.search(r"loop\((.*?)\)", text)[1]
-        lines += ["namespace card {", text.replace("loop(", f"loop{number}("),
-                  f'extern "C" void launch{number}(unsigned blocks, unsigned threads, {head}) {{ blockDim.x = threads;',
-                  "for (blockIdx.x = blocks; blockIdx.x--;) for (threadIdx.x = threads; threadIdx.x--;)",
-                  f"loop{number}({', '.join(part.split()[-1] for part in head.split(','))}); }} }}"]
+        lines += [
+            "namespace card {",
+            text.replace("loop(", f"loop{number}("),
+            f'extern "C" void launch{number}(unsigned blocks, unsigned threads, {head}) {{ blockDim.x = threads;',
+            "for (blockIdx.x = blocks; blockIdx.x--;) for (threadIdx.x = threads; threadIdx.x--;)",
+            f"loop{number}({', '.join(part.split()[-1] for part in head.split(','))}); }} }}",
+        ]
     path = f"{_folder.name}/{next(_numbers)}.so"
-    subprocess.run(["c++", "-xc++", "-", "-pipe", "-shared", "-fPIC", "-nostdlib", "-ffp-contract=off", "-o", path],
-                   input="\n".join(lines), text=True, check=True)
+    subprocess.run(
+        [
+            "c++",
+            "-xc++",
+            "-",
+            "-pipe",
+            "-shared",
+            "-fPIC",
+            "-nostdlib",
+            "-ffp-contract=off",
+            "-o",
+            path,
+        ],
+        input="\n".join(lines),
+        text=True,
+        check=True,
+    )
     library = ctypes.PyDLL(path)  # it keeps the GIL, so launches take turns, as on one stream
     _built.update({text: library[f"launch{number}"] for number, text in enumerate(texts)})
 
@@ -273,22 +347,43 @@ class RawKernel:
     def __init__(self, code, name, options=()):
         assert f" {name}(" in code and isinstance(options, tuple)
         self.code, kernels[code] = code, options
-        self.types = [part.strip().rpartition(" ")[0] for part in re.search(r"loop\((.*?)\)", code)[1].split(",")]
+        self.types = [
+            part.strip().rpartition(" ")[0]
+            for part in re.search(r"loop\((.*?)\)", code)[1].split(",")
+        ]
 
     def compile(self):
-        if self.code not in _built:  # a test at float64 is often run next at float32, so those are built ahead
+        if (
+            self.code not in _built
+        ):  # a test at float64 is often run next at float32, so those are built ahead
             waiting = [text for text in kernels if text not in _built]
-            _build(list({*waiting, *(text.replace("double", "float") for text in waiting)} - _built.keys()))
+            _build(
+                list(
+                    {*waiting, *(text.replace("double", "float") for text in waiting)}
+                    - _built.keys()
+                )
+            )
 
     def __call__(self, grid, block, args):
         """CuPy checks no argument, so each must be exactly what its parameter says."""
-        assert isinstance(args, tuple) and len(args) == len(self.types) and grid[0] > 0 and 0 < block[0] <= 1024
+        assert (
+            isinstance(args, tuple)
+            and len(args) == len(self.types)
+            and grid[0] > 0
+            and 0 < block[0] <= 1024
+        )
         passed = []
         for kind, argument in zip(self.types, args):
             value = _unwrap(argument) if kind.endswith("*") else np.asarray(argument)
-            assert value.dtype == _C_TYPES[kind.rstrip("*")] and value.flags.c_contiguous, (kind, value.dtype)
-            passed.append(ctypes.c_void_p(value.ctypes.data) if kind.endswith("*")
-                          else np.ctypeslib.as_ctypes_type(value.dtype)(value.item()))
+            assert value.dtype == _C_TYPES[kind.rstrip("*")] and value.flags.c_contiguous, (
+                kind,
+                value.dtype,
+            )
+            passed.append(
+                ctypes.c_void_p(value.ctypes.data)
+                if kind.endswith("*")
+                else np.ctypeslib.as_ctypes_type(value.dtype)(value.item())
+            )
         self.compile()
         counts.update(kernel=1)
         _built[self.code](*grid, *block, *passed)
@@ -296,18 +391,26 @@ class RawKernel:
 
 def _count_cards():
     if not machine.cards:
-        raise RuntimeError("cudaErrorInsufficientDriver: CUDA driver version is insufficient for CUDA runtime version")
+        raise RuntimeError(
+            "cudaErrorInsufficientDriver: CUDA driver version is insufficient for CUDA runtime version"
+        )
     return machine.cards
 
 
 for _name in "arange argsort concatenate dot full matmul nonzero stack where zeros".split():
     setattr(cupy, _name, _on_device(getattr(np, _name)))
-vars(cupy).update(ndarray=ndarray, RawKernel=RawKernel, empty=_empty, broadcast_to=_broadcast_to, array=_array)
+vars(cupy).update(
+    ndarray=ndarray, RawKernel=RawKernel, empty=_empty, broadcast_to=_broadcast_to, array=_array
+)
 cupy.asarray = lambda a, dtype=None, order=None: _array(a, dtype, order=order or "K", copy=None)
 cupy.ascontiguousarray = _on_device(np.ascontiguousarray)
 cupy.cublas = SimpleNamespace(gemm=_gemm)
 cupy.__version__ = "stand-in"
-_runtime = SimpleNamespace(getDeviceCount=_count_cards, getDeviceProperties=lambda number: {"name": b"no GPU"})
-cupy.cuda = SimpleNamespace(runtime=_runtime,
-                            Device=lambda number: SimpleNamespace(use=lambda: setattr(machine, "current", number)))
+_runtime = SimpleNamespace(
+    getDeviceCount=_count_cards, getDeviceProperties=lambda number: {"name": b"no GPU"}
+)
+cupy.cuda = SimpleNamespace(
+    runtime=_runtime,
+    Device=lambda number: SimpleNamespace(use=lambda: setattr(machine, "current", number)),
+)
 MODULES = {"cupy": cupy, "cupy.cublas": cupy.cublas}

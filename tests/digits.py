@@ -27,7 +27,9 @@ def pairs():
 
 
 def write_pickle(path, contents=None, protocol=2):
-    path.write_bytes(gzip.compress(pickle.dumps(pairs() if contents is None else contents, protocol), 1))
+    path.write_bytes(
+        gzip.compress(pickle.dumps(pairs() if contents is None else contents, protocol), 1)
+    )
     return path
 
 
@@ -39,8 +41,15 @@ def write_npz(path, **changes):
 
 def write_idx(folder, joint="-", ending=".gz", pack=gzip.compress):
     folder.mkdir(parents=True)
-    arrays = {"train-images": IMAGES, "train-labels": LABELS, "t10k-images": TEST_IMAGES, "t10k-labels": TEST_LABELS}
+    arrays = {
+        "train-images": IMAGES,
+        "train-labels": LABELS,
+        "t10k-images": TEST_IMAGES,
+        "t10k-labels": TEST_LABELS,
+    }
     for name, array in arrays.items():
         header = struct.pack(f">4B{array.ndim}I", 0, 0, 8, array.ndim, *array.shape)
-        (folder / f"{name}{joint}idx{array.ndim}-ubyte{ending}").write_bytes(pack(header + array.tobytes()))
+        (folder / f"{name}{joint}idx{array.ndim}-ubyte{ending}").write_bytes(
+            pack(header + array.tobytes())
+        )
     return folder

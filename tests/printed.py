@@ -8,10 +8,17 @@ from tinygraph import models
 from tinygraph.tensor.shared_randomstreams import RandomStreams
 
 CLASSES = 3
-WORDS = {**vars(tinygraph.gradient), **vars(T), **vars(T.nnet),
-         "len": lambda x: x.shape[0], "abs": abs, "float64": lambda x: T.cast(x, "float64"),
-         "onehot": lambda y: T.eye(CLASSES)[y], "dimshuffle": lambda x, order: x.dimshuffle(order),
-         "concatenate": lambda *parts, axis: T.concatenate(parts, axis)}
+WORDS = {
+    **vars(tinygraph.gradient),
+    **vars(T),
+    **vars(T.nnet),
+    "len": lambda x: x.shape[0],
+    "abs": abs,
+    "float64": lambda x: T.cast(x, "float64"),
+    "onehot": lambda y: T.eye(CLASSES)[y],
+    "dimshuffle": lambda x, order: x.dimshuffle(order),
+    "concatenate": lambda *parts, axis: T.concatenate(parts, axis),
+}
 
 
 def read(formula, names):
@@ -27,8 +34,9 @@ def read_pp(text, names):
 
 
 def computed(outputs, values):
-    function = tinygraph.function(list(values), outputs, "FAST_COMPILE", no_default_updates=True,
-                                  on_unused_input="ignore")
+    function = tinygraph.function(
+        list(values), outputs, "FAST_COMPILE", no_default_updates=True, on_unused_input="ignore"
+    )
     return function(*values.values())
 
 
@@ -44,11 +52,22 @@ def named(variable, name):
 
 def autoencoder(noisy=False):
     x, numbers = T.dmatrix("x"), np.random.RandomState(0)
-    W, b, c = (tinygraph.shared(numbers.normal(size=size), name) for name, size in [("W", (6, 4)), ("b", 4), ("c", 6)])
-    seen = named(RandomStreams(1).binomial(x.shape, p=0.7, dtype="float64"), "mask") * x if noisy else x
+    W, b, c = (
+        tinygraph.shared(numbers.normal(size=size), name)
+        for name, size in [("W", (6, 4)), ("b", 4), ("c", 6)]
+    )
+    seen = (
+        named(RandomStreams(1).binomial(x.shape, p=0.7, dtype="float64"), "mask") * x
+        if noisy
+        else x
+    )
     h = named(T.nnet.sigmoid(T.dot(seen, W) + b), "h")
     z = named(T.nnet.sigmoid(T.dot(h, W.T) + c), "z")
-    return T.mean(-T.sum(x * T.log(z) + (1 - x) * T.log(1 - z), axis=1)), [W, b, c], {x: numbers.rand(5, 6)}
+    return (
+        T.mean(-T.sum(x * T.log(z) + (1 - x) * T.log(1 - z), axis=1)),
+        [W, b, c],
+        {x: numbers.rand(5, 6)},
+    )
 
 
 def classifier():

@@ -20,7 +20,7 @@ import numpy as np
 import tinygraph
 import tinygraph.tensor as T
 from tinygraph.backends.cpu import cpu
-from tinygraph.compile.interpret import interpret, perform
+from tinygraph.graph.interpret import interpret, perform
 from tinygraph.graph.traverse import leaves, toposort
 from tinygraph.ifelse import ifelse
 from tinygraph.ops.elemwise import TABLE, Elemwise
@@ -34,14 +34,56 @@ from tinygraph.tensor.signal.pool import pool_2d
 SIZES = (5, 20, 70)  # the longest axis: past 16 and 64, vector loops and their tails both run
 CALLS = (0, 0, 1, 0, 1)  # which of two sets of argument shapes each call has
 ONE = (1, 1)  # a length is a pair: what it is in each set of shapes
-INTEGERS = ("int8", "int16", "int32", "int64", "int64", "uint8", "uint16", "uint32", "uint64", "bool")
+INTEGERS = (
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "int64",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+    "bool",
+)
 
 # Ops that do not round: rows of the scalar table, kinds of reduction, and classes.
-EXACT = {"neg", "abs", "maximum", "minimum", "switch", "sgn", "floor", "ceil", "trunc", "round_half_to_even",
-         "round_half_away_from_zero", "float64", "max", "min", "set", "Index", "DimShuffle", "Rebroadcast", "Reshape",
-         "Alloc", "Fill", "Join", "Pick", "Draw", "Bypass", "ZeroGrad", "DisconnectedGrad", "IfElse",
-         "MrgUniform", "MaxPool", "Recall"}
-UNITS = np.random.RandomState(0).permutation(np.r_[-8:-2:5000j, 2:8:5000j])  # shakes, in units of the last place
+EXACT = {
+    "neg",
+    "abs",
+    "maximum",
+    "minimum",
+    "switch",
+    "sgn",
+    "floor",
+    "ceil",
+    "trunc",
+    "round_half_to_even",
+    "round_half_away_from_zero",
+    "float64",
+    "max",
+    "min",
+    "set",
+    "Index",
+    "DimShuffle",
+    "Rebroadcast",
+    "Reshape",
+    "Alloc",
+    "Fill",
+    "Join",
+    "Pick",
+    "Draw",
+    "Bypass",
+    "ZeroGrad",
+    "DisconnectedGrad",
+    "IfElse",
+    "MrgUniform",
+    "MaxPool",
+    "Recall",
+}
+UNITS = np.random.RandomState(0).permutation(
+    np.r_[-8:-2:5000j, 2:8:5000j]
+)  # shakes, in units of the last place
 
 
 def positive(x):
@@ -64,7 +106,9 @@ DOMAINS = {
     **dict.fromkeys(["true_div", "int_div", "mod", "arctan2"], [None, positive]),
     "arccosh": [lambda x: abs(x) + 2],
     "pow": [positive, lambda x: abs(small(x))],
-    **dict.fromkeys([name for name in CASTS if "int" in name], [lambda x: abs(T.clip(x, -100, 100))]),
+    **dict.fromkeys(
+        [name for name in CASTS if "int" in name], [lambda x: abs(T.clip(x, -100, 100))]
+    ),
 }
 
 
@@ -75,7 +119,10 @@ def is_float(x):
 def rounds(node):
     if node.op is None or not (is_float(node) or hasattr(node.type, "items")):
         return False
-    names = {type(node.op).__name__, *(getattr(node.op, label, None) for label in ("name", "kind", "mode"))}
+    names = {
+        type(node.op).__name__,
+        *(getattr(node.op, label, None) for label in ("name", "kind", "mode")),
+    }
     return EXACT.isdisjoint(names)
 
 
@@ -87,7 +134,11 @@ class Graph:
         self.pick, self.size = self.random.choice, size
         self.float = self.pick(["float32", "float64"])
         self.streams = [RandomStreams(seed), MRG_RandomStreams(seed % 1000 + 1)]
-        fixed = [self.random.randint(1, size), self.random.randint(size // 2, size), self.random.randint(1, 4)]
+        fixed = [
+            self.random.randint(1, size),
+            self.random.randint(size // 2, size),
+            self.random.randint(1, 4),
+        ]
         self.fixed = [(n, n) for n in fixed + [0] * self.chance(0.1)]
         self.batch = self.pick([1, 1, 2, 3, size // 2]), self.pick([0, 1, 2, 5, size])
         self.makers, self.values, self.pool, self.state = {}, ({}, {}), [], []
@@ -102,7 +153,10 @@ class Graph:
         for target in list(self.state):
             if target not in self.updates and self.chance(0.7):
                 self.update(target)
-        self.outputs += [self.pool[-1], *self.random.choices(self.pool, k=self.random.randint(0, 3))]
+        self.outputs += [
+            self.pool[-1],
+            *self.random.choices(self.pool, k=self.random.randint(0, 3)),
+        ]
         if self.chance(0.25):  # an index that one call puts out of range
             self.trap = self.input(T.lvector("trap"), lambda which: np.array([2, 0]))
             self.outputs.append(self.leaf(((3, 3),))[self.trap])
@@ -110,9 +164,16 @@ class Graph:
 
     def arguments(self, which):
         """New numbers at each call, in any layout."""
+
         def laid_out(value):
-            layout = self.pick(["plain", "plain", "fortran", "backwards"]) if value.ndim else "plain"
-            value = {"plain": value, "fortran": value.T.copy().T, "backwards": np.flip(np.flip(value).copy())}[layout]
+            layout = (
+                self.pick(["plain", "plain", "fortran", "backwards"]) if value.ndim else "plain"
+            )
+            value = {
+                "plain": value,
+                "fortran": value.T.copy().T,
+                "backwards": np.flip(np.flip(value).copy()),
+            }[layout]
             return np.asarray(value)
 
         return [laid_out(make(which)) for make in self.makers.values()]
@@ -136,8 +197,13 @@ class Graph:
         if dtype.startswith("float"):
             values = self.numbers.uniform(-2, 2, shape)
             values = np.round(values * 2) / 2 if self.chance(0.15) else values  # ties and halves
-            return np.array(values * (self.numbers.rand(*shape) < self.pick([1, 1, 0.3])) + 0.0, dtype)  # zeros
-        return np.array(self.numbers.randint(-5 if dtype[0] == "i" else 0, 2 if dtype == "bool" else 6, shape), dtype)
+            return np.array(
+                values * (self.numbers.rand(*shape) < self.pick([1, 1, 0.3])) + 0.0, dtype
+            )  # zeros
+        return np.array(
+            self.numbers.randint(-5 if dtype[0] == "i" else 0, 2 if dtype == "bool" else 6, shape),
+            dtype,
+        )
 
     def input(self, x, make):
         self.makers[x] = make
@@ -156,26 +222,37 @@ class Graph:
         dtype = dtype or self.any_dtype()
         pattern = [length == ONE and self.chance(0.6) for length in shape]
         fixed = all(first == second for first, second in shape)
-        kind = kind or self.pick(["input", "input", "shared", "shared", "shared", "constant"] if fixed else ["input"])
+        kind = kind or self.pick(
+            ["input", "input", "shared", "shared", "shared", "constant"] if fixed else ["input"]
+        )
         if kind == "input":
-            x = self.input(T.TensorType(dtype, pattern)(f"x{len(self.makers)}"),
-                           lambda which: self.array([length[which] for length in shape], dtype))
+            x = self.input(
+                T.TensorType(dtype, pattern)(f"x{len(self.makers)}"),
+                lambda which: self.array([length[which] for length in shape], dtype),
+            )
         else:
             value = self.array([length[0] for length in shape], dtype)
             if kind == "constant":
                 x = T.constant(value)
             else:
-                x = tinygraph.shared(value, f"s{len(self.state)}", borrow=self.chance(0.3), broadcastable=pattern)
+                x = tinygraph.shared(
+                    value, f"s{len(self.state)}", borrow=self.chance(0.3), broadcastable=pattern
+                )
                 self.state.append(x)
         self.pool.append(x)
         return x
 
     def indices(self, shape, length):
         """An array of positions along an axis of this length, negative and repeated ones included."""
-        def make(which):
-            return self.numbers.randint(-length[which], length[which], [n[which] for n in shape]).astype(x.dtype)
 
-        x = T.TensorType(self.pick(["int32", "int64"]), [False] * len(shape))(f"k{len(self.makers)}")
+        def make(which):
+            return self.numbers.randint(
+                -length[which], length[which], [n[which] for n in shape]
+            ).astype(x.dtype)
+
+        x = T.TensorType(self.pick(["int32", "int64"]), [False] * len(shape))(
+            f"k{len(self.makers)}"
+        )
         return self.input(x, make)
 
     # What is known of a node
@@ -183,7 +260,9 @@ class Graph:
     def evaluate(self, x):
         for values in self.values:
             if x not in values:
-                values[x], = interpret([x], values, watch=lambda node, _, value, to=values: to.update({node: value}))
+                (values[x],) = interpret(
+                    [x], values, watch=lambda node, _, value, to=values: to.update({node: value})
+                )
         return [values[x] for values in self.values]
 
     def shape(self, x):
@@ -194,8 +273,10 @@ class Graph:
 
     def offer(self, x):
         """Keep x unless its numbers have grown so large that nothing could be learnt from them."""
-        if x is not None and all(value.size < 30_000 and (np.abs(value.astype(float)) < 1e3).all()
-                                 for value in self.evaluate(x)):
+        if x is not None and all(
+            value.size < 30_000 and (np.abs(value.astype(float)) < 1e3).all()
+            for value in self.evaluate(x)
+        ):
             self.pool.append(x)
 
     def any(self, suits=lambda x: True, otherwise=None):
@@ -203,13 +284,20 @@ class Graph:
         found = [x for x in self.pool if suits(x)]
         if found and self.chance(0.9):
             return self.pick(found[-2:] if self.chance(0.6) else found)
-        return otherwise() if otherwise else self.leaf(self.any_shape(self.pick([1, 2, 2, 3])), self.float)
+        return (
+            otherwise()
+            if otherwise
+            else self.leaf(self.any_shape(self.pick([1, 2, 2, 3])), self.float)
+        )
 
     def tensor(self):
         return self.any(lambda x: x.ndim)
 
     def shaped(self, shape, dtype=None):
-        return self.any(lambda x: self.shape(x) == shape and dtype in (None, x.dtype), lambda: self.leaf(shape, dtype))
+        return self.any(
+            lambda x: self.shape(x) == shape and dtype in (None, x.dtype),
+            lambda: self.leaf(shape, dtype),
+        )
 
     def beside(self, shape):
         """Something that broadcasts to this shape."""
@@ -219,7 +307,10 @@ class Graph:
             return self.shaped(shape)
         kept = [axis for axis in range(len(shape)) if self.chance(0.5)]
         x = self.shaped(tuple(shape[axis] for axis in kept))
-        order = [kept.index(axis) if axis in kept else "x" for axis in range(min(kept, default=0), len(shape))]
+        order = [
+            kept.index(axis) if axis in kept else "x"
+            for axis in range(min(kept, default=0), len(shape))
+        ]
         return x.dimshuffle(order) if kept else x
 
     def real(self, x):
@@ -238,8 +329,10 @@ class Graph:
         self.random.shuffle(operands)
         if name == "switch" and not self.is_exact(operands[0]):
             operands[0] = operands[0] > 0
-        operands = [x if domain is None else domain(x)
-                    for x, domain in zip(operands, DOMAINS.get(name, [None] * row.arity))]
+        operands = [
+            x if domain is None else domain(x)
+            for x, domain in zip(operands, DOMAINS.get(name, [None] * row.arity))
+        ]
         try:
             return row(*operands)
         except TypeError:  # the row does not take these dtypes
@@ -249,21 +342,40 @@ class Graph:
         a = self.any(lambda x: x.dtype != "bool")
         operands = [a, self.beside(self.shape(a))]
         self.random.shuffle(operands)
-        return self.pick([T.add, T.sub, T.mul, T.mul, lambda a, b: 1 - a * b, lambda a, b: -(a + b)])(*operands)
+        return self.pick(
+            [T.add, T.sub, T.mul, T.mul, lambda a, b: 1 - a * b, lambda a, b: -(a + b)]
+        )(*operands)
 
     def activation(self, x=None):
-        return self.pick([T.nnet.sigmoid, T.nnet.sigmoid, T.tanh, T.nnet.relu, T.nnet.softplus, lambda x: x**2,
-                          lambda x: T.maximum(x, 0), lambda x: x * (x > 0)])(self.real(x or self.any()))
+        return self.pick(
+            [
+                T.nnet.sigmoid,
+                T.nnet.sigmoid,
+                T.tanh,
+                T.nnet.relu,
+                T.nnet.softplus,
+                lambda x: x**2,
+                lambda x: T.maximum(x, 0),
+                lambda x: x * (x > 0),
+            ]
+        )(self.real(x or self.any()))
 
     def logarithm(self):
         a = self.real(self.any())
         if a.ndim == 2 and self.chance(0.5):
-            return self.pick([T.nnet.softmax, T.nnet.logsoftmax, lambda a: T.log(T.nnet.softmax(a))])(a)
+            return self.pick(
+                [T.nnet.softmax, T.nnet.logsoftmax, lambda a: T.log(T.nnet.softmax(a))]
+            )(a)
         p, powers = T.nnet.sigmoid(a), T.exp(small(a))
         if a.ndim == 2 and min(self.shape(a)[1]) and self.chance(0.5):
             total = powers.sum(axis=1, keepdims=True)
             return self.pick([powers / total, T.log(powers / total), T.log(total)])
-        return self.pick([*map(T.log, [p, 1 - p, 1 + powers, (1 - p).flatten(), p.T, powers + T.exp(p)]), powers - 1])
+        return self.pick(
+            [
+                *map(T.log, [p, 1 - p, 1 + powers, (1 - p).flatten(), p.T, powers + T.exp(p)]),
+                powers - 1,
+            ]
+        )
 
     def reduction(self):
         x = self.any()
@@ -276,9 +388,18 @@ class Graph:
     def along_an_axis(self):
         x = self.tensor()
         axis = self.random.randrange(x.ndim)
-        kinds = [T.cumsum, lambda x, axis: T.cumprod(1 + within_one(x) / 4, axis), lambda x, axis: T.repeat(x, 2, axis)]
+        kinds = [
+            T.cumsum,
+            lambda x, axis: T.cumprod(1 + within_one(x) / 4, axis),
+            lambda x, axis: T.repeat(x, 2, axis),
+        ]
         if self.is_exact(x):
-            kinds += [T.sort, T.argsort, lambda x, axis: x[x > 0].sum(), lambda x, axis: x.nonzero()[axis].sum()]
+            kinds += [
+                T.sort,
+                T.argsort,
+                lambda x, axis: x[x > 0].sum(),
+                lambda x, axis: x.nonzero()[axis].sum(),
+            ]
         return self.pick(kinds)(x, axis)
 
     def product(self):
@@ -286,10 +407,16 @@ class Graph:
         inner, outer = self.shape(a)[-1], self.pick(self.fixed)
         if a.ndim == 3:
             return T.batched_dot(a, self.shaped((self.shape(a)[0], inner, outer)))
-        return self.pick([lambda: T.dot(a, self.shaped((inner, outer))), lambda: T.dot(a, self.shaped((inner,))),
-                          lambda: T.dot(a, self.shaped((outer, inner)).T), lambda: T.dot(a.T, a),
-                          lambda: T.dot(self.shaped((outer, inner)), a.T),
-                          lambda: T.outer(self.shaped((outer,)), self.shaped((inner,)))])()
+        return self.pick(
+            [
+                lambda: T.dot(a, self.shaped((inner, outer))),
+                lambda: T.dot(a, self.shaped((inner,))),
+                lambda: T.dot(a, self.shaped((outer, inner)).T),
+                lambda: T.dot(a.T, a),
+                lambda: T.dot(self.shaped((outer, inner)), a.T),
+                lambda: T.outer(self.shaped((outer,)), self.shaped((inner,))),
+            ]
+        )()
 
     def view(self):
         x = self.any()
@@ -297,22 +424,49 @@ class Graph:
         if x.ndim < 3 and self.chance(0.3):
             order.insert(self.random.randint(0, x.ndim), "x")
         sizes = [x.shape[axis] for axis in range(x.ndim)]
-        return self.pick([x.dimshuffle(order), x.T, x.flatten(), x.reshape(sizes[::-1]), x.squeeze(), x.copy(),
-                          T.unbroadcast(x, *range(x.ndim)), T.alloc(x, 2, *sizes) if x.ndim < 3 else x,
-                          x.zeros_like(), T.fill(x, self.beside(self.shape(x))), x * x.size, T.arange(x.size % 7)])
+        return self.pick(
+            [
+                x.dimshuffle(order),
+                x.T,
+                x.flatten(),
+                x.reshape(sizes[::-1]),
+                x.squeeze(),
+                x.copy(),
+                T.unbroadcast(x, *range(x.ndim)),
+                T.alloc(x, 2, *sizes) if x.ndim < 3 else x,
+                x.zeros_like(),
+                T.fill(x, self.beside(self.shape(x))),
+                x * x.size,
+                T.arange(x.size % 7),
+            ]
+        )
 
     def join(self):
         x = self.tensor()
         parts = [x, *[self.shaped(self.shape(x)) for _ in range(self.pick([1, 2]))]]
-        return (T.stack if x.ndim < 3 and self.chance(0.3) else T.concatenate)(parts, self.random.randrange(x.ndim))
+        return (T.stack if x.ndim < 3 and self.chance(0.3) else T.concatenate)(
+            parts, self.random.randrange(x.ndim)
+        )
 
     def part(self, x, repeats=True):
         """x[key], for any kind of key."""
-        key, arrays = [], self.pick([None, None, self.any_shape(1), self.any_shape(self.pick([1, 2]))[:3 - x.ndim]])
-        for length in self.shape(x)[:self.random.randint(1, x.ndim)]:
+        key, arrays = (
+            [],
+            self.pick(
+                [None, None, self.any_shape(1), self.any_shape(self.pick([1, 2]))[: 3 - x.ndim]]
+            ),
+        )
+        for length in self.shape(x)[: self.random.randint(1, x.ndim)]:
+
             def bound(length=length):
-                first, second = (self.random.randint(-max(length) - 1, max(length) + 1) for _ in range(2))
-                return self.pick([None, None, first]) if self.chance(0.7) else self.integer(first, second)
+                first, second = (
+                    self.random.randint(-max(length) - 1, max(length) + 1) for _ in range(2)
+                )
+                return (
+                    self.pick([None, None, first])
+                    if self.chance(0.7)
+                    else self.integer(first, second)
+                )
 
             if min(length) and arrays and self.chance(0.7):
                 key.append(self.indices(arrays, length) if repeats else T.arange(min(length))[::-1])
@@ -332,12 +486,17 @@ class Graph:
         """Rows of a data set by a symbolic index. The second batch is the last, and may be short."""
         rows = max(self.batch[0], 1)
         count = 2 * rows + self.random.randint(1, rows)
-        data, index = self.leaf(((count, count), width or self.pick(self.fixed)), self.float), self.integer(1, 2)
-        return data[index * rows:(index + 1) * rows]
+        data, index = (
+            self.leaf(((count, count), width or self.pick(self.fixed)), self.float),
+            self.integer(1, 2),
+        )
+        return data[index * rows : (index + 1) * rows]
 
     def write(self, x=None):
         increase = self.chance(0.6)
-        part = self.part(x or self.tensor(), repeats=increase)  # which of two values set stays is not promised
+        part = self.part(
+            x or self.tensor(), repeats=increase
+        )  # which of two values set stays is not promised
         value = self.beside(self.shape(part))
         value = value if is_float(part) else abs(small(value)).astype(part.dtype)
         return (T.inc_subtensor if increase else T.set_subtensor)(part, value)
@@ -345,90 +504,170 @@ class Graph:
     def draw(self):
         x, streams = self.any(), self.pick(self.streams)
         size = x.shape if x.ndim else (3,)
-        return x * self.pick([
-            lambda: streams.binomial(size, p=self.pick([0.3, 0.9]), dtype=self.float),
-            lambda: streams.binomial(size, p=0.5 + T.tanh(self.real(x)) / 4, dtype=self.float),
-            lambda: streams.uniform(size, dtype=self.float), lambda: streams.normal(size, dtype=self.float)])()
+        return (
+            x
+            * self.pick(
+                [
+                    lambda: streams.binomial(size, p=self.pick([0.3, 0.9]), dtype=self.float),
+                    lambda: streams.binomial(
+                        size, p=0.5 + T.tanh(self.real(x)) / 4, dtype=self.float
+                    ),
+                    lambda: streams.uniform(size, dtype=self.float),
+                    lambda: streams.normal(size, dtype=self.float),
+                ]
+            )()
+        )
 
     def images(self):
         def suits(x):
-            return x.ndim >= 2 and min(min(self.shape(x)[-1]), min(self.shape(x)[-2])) >= 3 and x.ndim <= 4
+            return (
+                x.ndim >= 2
+                and min(min(self.shape(x)[-1]), min(self.shape(x)[-2])) >= 3
+                and x.ndim <= 4
+            )
 
         side = (self.random.randint(3, 9),) * 2
-        x = self.any(suits, lambda: self.leaf((self.pick([ONE, (2, 3)]), self.fixed[2], side, (6, 5)), self.float))
+        x = self.any(
+            suits,
+            lambda: self.leaf((self.pick([ONE, (2, 3)]), self.fixed[2], side, (6, 5)), self.float),
+        )
         return T.shape_padleft(self.real(x), 4 - x.ndim)
 
     def convolution(self):
         x = self.images()
         sizes = [(n, n) for n in (self.pick([1, 2, 3]), self.pick([1, 2, 3]), self.pick([1, 2]))]
-        return T.nnet.conv2d(x, self.leaf((sizes[0], self.shape(x)[1], *sizes[1:]), self.float) / 4,
-                             border_mode=self.pick(["valid", "valid", "full", "half", (0, 2)]),
-                             subsample=self.pick([(1, 1), (1, 1), (2, 1), (2, 3)]), filter_flip=self.chance(0.5),
-                             filter_dilation=self.pick([(1, 1), (1, 2)]))
+        return T.nnet.conv2d(
+            x,
+            self.leaf((sizes[0], self.shape(x)[1], *sizes[1:]), self.float) / 4,
+            border_mode=self.pick(["valid", "valid", "full", "half", (0, 2)]),
+            subsample=self.pick([(1, 1), (1, 1), (2, 1), (2, 3)]),
+            filter_flip=self.chance(0.5),
+            filter_dilation=self.pick([(1, 1), (1, 2)]),
+        )
 
     def pooling(self):
         whole = self.chance(0.7)
-        return pool_2d(self.images(), self.pick([(2, 2), (3, 2)]), whole, self.pick([None, None, (1, 2)]),
-                       self.pick([(0, 0), (1, 1)]) if whole else (0, 0),
-                       self.pick(["max", "max", "sum", "average_inc_pad", "average_exc_pad"]))
+        return pool_2d(
+            self.images(),
+            self.pick([(2, 2), (3, 2)]),
+            whole,
+            self.pick([None, None, (1, 2)]),
+            self.pick([(0, 0), (1, 1)]) if whole else (0, 0),
+            self.pick(["max", "max", "sum", "average_inc_pad", "average_exc_pad"]),
+        )
 
     def branch(self):
-        a, condition = self.any(), self.pick([self.integer(0, 1), self.integer(1, 0), self.leaf((), self.float) > 0])
+        a, condition = (
+            self.any(),
+            self.pick([self.integer(0, 1), self.integer(1, 0), self.leaf((), self.float) > 0]),
+        )
         return ifelse(condition, a, self.shaped(self.shape(a), a.dtype))
 
     def loop(self):
         """A recurrence over the rows of a sequence, with one or two taps, and perhaps noise or an early end."""
         start = self.real(self.any(lambda x: x.ndim in (1, 2)))
         shape, count = self.shape(start), self.pick([(1, 1), (3, 3), (4, 2)])
-        rows, W = self.leaf((count, *shape), start.dtype), self.shaped((shape[-1],) * 2, start.dtype)
-        style, streams = self.pick(["plain", "plain", "taps", "noise", "until"]), self.pick(self.streams)
+        rows, W = (
+            self.leaf((count, *shape), start.dtype),
+            self.shaped((shape[-1],) * 2, start.dtype),
+        )
+        style, streams = (
+            self.pick(["plain", "plain", "taps", "noise", "until"]),
+            self.pick(self.streams),
+        )
 
         def step(row, t, *earlier):
             h = T.tanh(T.dot(earlier[-1], W) / max(*shape[-1], 1) + row) - earlier[0] / 2
             h = h * streams.binomial(h.shape, p=0.8, dtype=h.dtype) if style == "noise" else h
             return (h, tinygraph.loops.until(t >= 1)) if style == "until" else h
 
-        first = {"initial": T.stack([start, -start]), "taps": [-2, -1]} if style == "taps" else start
-        states, draws = tinygraph.scan(step, [rows, T.arange(rows.shape[0])], [first], go_backwards=self.chance(0.2))
+        first = (
+            {"initial": T.stack([start, -start]), "taps": [-2, -1]} if style == "taps" else start
+        )
+        states, draws = tinygraph.scan(
+            step, [rows, T.arange(rows.shape[0])], [first], go_backwards=self.chance(0.2)
+        )
         self.updates.update(draws)
         return self.pick([states, states[-1]])
 
-    MOVES = [*[table_row] * 7, *[arithmetic] * 4, *[reduction, product] * 3, *[view, read, write] * 2, activation,
-             logarithm, along_an_axis, join, minibatch, draw, convolution, pooling, pooling, branch, loop]
+    MOVES = [
+        *[table_row] * 7,
+        *[arithmetic] * 4,
+        *[reduction, product] * 3,
+        *[view, read, write] * 2,
+        activation,
+        logarithm,
+        along_an_axis,
+        join,
+        minibatch,
+        draw,
+        convolution,
+        pooling,
+        pooling,
+        branch,
+        loop,
+    ]
 
     # Updates
 
     def rate(self):
-        return self.pick([lambda: T.constant(0.125, dtype=self.float), lambda: self.leaf((), self.float) / 8])()
+        return self.pick(
+            [lambda: T.constant(0.125, dtype=self.float), lambda: self.leaf((), self.float) / 8]
+        )()
 
     def assign(self, target, value):
         value = value if is_float(target) else abs(small(value))
         self.updates[target] = value.astype(target.dtype)
 
     def descend(self, cost, parameters):
-        rate, style = self.rate(), self.pick(["plain", "plain", "plain", "decay", "momentum", "nesterov", "adagrad"])
+        rate, style = (
+            self.rate(),
+            self.pick(["plain", "plain", "plain", "decay", "momentum", "nesterov", "adagrad"]),
+        )
         for p, g in zip(parameters, T.grad(cost, parameters, disconnected_inputs="ignore")):
             if style in ("plain", "decay"):
-                self.assign(p, self.pick([p - rate * g, p - g * rate]) if style == "plain" else
-                            self.pick([p - rate * (g + 0.25 * p), 0.75 * p - rate * g]))
+                self.assign(
+                    p,
+                    self.pick([p - rate * g, p - g * rate])
+                    if style == "plain"
+                    else self.pick([p - rate * (g + 0.25 * p), 0.75 * p - rate * g]),
+                )
                 continue
-            memory = tinygraph.shared(abs(self.array(p.get_value().shape, p.dtype)), f"v{p}",
-                                      broadcastable=p.broadcastable)
+            memory = tinygraph.shared(
+                abs(self.array(p.get_value().shape, p.dtype)),
+                f"v{p}",
+                broadcastable=p.broadcastable,
+            )
             new = memory + g**2 if style == "adagrad" else 0.5 * memory - rate * g
             self.assign(memory, new)
-            self.assign(p, {"momentum": p + self.pick([new, memory]), "nesterov": p + 0.5 * new - rate * g,
-                            "adagrad": p - rate * g / T.sqrt(new + 1)}[style])
+            self.assign(
+                p,
+                {
+                    "momentum": p + self.pick([new, memory]),
+                    "nesterov": p + 0.5 * new - rate * g,
+                    "adagrad": p - rate * g / T.sqrt(new + 1),
+                }[style],
+            )
 
     def train(self):
         """A small network: a classifier, or an autoencoder with tied weights."""
+
         def parameter(*shape):
             parameters.append(self.leaf(shape, self.float, "shared"))
-            parameters[-1].set_value(parameters[-1].get_value() / np.array(max(shape[0][0], 1) ** 0.5, self.float))
+            parameters[-1].set_value(
+                parameters[-1].get_value() / np.array(max(shape[0][0], 1) ** 0.5, self.float)
+            )
             return parameters[-1]
 
         parameters, width = [], self.pick(self.fixed)
-        x = self.pick([lambda: self.minibatch(width), lambda: self.shaped((self.batch, width), self.float),
-                       lambda: self.shaped((width,), self.float), lambda: self.leaf((ONE, width), self.float)])()
+        x = self.pick(
+            [
+                lambda: self.minibatch(width),
+                lambda: self.shaped((self.batch, width), self.float),
+                lambda: self.shaped((width,), self.float),
+                lambda: self.leaf((ONE, width), self.float),
+            ]
+        )()
         if self.chance(0.3):
             x = x * self.pick(self.streams).binomial(x.shape, p=0.7, dtype=self.float)
         for _ in range(self.pick([1, 1, 2, 3])):
@@ -457,25 +696,45 @@ class Graph:
         except tinygraph.gradient.NullTypeGradError:  # the way leads through a random draw
             return
         self.outputs += gradients[:2]
-        self.descend(cost, [x for x in wrt if x in self.state and x not in self.updates and x.dtype != "float16"])
+        self.descend(
+            cost,
+            [x for x in wrt if x in self.state and x not in self.updates and x.dtype != "float16"],
+        )
 
     def update(self, target):
         shape = self.shape(target)
-        choices = [lambda: self.shaped(shape), lambda: target + self.beside(shape), lambda: target,
-                   lambda: target * self.beside(shape) + self.beside(shape), lambda: self.swap(target)]
+        choices = [
+            lambda: self.shaped(shape),
+            lambda: target + self.beside(shape),
+            lambda: target,
+            lambda: target * self.beside(shape) + self.beside(shape),
+            lambda: self.swap(target),
+        ]
         if shape:
-            choices += [lambda: target[::-1], lambda: target + target[::-1], lambda: self.write(target),
-                        lambda: self.write(target), lambda: target + target[:1].sum(axis=0)]
+            choices += [
+                lambda: target[::-1],
+                lambda: target + target[::-1],
+                lambda: self.write(target),
+                lambda: self.write(target),
+                lambda: target + target[:1].sum(axis=0),
+            ]
         if len(shape) == 2 and is_float(target):
+
             def low_rank():
                 inner = self.pick([ONE, self.batch, *self.fixed])
-                return T.dot(self.shaped((inner, shape[0]), self.float).T, self.shaped((inner, shape[1]), self.float))
+                return T.dot(
+                    self.shaped((inner, shape[0]), self.float).T,
+                    self.shaped((inner, shape[1]), self.float),
+                )
 
-            choices += [lambda: target - self.rate() * low_rank(), lambda: low_rank() + target,
-                        lambda: target - self.rate() * (low_rank() + low_rank()),
-                        lambda: target - self.rate() * T.dot(T.dot(target, target.T) / 64, target),
-                        lambda: target - self.rate() * T.outer(target[:, :1].sum(1), target[:1].sum(0)),
-                        lambda: target.T if shape[0] == shape[1] else target.T.reshape(target.shape)]
+            choices += [
+                lambda: target - self.rate() * low_rank(),
+                lambda: low_rank() + target,
+                lambda: target - self.rate() * (low_rank() + low_rank()),
+                lambda: target - self.rate() * T.dot(T.dot(target, target.T) / 64, target),
+                lambda: target - self.rate() * T.outer(target[:, :1].sum(1), target[:1].sum(0)),
+                lambda: target.T if shape[0] == shape[1] else target.T.reshape(target.shape),
+            ]
         self.assign(target, self.pick(choices)())
         if self.chance(0.3):
             self.outputs.append(self.pick([target, target.T, self.updates[target]]))
@@ -495,9 +754,13 @@ def shaken(roots, given, seed, sign):
             return tuple(map(shake, value))
         if getattr(value, "dtype", np.dtype(int)).kind != "f":
             return value
-        units = sign * UNITS[(np.arange(value.size) + starts.getrandbits(20)) % len(UNITS)].reshape(value.shape)
+        units = sign * UNITS[(np.arange(value.size) + starts.getrandbits(20)) % len(UNITS)].reshape(
+            value.shape
+        )
         limits = np.finfo(value.dtype)
-        flushed = np.where(np.abs(value) < limits.tiny, 0, value)  # a path may treat subnormal numbers as 0
+        flushed = np.where(
+            np.abs(value) < limits.tiny, 0, value
+        )  # a path may treat subnormal numbers as 0
         return np.asarray(flushed * (1 + units * float(limits.eps)), value.dtype)
 
     values = dict(given)
@@ -507,8 +770,12 @@ def shaken(roots, given, seed, sign):
                 values.setdefault(node, getattr(node, "data", None))
                 continue
             arguments = [values[x] for x in node.inputs]
-            if (inexact := rounds(node)) and not isinstance(node.op, Elemwise):  # a sum's error is that of its terms
-                count = 1 if isinstance(node.op, SumPool | Unpool) else None  # their other inputs are only compared
+            if (inexact := rounds(node)) and not isinstance(
+                node.op, Elemwise
+            ):  # a sum's error is that of its terms
+                count = (
+                    1 if isinstance(node.op, SumPool | Unpool) else None
+                )  # their other inputs are only compared
                 arguments[:count] = map(shake, arguments[:count])
             value = perform(node, cpu, *arguments)
             values[node] = shake(value) if inexact else value
@@ -517,13 +784,19 @@ def shaken(roots, given, seed, sign):
 
 def compare(got, want, shakes, what, tally):
     if isinstance(want, np.random.RandomState):
-        assert copy.deepcopy(got).bytes(16) == copy.deepcopy(want).bytes(16), f"{what}: another random state"
+        assert copy.deepcopy(got).bytes(16) == copy.deepcopy(want).bytes(16), (
+            f"{what}: another random state"
+        )
         return
     if isinstance(want, Streams):
-        assert np.array_equal(got.draw(20_000)[1], want.draw(20_000)[1]), f"{what}: another random state"
+        assert np.array_equal(got.draw(20_000)[1], want.draw(20_000)[1]), (
+            f"{what}: another random state"
+        )
         return
     assert type(got) is np.ndarray, f"{what} is a {type(got)}"
-    assert (got.dtype, got.shape) == (want.dtype, want.shape), f"{what}: {got.dtype}{got.shape}, not {want!r}"
+    assert (got.dtype, got.shape) == (want.dtype, want.shape), (
+        f"{what}: {got.dtype}{got.shape}, not {want!r}"
+    )
     with np.errstate(all="ignore"):
         if want.dtype.kind == "f":
             wide = want.astype(float)
@@ -536,8 +809,10 @@ def compare(got, want, shakes, what, tally):
             sharp = np.all([other == want for other in shakes], axis=0)
             wrong = sharp & (got != want)
     tally.update(elements=want.size, sharp=int(np.sum(sharp)))
-    assert not wrong.any(), (f"{what}, of shape {want.shape}, differs at {np.argwhere(wrong)[:4].tolist()}: "
-                             f"{got[wrong][:4]} instead of {want[wrong][:4]}")
+    assert not wrong.any(), (
+        f"{what}, of shape {want.shape}, differs at {np.argwhere(wrong)[:4].tolist()}: "
+        f"{got[wrong][:4]} instead of {want[wrong][:4]}"
+    )
 
 
 def compare_all(results, wanted, names, roots, given):
@@ -558,44 +833,83 @@ def compare_all(results, wanted, names, roots, given):
 def check(seed, size=5, **options):
     """Raise if `function(..., **options)` is wrong on this graph. Returns counts of what was compared."""
     graph = Graph(seed, size)
-    function = tinygraph.function(graph.inputs, graph.outputs, updates=graph.updates, on_unused_input="ignore",
-                                  **options)
-    read = [x for x in leaves([*graph.outputs, *graph.updates.values()]) if isinstance(x, tinygraph.SharedVariable)]
+    function = tinygraph.function(
+        graph.inputs, graph.outputs, updates=graph.updates, on_unused_input="ignore", **options
+    )
+    read = [
+        x
+        for x in leaves([*graph.outputs, *graph.updates.values()])
+        if isinstance(x, tinygraph.SharedVariable)
+    ]
     updates = {x: x.default_update for x in read if hasattr(x, "default_update")} | graph.updates
     state, roots = list(dict.fromkeys([*read, *updates])), [*graph.outputs, *updates.values()]
     tally, held = Counter(), []
     for call, which in enumerate(CALLS):
         where = f"seed {seed}, size {size}, call {call}"
         arguments, before = graph.arguments(which), {x: x.get_value() for x in state}
-        for position, x in enumerate(graph.inputs):  # an argument may be a shared variable's own memory
-            twins = [s for s in state if s.type == x.type and is_float(x)
-                     and before[s].shape == arguments[position].shape]
+        for position, x in enumerate(
+            graph.inputs
+        ):  # an argument may be a shared variable's own memory
+            twins = [
+                s
+                for s in state
+                if s.type == x.type and is_float(x) and before[s].shape == arguments[position].shape
+            ]
             if twins and graph.chance(0.2):
                 arguments[position] = twins[0].get_value(borrow=True)
         held += [(argument, argument.copy()) for argument in arguments]
         if graph.trap and call in (1, 3):
             try:
-                function(*[np.array([0, 3]) if x is graph.trap else a for x, a in zip(graph.inputs, arguments)])
+                function(
+                    *[
+                        np.array([0, 3]) if x is graph.trap else a
+                        for x, a in zip(graph.inputs, arguments)
+                    ]
+                )
             except IndexError:
                 for x in state:
-                    compare(x.get_value(), before[x], [before[x]], f"{where}: {x} after a failed call", Counter())
+                    compare(
+                        x.get_value(),
+                        before[x],
+                        [before[x]],
+                        f"{where}: {x} after a failed call",
+                        Counter(),
+                    )
             else:
                 raise AssertionError(f"{where}: an index out of range was accepted")
         given = before | {x: argument.copy() for x, argument in zip(graph.inputs, arguments)}
         wanted = interpret(roots, given)
-        if not all(np.all(np.abs(value.astype(float)) < 1e4) for value in wanted if hasattr(value, "astype")):
+        if not all(
+            np.all(np.abs(value.astype(float)) < 1e4)
+            for value in wanted
+            if hasattr(value, "astype")
+        ):
             break  # the updates have run away
         results = function(*arguments)
-        names = [f"{where}: output {n}" for n in range(len(results))] + [f"{where}: the new {x}" for x in updates]
-        tally += compare_all([*results, *[x.get_value() for x in updates]], wanted, names, roots, given)
+        names = [f"{where}: output {n}" for n in range(len(results))] + [
+            f"{where}: the new {x}" for x in updates
+        ]
+        tally += compare_all(
+            [*results, *[x.get_value() for x in updates]], wanted, names, roots, given
+        )
         for x in state:
             if x not in updates:
-                compare(x.get_value(), before[x], [before[x]], f"{where}: {x}, which has no update,", Counter())
+                compare(
+                    x.get_value(),
+                    before[x],
+                    [before[x]],
+                    f"{where}: {x}, which has no update,",
+                    Counter(),
+                )
         for array, copied in held:
-            assert np.array_equal(array, copied, equal_nan=True), f"{where}: an argument or earlier result changed"
+            assert np.array_equal(array, copied, equal_nan=True), (
+                f"{where}: an argument or earlier result changed"
+            )
         for position, result in enumerate(results):
             others = [*results[:position], *arguments]
-            assert not any(np.shares_memory(result, other) for other in others), f"{where}: output {position} is a view"
+            assert not any(np.shares_memory(result, other) for other in others), (
+                f"{where}: output {position} is a view"
+            )
             result[...] = 1  # if it were the function's own memory, the next call would show it
         held += [(result, result.copy()) for result in results]
         tally["calls"] += 1
@@ -603,11 +917,15 @@ def check(seed, size=5, **options):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("count", type=int)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--size", type=int, help=f"the longest axis (default: {SIZES} in turn)")
-    parser.add_argument("--show", action="store_true", help="print each graph, and whole tracebacks")
+    parser.add_argument(
+        "--show", action="store_true", help="print each graph, and whole tracebacks"
+    )
     arguments = parser.parse_args()
     tally = Counter(failed=0)
     for seed in range(arguments.first, arguments.first + arguments.count):
@@ -620,7 +938,9 @@ def main():
             tally.update(check(seed, size))
         except Exception:
             tally["failed"] += 1
-            print(f"FAIL --first {seed} --size {size}\n{traceback.format_exc(None if arguments.show else -1)}")
+            print(
+                f"FAIL --first {seed} --size {size}\n{traceback.format_exc(None if arguments.show else -1)}"
+            )
     print(dict(tally))
     return bool(tally["failed"])
 

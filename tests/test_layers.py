@@ -6,12 +6,31 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
-LAYERS = [["configuration"], ["graph"], ["ops"], ["rewrite"], ["sweep"], ["printing"], ["backends"], ["compile"],
-          ["loops"], ["gradient", "ifelse"], ["tensor"], ["sandbox"], ["explain", "compat"], ["__init__"], ["models"],
-          ["scripts"], ["__main__"]]
+LAYERS = [
+    ["configuration"],
+    ["graph"],
+    ["ops"],
+    ["rewrite"],
+    ["printing"],
+    ["autodiff"],
+    ["backends"],
+    ["compile"],
+    ["loops"],
+    ["gradient", "ifelse"],
+    ["tensor"],
+    ["sandbox"],
+    ["explain", "compat"],
+    ["__init__"],
+    ["models"],
+    ["scripts"],
+    ["__main__"],
+]
 RANKS = {name: rank for rank, names in enumerate(LAYERS) for name in names}
-SOURCES = sorted(str(path.relative_to(ROOT)) for folder in ("tinygraph", "models", "scripts")
-                 for path in (ROOT / folder).rglob("*.py"))
+SOURCES = sorted(
+    str(path.relative_to(ROOT))
+    for folder in ("tinygraph", "models", "scripts")
+    for path in (ROOT / folder).rglob("*.py")
+)
 
 
 def layer_of(source):
@@ -39,17 +58,28 @@ def test_every_part_has_a_place_in_the_order():
 
 
 def test_no_module_imports_from_a_later_layer():
-    upward = {(source, layer) for source in SOURCES for layer in layers_imported(source)
-              if RANKS[layer] > RANKS[layer_of(source)]}
+    upward = {
+        (source, layer)
+        for source in SOURCES
+        for layer in layers_imported(source)
+        if RANKS[layer] > RANKS[layer_of(source)]
+    }
     assert not upward
 
 
 def test_models_use_only_the_public_api():
-    used = {layer for source in SOURCES if layer_of(source) == "models" for layer in layers_imported(source)}
+    used = {
+        layer
+        for source in SOURCES
+        if layer_of(source) == "models"
+        for layer in layers_imported(source)
+    }
     assert used <= {"__init__", "tensor", "gradient", "sandbox", "ifelse", "models"}
 
 
 def test_importing_needs_only_numpy_and_aliases_nothing():
     program = "import sys, tinygraph.compat; print(*sys.modules)"
-    modules = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
+    modules = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, check=True
+    ).stdout.split()
     assert not {"scipy", "cupy", "matplotlib", "graphviz", "fissix", "theano"} & set(modules)

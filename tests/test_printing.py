@@ -21,9 +21,20 @@ def compiled(inputs, output):
     return tinygraph.function(inputs, output).maker.fgraph.outputs[0]
 
 
-@pytest.mark.parametrize(("cost", "slope"), [
-    ("x**2", "2*x"), ("x**3", "3*x**2"), ("x*x", "2*x"), ("x**2/2", "x"), ("sin(x)", "cos(x)"), ("cos(x)", "-sin(x)"),
-    ("1/x", "-1/x**2"), ("tanh(x)", "1 - tanh(x)**2"), ("log(sigmoid(x))", "sigmoid(-x)")])
+@pytest.mark.parametrize(
+    ("cost", "slope"),
+    [
+        ("x**2", "2*x"),
+        ("x**3", "3*x**2"),
+        ("x*x", "2*x"),
+        ("x**2/2", "x"),
+        ("sin(x)", "cos(x)"),
+        ("cos(x)", "-sin(x)"),
+        ("1/x", "-1/x**2"),
+        ("tanh(x)", "1 - tanh(x)**2"),
+        ("log(sigmoid(x))", "sigmoid(-x)"),
+    ],
+)
 def test_a_compiled_slope_reads_as_in_a_textbook(cost, slope):
     x = T.dscalar("x")
     assert pp(compiled([x], T.grad(read(cost, {"x": x}), x))) == slope
@@ -31,7 +42,10 @@ def test_a_compiled_slope_reads_as_in_a_textbook(cost, slope):
 
 def test_compiled_losses_read_as_in_a_textbook():
     a, x = T.dmatrices("a", "x")
-    assert pp(compiled([a, x], T.grad(T.nnet.binary_crossentropy(T.nnet.sigmoid(a), x).sum(), a))) == "sigmoid(a) - x"
+    assert (
+        pp(compiled([a, x], T.grad(T.nnet.binary_crossentropy(T.nnet.sigmoid(a), x).sum(), a)))
+        == "sigmoid(a) - x"
+    )
     y = T.ivector("y")
     p = T.nnet.softmax(a)
     for losses in -T.log(p)[T.arange(y.shape[0]), y], T.nnet.categorical_crossentropy(p, y):
@@ -41,8 +55,16 @@ def test_compiled_losses_read_as_in_a_textbook():
 def test_brackets_keep_the_meaning():
     names = dict(zip("abc", T.dscalars("a", "b", "c")))
     signs = ["+", "-", "*", "/", "**", "%", "//", "<"]
-    graphs = [read(form.format(*pair), names) for pair in itertools.product(signs, repeat=2)
-              for form in ("(a {} b) {} c", "a {} (b {} c)", "-((a {} b)*1.5) {} -2", "(1/a) {} (b {} -c)")]
+    graphs = [
+        read(form.format(*pair), names)
+        for pair in itertools.product(signs, repeat=2)
+        for form in (
+            "(a {} b) {} c",
+            "a {} (b {} c)",
+            "-((a {} b)*1.5) {} -2",
+            "(1/a) {} (b {} -c)",
+        )
+    ]
     values = dict(zip(names.values(), [2.3, 1.7, 0.6]))
     read_back = [read_pp(pp(graph), names) for graph in graphs]
     np.testing.assert_allclose(computed(read_back, values), computed(graphs, values))
@@ -58,15 +80,25 @@ def test_recurring_parts_are_defined_once_and_two_leaves_never_share_a_name():
 
 def test_debugprint_lists_a_recurring_node_once():
     y = named(T.exp(T.dscalar("x")), "y")
-    assert debugprint(y * y, file="str") == "mul [id 0]\n |exp [id 1] 'y'\n | |x [id 2]\n |exp [id 1] 'y'\n"
+    assert (
+        debugprint(y * y, file="str")
+        == "mul [id 0]\n |exp [id 1] 'y'\n | |x [id 2]\n |exp [id 1] 'y'\n"
+    )
 
 
 def test_a_picture_tells_the_kinds_of_nodes_apart_and_shows_values():
     cost, wrt, values = autoencoder(noisy=True)
     step = tinygraph.function(list(values), cost, updates=[(x, x - T.grad(cost, x)) for x in wrt])
     lines = explain.picture(step, values).source.splitlines()
-    for words, kind in [("mask = ", "random"), ("rng ←", "update"), ("W ←", "update"), ('"W\\n(6, 4) from', "shared"),
-                        ("h = sigmoid", "forward"), (" - x", "backward"), ('"x\\n(5, 6)', "input")]:
+    for words, kind in [
+        ("mask = ", "random"),
+        ("rng ←", "update"),
+        ("W ←", "update"),
+        ('"W\\n(6, 4) from', "shared"),
+        ("h = sigmoid", "forward"),
+        (" - x", "backward"),
+        ('"x\\n(5, 6)', "input"),
+    ]:
         assert any(words in line and COLOURS[kind] in line for line in lines), words
     assert any(f"{computed(cost, values):.6g}" in line for line in lines)
 

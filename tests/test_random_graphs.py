@@ -37,10 +37,16 @@ def test_an_error_of_one_part_in_a_thousand_is_noticed(monkeypatch):
 
 def test_the_graphs_hold_convolutions_pooling_loops_and_branches():
     graphs = [random_graphs.Graph(seed, 3) for seed in range(60)]
-    met = {type(node.op).__name__ for graph in graphs for node in toposort([*graph.outputs, *graph.updates.values()])}
+    met = {
+        type(node.op).__name__
+        for graph in graphs
+        for node in toposort([*graph.outputs, *graph.updates.values()])
+    }
     assert {"Correlate", "MaxPool", "SumPool", "MrgUniform", "Draw", "Loop", "IfElse"} <= met
 
 
 def test_the_graphs_draw_on_every_row_of_the_scalar_table():
     graph = random_graphs.Graph(0, 3)
-    assert set(TABLE.values()) <= {node.op for node in toposort([graph.table_row() for _ in range(1000)])}
+    assert set(TABLE.values()) <= {
+        node.op for node in toposort([graph.table_row() for _ in range(1000)])
+    }

@@ -8,7 +8,9 @@ TEXT = (ROOT / "README.md").read_text("utf-8")
 
 
 def test_the_examples_print_what_they_show():
-    examples = doctest.DocTestParser().get_doctest(TEXT.replace("```", ""), {}, "README.md", "README.md", 0)
+    examples = doctest.DocTestParser().get_doctest(
+        TEXT.replace("```", ""), {}, "README.md", "README.md", 0
+    )
     failed, tried = doctest.DocTestRunner().run(examples, out=pytest.fail)
     assert tried and not failed
 

@@ -1,14 +1,13 @@
 """Symbolic graphs with Theano's ideas, names and numbers.
 
-    import tinygraph, tinygraph.tensor as T
-    x = T.scalar("x")
-    slope = tinygraph.function([x], T.grad(x**2, x))
+import tinygraph, tinygraph.tensor as T
+x = T.scalar("x")
+slope = tinygraph.function([x], T.grad(x**2, x))
 """
 
 import os as _os
 
 from tinygraph import compat, explain, gradient, ifelse, printing, sandbox, tensor
-from tinygraph.compile import eager as _eager
 from tinygraph.compile.arguments import In, Out, Param
 from tinygraph.compile.assemble import MissingInputError, UnusedInputError
 from tinygraph.compile.function import function

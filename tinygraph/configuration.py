@@ -18,12 +18,15 @@ CHOICES = {
 }
 
 # Theano's settings for its own compiler, caches and warnings. They can be set and read back, and change nothing.
-_IGNORED: dict[str, Any] = dict.fromkeys("""
+_IGNORED: dict[str, Any] = dict.fromkeys(
+    """
     allow_gc assert_no_cpu_op base_compiledir check_input check_stack_trace compiledir compiledir_format
     compute_test_value_opt contexts cxx cycle_detection deterministic enable_initial_driver_test exception_verbosity
     force_device init_gpu_device linker nocleanup on_opt_error on_shape_error openmp openmp_elemwise_minsize optimizer
     optimizer_excluding optimizer_including optimizer_requiring optimizer_verbose print_active_device print_test_value
-    profile_memory profile_optimizer reoptimize_unpickled_function unpickle_function warn_float64""".split(), "")
+    profile_memory profile_optimizer reoptimize_unpickled_function unpickle_function warn_float64""".split(),
+    "",
+)
 _IGNORED_SECTIONS = """blas cmodule compile conv cuda DebugMode dnn experimental gcc gpu gpuarray lib magma metaopt
     NanGuardMode numpy nvcc optdb profiling pycuda scan tensor traceback unittests vm warn""".split()
 
@@ -64,8 +67,10 @@ class Config:
         vars(self).update({name: choices[0] for name, choices in CHOICES.items()}, profile=False)
         # Only the value that wins is checked, so TINYGRAPH_FLAGS can overrule a bad one.
         winners: dict[str, tuple[str, str]] = {}
-        for source, flags in [(".theanorc", _read_files(environment.get("THEANORC", "~/.theanorc"))),
-                              ("THEANO_FLAGS", _split(environment.get("THEANO_FLAGS", "")))]:
+        for source, flags in [
+            (".theanorc", _read_files(environment.get("THEANORC", "~/.theanorc"))),
+            ("THEANO_FLAGS", _split(environment.get("THEANO_FLAGS", ""))),
+        ]:
             winners |= {name: (value, source) for name, value in flags.items() if name in CHOICES}
         for name, value in _split(environment.get("TINYGRAPH_FLAGS", "")).items():
             if name.partition(".")[0] not in _IGNORED_SECTIONS:
@@ -78,10 +83,14 @@ class Config:
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name not in vars(self):
-            raise AttributeError(f"there is no setting {name!r}; the settings are {', '.join(CHOICES)}")
+            raise AttributeError(
+                f"there is no setting {name!r}; the settings are {', '.join(CHOICES)}"
+            )
         if name == "device":
             if not re.fullmatch("cpu|(cuda|gpu)[0-9]*", str(value)):
-                raise ValueError(f"device must be cpu, cuda, or cuda with a card's number as in cuda1, not {value!r}")
+                raise ValueError(
+                    f"device must be cpu, cuda, or cuda with a card's number as in cuda1, not {value!r}"
+                )
             value = str(value).replace("gpu", "cuda")
         elif name == "profile":
             check_choice(name, str(value))
@@ -99,12 +108,18 @@ def _split(flags: str) -> dict[str, str]:
     """Commas part the flags, except within quotes."""
     words = shlex.shlex(flags, posix=True)
     words.whitespace, words.whitespace_split, words.commenters = ",", True, ""
-    return {name.strip(): value.strip() for name, _, value in (word.partition("=") for word in words) if name.strip()}
+    return {
+        name.strip(): value.strip()
+        for name, _, value in (word.partition("=") for word in words)
+        if name.strip()
+    }
 
 
 def _read_files(paths: str) -> dict[str, str]:
     """The [global] section. A later file wins."""
-    parser = configparser.ConfigParser(interpolation=None, strict=False, inline_comment_prefixes=("#", ";"))
+    parser = configparser.ConfigParser(
+        interpolation=None, strict=False, inline_comment_prefixes=("#", ";")
+    )
     parser.read(map(os.path.expanduser, paths.split(os.pathsep)), encoding="latin-1")
     return {name: parser["global"][name] for name in CHOICES if parser.has_option("global", name)}
 

@@ -16,8 +16,15 @@ def torch(work: Work, x: np.ndarray, y: np.ndarray, device: str) -> Callable:
         return t.tensor(array, device="cpu" if device == "cpu" else f"cuda:{device[4:] or 0}")
 
     start, visible = weights(work)
-    layers, c, x_all, y_all = [(tensor(W), tensor(b)) for W, b in start], tensor(visible), tensor(x), tensor(y).long()
-    params = [*layers[-1], c] if work.model == "pretrain" else [p for layer in layers for p in layer]
+    layers, c, x_all, y_all = (
+        [(tensor(W), tensor(b)) for W, b in start],
+        tensor(visible),
+        tensor(x),
+        tensor(y).long(),
+    )
+    params = (
+        [*layers[-1], c] if work.model == "pretrain" else [p for layer in layers for p in layer]
+    )
     sgd = t.optim.SGD([p.requires_grad_() for p in params], lr=work.rate)
 
     def step(index: int) -> float:
@@ -28,7 +35,10 @@ def torch(work: Work, x: np.ndarray, y: np.ndarray, device: str) -> Callable:
         W, b = layers[-1]
         if work.model == "pretrain":
             code = t.addmm(b, h * (t.rand_like(h) >= work.corruption), W).sigmoid()
-            cost = F.binary_cross_entropy_with_logits(t.addmm(c, code, W.T), h, reduction="sum") / work.batch
+            cost = (
+                F.binary_cross_entropy_with_logits(t.addmm(c, code, W.T), h, reduction="sum")
+                / work.batch
+            )
         else:
             cost = F.cross_entropy(t.addmm(b, h, W), y_all[rows])
         sgd.zero_grad()
@@ -46,7 +56,9 @@ def jax(work: Work, x: np.ndarray, y: np.ndarray, device: str) -> Callable:
 
     j.config.update("jax_default_device", j.devices()[int(device[4:] or 0)])
     start, visible = j.tree.map(jnp.array, weights(work))
-    frozen, params = (start[:-1], (*start[-1], visible)) if work.model == "pretrain" else ([], start)
+    frozen, params = (
+        (start[:-1], (*start[-1], visible)) if work.model == "pretrain" else ([], start)
+    )
     data, key = (jnp.array(x), jnp.array(y)), j.random.key(1)
 
     def loss(params: Any, frozen: Any, h: Any, y: Any, key: Any) -> Any:
@@ -56,7 +68,10 @@ def jax(work: Work, x: np.ndarray, y: np.ndarray, device: str) -> Callable:
             W, b = params[-1]
             return -j.nn.log_softmax(h @ W + b)[jnp.arange(len(y)), y].mean()
         W, b, c = params
-        logits = j.nn.sigmoid((h * j.random.bernoulli(key, 1 - work.corruption, h.shape)) @ W + b) @ W.T + c
+        logits = (
+            j.nn.sigmoid((h * j.random.bernoulli(key, 1 - work.corruption, h.shape)) @ W + b) @ W.T
+            + c
+        )
         return (j.nn.softplus(logits) - h * logits).sum(1).mean()
 
     def update(params: Any, key: Any, frozen: Any, data: Any, index: int) -> tuple:
@@ -84,6 +99,8 @@ def floor(work: Work, x: np.ndarray, y: np.ndarray, device: str) -> Callable:
     W = np.ones((sizes[1], count // sizes[1]), work.dtype, order="F")
     scale, add_outer = get_blas_funcs(("scal", "ger"), [W])
     flat, column, row = W.ravel("F"), W[:, 0].copy(), W[0].copy()
-    passes = [lambda index=0: scale(-1, flat)[0],
-              lambda index=0: add_outer(1e-3, column, row, a=W, overwrite_a=True)[0, 0]]
+    passes = [
+        lambda index=0: scale(-1, flat)[0],
+        lambda index=0: add_outer(1e-3, column, row, a=W, overwrite_a=True)[0, 0],
+    ]
     return min(passes, key=lambda one_pass: min(timeit.repeat(one_pass, number=20, repeat=5)))

@@ -6,7 +6,11 @@ from statistics import median
 
 from tinygraph.scripts.benchmark.works import ALL
 
-OURS = {"native=off": "off", "native=on": "on", "tinygraph": "auto"}  # a column, and its setting of `native`
+OURS = {
+    "native=off": "off",
+    "native=on": "on",
+    "tinygraph": "auto",
+}  # a column, and its setting of `native`
 
 
 @dataclass
@@ -34,11 +38,15 @@ def disagreements(results: Results) -> list[str]:
             tolerance = 0.05 if other_draws or ALL[name].model == "rbm" else 1e-3
             cost, expected = row[engine].cost, row[engines[0]].cost
             if not abs(cost - expected) <= tolerance * abs(expected):
-                found.append(f"{name}: the cost is {cost:.6g} with {engine}, but {expected:.6g} with {engines[0]}")
+                found.append(
+                    f"{name}: the cost is {cost:.6g} with {engine}, but {expected:.6g} with {engines[0]}"
+                )
     return found
 
 
-def _table(title: str, heads: Sequence[str], results: Results, cell: Callable[[dict, str], str]) -> str:
+def _table(
+    title: str, heads: Sequence[str], results: Results, cell: Callable[[dict, str], str]
+) -> str:
     rows = [["work", *heads], ["---", *["---:"] * len(heads)]]
     rows += [[name, *[cell(row, head) for head in heads]] for name, row in results.items()]
     return "\n".join([title, "", *["| " + " | ".join(row) + " |" for row in rows]])
@@ -48,7 +56,9 @@ def _speed(row: dict[str, Measured], engine: str) -> str:
     text = f"{row[engine].microseconds:,.0f}"
     rivals = row.keys() - {*OURS, "floor"} or row.keys() & {"native=off"}
     if engine in OURS and rivals and engine not in rivals:
-        text += f" ({min(row[rival].microseconds for rival in rivals) / row[engine].microseconds:.2f}x)"
+        text += (
+            f" ({min(row[rival].microseconds for rival in rivals) / row[engine].microseconds:.2f}x)"
+        )
     if engine == "floor" and (ours := row.keys() & OURS):
         text += f" (1/{min(row[one].microseconds for one in ours) / row[engine].microseconds:.1f})"
     return text
@@ -57,13 +67,27 @@ def _speed(row: dict[str, Measured], engine: str) -> str:
 def tables(results: Results, engines: Sequence[str]) -> str:
     columns = [engine for engine in engines if any(engine in row for row in results.values())]
     trained = [engine for engine in columns if engine != "floor"]
-    return "\n\n".join([
-        _table("Microseconds per step. In brackets: how many times as fast as the fastest peer, or with no peer as "
-               "native=off. The floor is one pass over the trained weights, and in brackets its share of tinygraph's "
-               "fastest step.", columns, results,
-               lambda row, engine: _speed(row, engine) if engine in row else "-"),
-        _table("Seconds from building the model to the first result, with whatever each engine has cached on disk.",
-               trained, results, lambda row, engine: f"{row[engine].first:.2f}" if engine in row else "-"),
-        _table("Mean cost of the first steps. PyTensor, JAX and PyTorch draw masks of their own.",
-               trained, results, lambda row, engine: f"{row[engine].cost:.6g}" if engine in row else "-"),
-    ])
+    return "\n\n".join(
+        [
+            _table(
+                "Microseconds per step. In brackets: how many times as fast as the fastest peer, or with no peer as "
+                "native=off. The floor is one pass over the trained weights, and in brackets its share of tinygraph's "
+                "fastest step.",
+                columns,
+                results,
+                lambda row, engine: _speed(row, engine) if engine in row else "-",
+            ),
+            _table(
+                "Seconds from building the model to the first result, with whatever each engine has cached on disk.",
+                trained,
+                results,
+                lambda row, engine: f"{row[engine].first:.2f}" if engine in row else "-",
+            ),
+            _table(
+                "Mean cost of the first steps. PyTensor, JAX and PyTorch draw masks of their own.",
+                trained,
+                results,
+                lambda row, engine: f"{row[engine].cost:.6g}" if engine in row else "-",
+            ),
+        ]
+    )

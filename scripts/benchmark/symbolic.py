@@ -18,7 +18,11 @@ class Step:
             self.sigmoid, self.softmax = T.sigmoid, lambda a: T.special.softmax(a, axis=1)
         else:
             self.sigmoid, self.softmax = T.nnet.sigmoid, T.nnet.softmax
-        self.activation = {"sigmoid": self.sigmoid, "tanh": T.tanh, "relu": lambda a: T.maximum(a, 0)}[work.activation]
+        self.activation = {
+            "sigmoid": self.sigmoid,
+            "tanh": T.tanh,
+            "relu": lambda a: T.maximum(a, 0),
+        }[work.activation]
         start, self.visible = weights(work)
         self.layers = [(self.lib.shared(W), self.lib.shared(b)) for W, b in start]
         self.params = [p for layer in self.layers for p in layer]
@@ -34,7 +38,9 @@ class Step:
         index, x, y = T.lscalar(), T.matrix(dtype=x_all.dtype.name), T.ivector()
         rows = slice(index * work.batch, (index + 1) * work.batch)
         cost, reported = getattr(self, work.model)(x, y)
-        rate, momentum, decay = (np.dtype(work.dtype).type(value) for value in (work.rate, work.momentum, work.decay))
+        rate, momentum, decay = (
+            np.dtype(work.dtype).type(value) for value in (work.rate, work.momentum, work.decay)
+        )
         for p, g in zip(self.params, lib.grad(cost, self.params)):
             change = rate * (g + decay * p if decay and p.ndim == 2 else g)
             if momentum:
@@ -43,10 +49,14 @@ class Step:
                 self.updates.append((velocity, change))
             self.updates.append((p, p - change))
         givens = {x: lib.shared(x_all)[rows], y: lib.shared(y_all)[rows]}
-        return lib.function([index], reported, updates=self.updates, givens=givens, on_unused_input="ignore")
+        return lib.function(
+            [index], reported, updates=self.updates, givens=givens, on_unused_input="ignore"
+        )
 
     def parameter(self, bound: float, *shape: int) -> Any:
-        self.params.append(self.lib.shared(self.rng.uniform(-bound, bound, shape).astype(self.work.dtype)))
+        self.params.append(
+            self.lib.shared(self.rng.uniform(-bound, bound, shape).astype(self.work.dtype))
+        )
         return self.params[-1]
 
     def top(self, h: Any) -> Any:
@@ -72,7 +82,9 @@ class Step:
         else:
             streams = import_module(self.library + ".tensor.shared_randomstreams").RandomStreams(1)
             mask = streams.binomial(size=h.shape, n=1, p=kept, dtype=h.dtype)
-        cost = self.cross_entropy(h, self.sigmoid(T.dot(self.activation(T.dot(mask * h, W) + b), W.T) + c))
+        cost = self.cross_entropy(
+            h, self.sigmoid(T.dot(self.activation(T.dot(mask * h, W) + b), W.T) + c)
+        )
         return cost, cost
 
     def lenet(self, x: Any, y: Any) -> tuple:
@@ -81,8 +93,13 @@ class Step:
         for channels, side, maps in [(1, 28, 20), (20, 12, 50)]:
             shape = maps, channels, 5, 5
             filters = self.parameter(np.sqrt(6 / (25 * (channels + maps / 4))), *shape)
-            h = self.T.nnet.conv2d(h, filters, input_shape=(self.work.batch, channels, side, side), filter_shape=shape)
-            h = self.T.tanh(pool_2d(h, (2, 2), ignore_border=True) + self.parameter(0, maps).dimshuffle(0, "x", "x"))
+            h = self.T.nnet.conv2d(
+                h, filters, input_shape=(self.work.batch, channels, side, side), filter_shape=shape
+            )
+            h = self.T.tanh(
+                pool_2d(h, (2, 2), ignore_border=True)
+                + self.parameter(0, maps).dimshuffle(0, "x", "x")
+            )
         return self.classify(h.flatten(2), y)
 
     def rbm(self, x: Any, y: Any) -> tuple:
@@ -91,7 +108,9 @@ class Step:
         streams = import_module(self.library + ".sandbox.rng_mrg").MRG_RandomStreams(1)
 
         def sample(logits: Any) -> Any:
-            return streams.binomial(size=logits.shape, n=1, p=self.sigmoid(logits), dtype=logits.dtype)
+            return streams.binomial(
+                size=logits.shape, n=1, p=self.sigmoid(logits), dtype=logits.dtype
+            )
 
         def gibbs(v: Any) -> list:
             logits = T.dot(sample(T.dot(v, W) + b), W.T) + c
@@ -113,11 +132,13 @@ class Step:
 
         def advance(arriving: Any, h: Any, c: Any) -> list:
             a = T.dot(h, U) + arriving
-            write, keep, show = (self.sigmoid(a[:, k * n:(k + 1) * n]) for k in range(3))
-            c = keep * c + write * T.tanh(a[:, 3 * n:])
+            write, keep, show = (self.sigmoid(a[:, k * n : (k + 1) * n]) for k in range(3))
+            c = keep * c + write * T.tanh(a[:, 3 * n :])
             return [show * T.tanh(c), c]
 
         words = embedding[x.T.flatten()].reshape((x.shape[1], x.shape[0], n))
         start = T.zeros((x.shape[0], n))
-        (states, _), _ = self.lib.scan(advance, sequences=T.dot(words, W) + b, outputs_info=[start, start])
+        (states, _), _ = self.lib.scan(
+            advance, sequences=T.dot(words, W) + b, outputs_info=[start, start]
+        )
         return self.classify(states.mean(axis=0), y)

@@ -45,12 +45,17 @@ def main(library: str, device: str, path: str) -> None:
             costs = [float(step(next(indices)))]
             first = time.perf_counter() - began
             # Engines round differently, and in the larger steps their costs soon drift apart.
-            costs += [float(step(next(indices))) for _ in range(4 if request in TUTORIALS or work.batch > 32 else 19)]
+            costs += [
+                float(step(next(indices)))
+                for _ in range(4 if request in TUTORIALS or work.batch > 32 else 19)
+            ]
             answer = {"first": first, "cost": sum(costs) / len(costs)}
         else:
             mean_seconds(step, indices, request / 4)  # the caches fill
             answer = {"step": mean_seconds(step, indices, request)}
-            time.sleep(min(request, 0.2))  # a pool's idle threads spin that long, and would slow the next engine
+            time.sleep(
+                min(request, 0.2)
+            )  # a pool's idle threads spin that long, and would slow the next engine
         print(json.dumps(answer), file=answers, flush=True)
 
 

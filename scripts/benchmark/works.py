@@ -33,22 +33,34 @@ WORKS = {
     "odd_b1": Work("classify", (784, 333, 77, 10), 1, 0.1),
 }
 TUTORIALS = {
-    "lenet": Work("lenet", (800, 500, 10), 500, 0.1, activation="tanh", other_weights=(20 + 20 * 50) * 5 * 5),
+    "lenet": Work(
+        "lenet", (800, 500, 10), 500, 0.1, activation="tanh", other_weights=(20 + 20 * 50) * 5 * 5
+    ),
     "rbm": Work("rbm", (784, 500), 20, 0.1),
     "lstm": Work("lstm", (128, 2), 16, 0.1, other_weights=128 * (2 * 512 + 16 * 100)),
 }
 _CHANGES: dict[str, dict] = {
-    "tanh": {"activation": "tanh"}, "relu": {"activation": "relu"}, "float64": {"dtype": "float64"},
+    "tanh": {"activation": "tanh"},
+    "relu": {"activation": "relu"},
+    "float64": {"dtype": "float64"},
     **{f"b{batch}": {"batch": batch} for batch in (2, 4, 8, 16, 32)},
-    "momentum": {"momentum": 0.9}, "decay": {"decay": 1e-4},
+    "momentum": {"momentum": 0.9},
+    "decay": {"decay": 1e-4},
 }
 VARIANTS = {
     **{f"da_w{width}": Work("pretrain", (784, width), 1, 0.001, 0.2) for width in (16, 101, 2500)},
-    **{f"mlp_w{width}": Work("classify", (784, width, width, 10), 1, 0.01) for width in (16, 101, 2500)},
-    **{f"da_{name}": replace(Work("pretrain", (784, 500), 1, 0.001, 0.2), **change)
-       for name, change in _CHANGES.items()},
-    **{f"mlp_{name}": replace(Work("classify", (784, 500, 500, 10), 1, 0.01), **change)
-       for name, change in _CHANGES.items()},
+    **{
+        f"mlp_w{width}": Work("classify", (784, width, width, 10), 1, 0.01)
+        for width in (16, 101, 2500)
+    },
+    **{
+        f"da_{name}": replace(Work("pretrain", (784, 500), 1, 0.001, 0.2), **change)
+        for name, change in _CHANGES.items()
+    },
+    **{
+        f"mlp_{name}": replace(Work("classify", (784, 500, 500, 10), 1, 0.01), **change)
+        for name, change in _CHANGES.items()
+    },
 }
 ALL = WORKS | TUTORIALS | VARIANTS
 
@@ -58,5 +70,10 @@ def weights(work: Work) -> tuple[list[tuple[np.ndarray, np.ndarray]], np.ndarray
     rng, layers = np.random.RandomState(0), []
     for n_in, n_out in zip(work.sizes, work.sizes[1:]):
         bound = (4 if work.activation == "sigmoid" else 1) * np.sqrt(6 / (n_in + n_out))
-        layers.append((rng.uniform(-bound, bound, (n_in, n_out)).astype(work.dtype), np.zeros(n_out, work.dtype)))
+        layers.append(
+            (
+                rng.uniform(-bound, bound, (n_in, n_out)).astype(work.dtype),
+                np.zeros(n_out, work.dtype),
+            )
+        )
     return layers, np.zeros(work.sizes[-2], work.dtype)

@@ -49,41 +49,75 @@ def run(words):
 
 
 def test_a_script_gets_its_name_arguments_settings_and_exit_status(write):
-    write({"code/a.py": "import os, sys, b\nos.environ['THEANO_FLAGS'] = 'floatX=float64'\nimport theano\n"
-                        "print(__name__, sys.argv, theano.config.floatX, b.half)\nsys.exit(5)",
-           "code/b.py": "half = 1/2"})
+    write(
+        {
+            "code/a.py": "import os, sys, b\nos.environ['THEANO_FLAGS'] = 'floatX=float64'\nimport theano\n"
+            "print(__name__, sys.argv, theano.config.floatX, b.half)\nsys.exit(5)",
+            "code/b.py": "half = 1/2",
+        }
+    )
     done = run("--floatX float32 code/a.py --python2 -h")
-    assert (done.returncode, done.stdout) == (5, "__main__ ['code/a.py', '--python2', '-h'] float32 0.5\n")
+    assert (done.returncode, done.stdout) == (
+        5,
+        "__main__ ['code/a.py', '--python2', '-h'] float32 0.5\n",
+    )
     assert "as Python 3" in done.stderr
 
 
 def test_the_folder_decides_but_libraries_and_python3_keep_their_meaning(write):
-    write({"a.py": "import sys\nsys.path += ['more', 'site']\nimport b, new, library\n"
-                   "print([1 / 2, b.half, new.half, library.half])",
-           "old.py": "print 1", "more/b.py": "half = 1 / 2", "new.py": "half: float = 1 / 2",
-           "site/library.py": "half = 1 / 2", "site/library-1.dist-info/METADATA": ""})
+    write(
+        {
+            "a.py": "import sys\nsys.path += ['more', 'site']\nimport b, new, library\n"
+            "print([1 / 2, b.half, new.half, library.half])",
+            "old.py": "print 1",
+            "more/b.py": "half = 1 / 2",
+            "new.py": "half: float = 1 / 2",
+            "site/library.py": "half = 1 / 2",
+            "site/library-1.dist-info/METADATA": "",
+        }
+    )
     done = run("a.py")
     assert done.stdout == "[0, 0, 0.5, 0.5]\n" and "as Python 2, since old.py line 1" in done.stderr
     assert run("--python3 a.py").stdout == "[0.5, 0.5, 0.5, 0.5]\n"
 
 
 def test_a_script_that_tries_to_switch_to_a_card_stays_on_the_cpu_also_once_ported(write):
-    write({"a.py": "import theano\ntry: theano.config.device = 'gpu'\nexcept Exception: print theano.config.device\n"})
+    write(
+        {
+            "a.py": "import theano\ntry: theano.config.device = 'gpu'\nexcept Exception: print theano.config.device\n"
+        }
+    )
     assert run("a.py").stdout == "cpu\n"
     assert cli.main(["port", "a.py", "--write"]) == 0 and python("a.py").stdout == "cpu\n"
 
 
 def test_a_traceback_shows_the_lines_of_the_user(write):
-    write({"a.py": "print 1\nimport b\n", "b.py": "print 1 / 2\n\nfrom theano.tensor import sigmoidd\n"})
+    write(
+        {
+            "a.py": "print 1\nimport b\n",
+            "b.py": "print 1 / 2\n\nfrom theano.tensor import sigmoidd\n",
+        }
+    )
     done = run("a.py")
-    frames = [line.rpartition(os.sep)[2] for line in done.stderr.splitlines() if line.startswith("  File")]
-    assert done.returncode == 1 and frames[:2] == ['a.py", line 2, in <module>', 'b.py", line 3, in <module>']
+    frames = [
+        line.rpartition(os.sep)[2] for line in done.stderr.splitlines() if line.startswith("  File")
+    ]
+    assert done.returncode == 1 and frames[:2] == [
+        'a.py", line 2, in <module>',
+        'b.py", line 3, in <module>',
+    ]
     assert "the nearest is tinygraph.tensor.nnet.sigmoid" in done.stderr
 
 
-@pytest.mark.parametrize("words, cause", [
-    ("run absent.py", "No such file"), ("run --device tpu a.py", "device must be"), ("run latin.py", "encoding"),
-    ("port absent.py", "does not exist")])
+@pytest.mark.parametrize(
+    "words, cause",
+    [
+        ("run absent.py", "No such file"),
+        ("run --device tpu a.py", "device must be"),
+        ("run latin.py", "encoding"),
+        ("port absent.py", "does not exist"),
+    ],
+)
 def test_refusals(write, capsys, words, cause):
     write({"a.py": "", "latin.py": b"# caf\xe9\n"})
     assert cli.main(words.split()) == 2
@@ -95,21 +129,32 @@ def test_a_ported_folder_prints_what_the_runner_printed(write, tmp_path, capsys)
     assert run("main.py").stdout == "float32 6.0 1.0\n"
     assert cli.main(["port", "."]) == 0
     assert "+from tinygraph import function, grad\n" in capsys.readouterr().out
-    assert {str(path.relative_to(tmp_path)): path.read_text() for path in tmp_path.rglob("*.py*")} == OLD
+    assert {
+        str(path.relative_to(tmp_path)): path.read_text() for path in tmp_path.rglob("*.py*")
+    } == OLD
 
     assert cli.main(["port", ".", "--write"]) == 0
-    assert (tmp_path / "main.py.orig").read_text() == OLD["main.py"] and "# stays" in (tmp_path / "main.py").read_text()
+    assert (tmp_path / "main.py.orig").read_text() == OLD["main.py"] and "# stays" in (
+        tmp_path / "main.py"
+    ).read_text()
     assert python("main.py").stdout == "float32 6.0 1.0\n"
     capsys.readouterr()
     assert cli.main(["port", "."]) == 0 and capsys.readouterr().out == ""
 
 
 def test_port_lists_what_is_unsupported_or_broken_by_file_and_line(write, capsys):
-    write({"a.py": "print 1 / 2\nimport theano.tensor as T\nfrom theano import sparse\nT.nnet.sigmoidd(T.dot)\n",
-           "b.py": "x = 1\nx = = 2\n"})
+    write(
+        {
+            "a.py": "print 1 / 2\nimport theano.tensor as T\nfrom theano import sparse\nT.nnet.sigmoidd(T.dot)\n",
+            "b.py": "x = 1\nx = = 2\n",
+        }
+    )
     assert cli.main(["port", "."]) == 1
     assert [line.split()[:2] for line in capsys.readouterr().err.splitlines()[1:-1]] == [
-        ["a.py:3:", "theano.sparse"], ["a.py:4:", "theano.tensor.nnet.sigmoidd"], ["b.py:2:", "not"]]
+        ["a.py:3:", "theano.sparse"],
+        ["a.py:4:", "theano.tensor.nnet.sigmoidd"],
+        ["b.py:2:", "not"],
+    ]
 
 
 def test_port_keeps_the_encoding_and_line_ends_and_never_replaces_an_original(write, tmp_path):
@@ -119,4 +164,6 @@ def test_port_keeps_the_encoding_and_line_ends_and_never_replaces_an_original(wr
     assert (tmp_path / "a.py").read_bytes() == source.replace(b"theano", b"tinygraph as theano")
     write({"a.py": "import theano\n"})
     assert cli.main(["port", "a.py", "--write"]) == 2
-    assert (tmp_path / "a.py.orig").read_bytes() == source and (tmp_path / "a.py").read_text() == "import theano\n"
+    assert (tmp_path / "a.py.orig").read_bytes() == source and (
+        tmp_path / "a.py"
+    ).read_text() == "import theano\n"

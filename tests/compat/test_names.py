@@ -23,12 +23,20 @@ def test_a_legacy_path_is_the_same_module_under_both_names():
     assert compat.home("theano.tensor.nnet.nothing") is None
 
 
-@pytest.mark.parametrize("line, error, nearest", [
-    ("import theano; theano.tensor.nnet.ultra_fast_sigmoid", AttributeError, "nnet.hard_sigmoid"),
-    ("import theano; theano.tensor.softmax", AttributeError, "tensor.nnet.softmax"),
-    ("from theano.gradient import jacobean", ImportError, "gradient.jacobian"),
-    ("from theano.sandbox.cuda import dnn", ImportError, "config.device"),
-    ("import theano.sparse.basic", ImportError, "dense")])
+@pytest.mark.parametrize(
+    "line, error, nearest",
+    [
+        (
+            "import theano; theano.tensor.nnet.ultra_fast_sigmoid",
+            AttributeError,
+            "nnet.hard_sigmoid",
+        ),
+        ("import theano; theano.tensor.softmax", AttributeError, "tensor.nnet.softmax"),
+        ("from theano.gradient import jacobean", ImportError, "gradient.jacobian"),
+        ("from theano.sandbox.cuda import dnn", ImportError, "config.device"),
+        ("import theano.sparse.basic", ImportError, "dense"),
+    ],
+)
 def test_a_missing_name_points_to_the_nearest(line, error, nearest):
     compat.install()
     with pytest.raises(error, match=f"does not exist in tinygraph; the nearest is .*{nearest}"):
@@ -53,7 +61,10 @@ def sorted_in_place(x):
 def test_as_op_cannot_change_state_and_has_no_gradient():
     w = shared(np.array([3.0, 1, 2]))
     ordered, count = sorted_in_place(w)
-    assert pickle.loads(pickle.dumps(function([], ordered * count)))().tolist() == ordered.eval().dot(3).tolist()
+    assert (
+        pickle.loads(pickle.dumps(function([], ordered * count)))().tolist()
+        == ordered.eval().dot(3).tolist()
+    )
     assert ordered.eval().tolist() == [1, 2, 3] and w.get_value().tolist() == [3, 1, 2]
     with pytest.raises(TypeError, match="sorted_in_place has no gradient"):
         T.grad(ordered.sum(), w)
@@ -87,7 +98,11 @@ def test_test_values_are_computed_as_the_graph_is_built():
     totals, _ = tinygraph.scan(lambda row, total: total + row.dot(w), x, T.zeros((2,)))
     slope = T.grad(totals[-1].sum(), w)
     assert totals.tag.test_value[-1].tolist() == [12, 12]
-    assert slope.tag.test_value.tolist() == function([x], slope)(np.ones((4, 3))).tolist() == [[4, 4]] * 3
+    assert (
+        slope.tag.test_value.tolist()
+        == function([x], slope)(np.ones((4, 3))).tolist()
+        == [[4, 4]] * 3
+    )
     config.compute_test_value = "warn"
     with pytest.warns(UserWarning, match="no tag.test_value"):
         T.exp(T.vector())
@@ -103,7 +118,9 @@ def test_nan_guard_stops_before_any_update(value, fault):
 
 def test_a_monitor_sees_each_node():
     seen, x = [], T.dscalar()
-    mode = tinygraph.compile.MonitorMode(post_func=lambda i, node, fn: seen.append((i, str(node.op), fn.outputs[0][0])))
+    mode = tinygraph.compile.MonitorMode(
+        post_func=lambda i, node, fn: seen.append((i, str(node.op), fn.outputs[0][0]))
+    )
     function([x], T.exp(-x), mode=mode.excluding("fusion"))(0)
     assert seen == [(0, "neg", 0), (1, "exp", 1)]
 
@@ -136,7 +153,10 @@ def test_a_cloned_shared_variable_has_the_same_value_and_its_own_default_update(
     train, look = pickle.loads(pickle.dumps([function([x], x + 0 * running), function([], mean)]))
     assert (look(), train(5), look(), look()) == (1, 5, 3, 3)
     running.set_value(7)
-    assert mean.get_value() == running.get_value() == running.eval({x: 1}) == 7 and mean.get_value() == 4
+    assert (
+        mean.get_value() == running.get_value() == running.eval({x: 1}) == 7
+        and mean.get_value() == 4
+    )
 
 
 class Model:

@@ -19,7 +19,9 @@ from tinygraph.compile.backlog import is_behind
 from tinygraph.models import StackedDenoisingAutoencoder
 
 SIDE = 450  # just large enough
-START = np.random.RandomState(0).randint(-3, 4, (SIDE, SIDE)).astype(float)  # integers, so that nothing rounds
+START = (
+    np.random.RandomState(0).randint(-3, 4, (SIDE, SIDE)).astype(float)
+)  # integers, so that nothing rounds
 A, B = np.arange(SIDE) % 3.0, np.arange(SIDE) % 5.0
 
 
@@ -36,7 +38,9 @@ def after(calls):
 def behind(calls=5):
     """A matrix with that many updates so far, and the function that makes one more and returns `A @ W` before it."""
     W, a = shared(START), T.dmatrix()
-    step = function([tinygraph.In(a, value=A[None])], T.dot(a, W)[0], updates=[(W, W + T.dot(a.T, B + 0 * a))])
+    step = function(
+        [tinygraph.In(a, value=A[None])], T.dot(a, W)[0], updates=[(W, W + T.dot(a.T, B + 0 * a))]
+    )
     for _ in range(calls):
         step()
     assert is_behind(W) or not calls
@@ -47,11 +51,20 @@ def behind(calls=5):
 def test_the_stack_trains_as_in_the_interpreter(dtype, tolerance):
     def train(mode):
         config.floatX, config.mode, rng = dtype, mode, np.random.RandomState(0)
-        rows = shared(rng.rand(70, 500).astype(dtype)), shared(rng.randint(3, size=70).astype("int32"))
+        rows = (
+            shared(rng.rand(70, 500).astype(dtype)),
+            shared(rng.randint(3, size=70).astype("int32")),
+        )
         model = StackedDenoisingAutoencoder(rng, 500, [450, 450], 3)
-        steps = [*model.pretraining_functions(rows[0], 1), model.build_finetune_functions([rows] * 3, 1, 0.01)[0]]
-        costs = [step(index, *rates) for step, rates in zip(steps, [(0.2, 0.01), (0.2, 0.01), ()])
-                 for index in range(70)]
+        steps = [
+            *model.pretraining_functions(rows[0], 1),
+            model.build_finetune_functions([rows] * 3, 1, 0.01)[0],
+        ]
+        costs = [
+            step(index, *rates)
+            for step, rates in zip(steps, [(0.2, 0.01), (0.2, 0.01), ()])
+            for index in range(70)
+        ]
         assert [is_behind(layer.W) for layer in model.hidden_layers] == [mode == "FAST_RUN"] * 2
         return [costs, *(parameter.get_value() for parameter in model.params)]
 
@@ -103,12 +116,15 @@ def test_every_reader_gets_all_updates_so_far_and_no_later_one(reader):
     assert_array_equal(W.get_value(), after(75))
 
 
-@pytest.mark.parametrize("replace", [
-    lambda W: W.set_value(START),
-    lambda W: function([], updates=[(W, shared(START))])(),
-    lambda W: function([], updates=[(W, shared(START))], mode="FAST_COMPILE")(),
-    lambda W: [function([], updates=[(W, shared(value))])() for value in (START[1:], START)],
-])
+@pytest.mark.parametrize(
+    "replace",
+    [
+        lambda W: W.set_value(START),
+        lambda W: function([], updates=[(W, shared(START))])(),
+        lambda W: function([], updates=[(W, shared(START))], mode="FAST_COMPILE")(),
+        lambda W: [function([], updates=[(W, shared(value))])() for value in (START[1:], START)],
+    ],
+)
 def test_a_new_value_gets_none_of_the_old_updates(replace):
     W, step = behind()
     replace(W)
@@ -138,7 +154,9 @@ def test_tied_weights_round_after_every_step_as_in_theano():
 
 def adding_products(W, count):
     rows = shared(np.tile(A, (count, 1)))
-    return function([], T.dot(W, B), updates=[(W, W + sum(T.outer(rows[n], B) for n in range(count)))])
+    return function(
+        [], T.dot(W, B), updates=[(W, W + sum(T.outer(rows[n], B) for n in range(count)))]
+    )
 
 
 @pytest.mark.parametrize("count, waiting", [(2, 6), (3, 39), (4, 12), (5, 0), (35, 0)])
@@ -152,24 +170,39 @@ def test_one_call_may_add_any_number_of_products(count, waiting):
 def test_functions_with_different_numbers_of_products_may_take_turns():
     W, total = shared(START), 0
     steps = {count: adding_products(W, count) for count in (1, 2, 3, 4)}
-    for count in [3] + [4] * 16 + [2] * 31 + [1] + [1, 2, 3, 4] * 9:  # the first 17 fill the backlog to its last row
+    for count in (
+        [3] + [4] * 16 + [2] * 31 + [1] + [1, 2, 3, 4] * 9
+    ):  # the first 17 fill the backlog to its last row
         assert_array_equal(steps[count](), after(total) @ B)
         total += count
     assert_array_equal(W.get_value(), after(total))
 
 
-@pytest.mark.parametrize("other_use", [
-    lambda W, new: W[1], lambda W, new: W.sum(axis=0), lambda W, new: new[1], lambda W, new: T.dot(W[1], W),
-    lambda W, new: T.dot(np.stack([A, B]), W), lambda W, new: T.dot(A[:225], W.reshape((225, 900))),
-    lambda W, new: T.dot(A, new), lambda W, new: T.outer(W[1], B), lambda W, new: T.outer(new[1], B),
-])
+@pytest.mark.parametrize(
+    "other_use",
+    [
+        lambda W, new: W[1],
+        lambda W, new: W.sum(axis=0),
+        lambda W, new: new[1],
+        lambda W, new: T.dot(W[1], W),
+        lambda W, new: T.dot(np.stack([A, B]), W),
+        lambda W, new: T.dot(A[:225], W.reshape((225, 900))),
+        lambda W, new: T.dot(A, new),
+        lambda W, new: T.outer(W[1], B),
+        lambda W, new: T.outer(new[1], B),
+    ],
+)
 @pytest.mark.parametrize("as_update", [False, True])
-def test_a_step_that_needs_more_than_products_with_vectors_sees_the_whole_value(other_use, as_update):
+def test_a_step_that_needs_more_than_products_with_vectors_sees_the_whole_value(
+    other_use, as_update
+):
     def run(mode):
         W = shared(START)
         use = other_use(W, new := W + T.outer(shared(A), B))
         kept = shared(np.zeros_like(use.eval()))
-        step = function([], [] if as_update else use, mode, [(W, new)] + [(kept, kept + use)] * as_update)
+        step = function(
+            [], [] if as_update else use, mode, [(W, new)] + [(kept, kept + use)] * as_update
+        )
         return [step() for _ in range(3)], kept.get_value()
 
     np.testing.assert_equal(run("FAST_RUN"), run("FAST_COMPILE"))
@@ -198,14 +231,22 @@ def test_threads_that_train_and_read_at_once_lose_no_update():
     assert_array_equal(W.get_value(), after(401))
 
 
-@pytest.mark.parametrize("calls, count", [(2, 1), (5, 1), (1, 2), (2, 2)])  # the last of each kind fills it
-def test_a_signal_handler_may_read_the_value_between_any_two_instructions(monkeypatch, calls, count):
+@pytest.mark.parametrize(
+    "calls, count", [(2, 1), (5, 1), (1, 2), (2, 2)]
+)  # the last of each kind fills it
+def test_a_signal_handler_may_read_the_value_between_any_two_instructions(
+    monkeypatch, calls, count
+):
     def call_with_a_read_at(moment):
         def trace(frame, event, _):
             frame.f_trace_opcodes = True
             if event == "opcode" and next(clock, None) == moment:
                 W.get_value()
-            return trace if frame.f_code.co_filename.endswith("backlog.py") or frame.f_code.co_name == "step" else None
+            return (
+                trace
+                if frame.f_code.co_filename.endswith("backlog.py") or frame.f_code.co_name == "step"
+                else None
+            )
 
         clock, before = iter(range(moment + 1)), sys.gettrace()
         sys.settrace(trace)

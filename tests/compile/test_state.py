@@ -27,9 +27,13 @@ FAILURES = {
     "scalar index": (lambda W, k: W + W[k[0]], [2], [3]),
     "index array": (lambda W, k: W + W[k].sum(), [0, 1], [0, 3]),
     "scatter": (lambda W, k: T.inc_subtensor(W[k], 1), [0, 1], [0, -4]),
-    "label": (lambda W, k: W + T.nnet.categorical_crossentropy(T.nnet.softmax(W), k), [0, 1, 2], [0, 1, -1]),
+    "label": (
+        lambda W, k: W + T.nnet.categorical_crossentropy(T.nnet.softmax(W), k),
+        [0, 1, 2],
+        [0, 1, -1],
+    ),
     "reshape": (lambda W, k: W + W.reshape((k[0], k[1])).sum(), [1, 9], [2, 4]),
-    "maximum of nothing": (lambda W, k: W + W[k[0]:].max(), [1], [3]),
+    "maximum of nothing": (lambda W, k: W + W[k[0] :].max(), [1], [3]),
     "negative power": (lambda W, k: W + (k**k).sum(), [1, 2], [1, -2]),
     "draw": (lambda W, k: W + RandomStreams(1).binomial((3,), n=1, p=k[0] / 4), [2], [5]),
 }
@@ -97,7 +101,9 @@ LAYOUTS = {
     "negative strides": lambda array: array[::-1, ::-1].copy()[::-1, ::-1],
     "broadcast": lambda array: np.broadcast_to(array[0], array.shape),
     "byte-swapped": lambda array: array.astype(array.dtype.newbyteorder()),
-    "unaligned": lambda array: np.frombuffer(bytearray(b"." + array.tobytes()), array.dtype, offset=1).reshape(3, 3),
+    "unaligned": lambda array: np.frombuffer(
+        bytearray(b"." + array.tobytes()), array.dtype, offset=1
+    ).reshape(3, 3),
     "subclass": np.ma.array,
 }
 
@@ -107,7 +113,9 @@ def test_any_layout_serves_as_argument_constant_and_borrowed_value(layout):
     array = LAYOUTS[layout](MATRIX.copy())
     plain = np.array(array, "float64", order="C")
     x, W, frozen = T.dmatrix(), shared(array, borrow=True), shared(array, borrow=True)
-    step = function([x], T.dot(x, frozen) + x[1] * T.constant(array), updates=[(W, W - 2 * T.dot(x.T, x))])
+    step = function(
+        [x], T.dot(x, frozen) + x[1] * T.constant(array), updates=[(W, W - 2 * T.dot(x.T, x))]
+    )
     for calls in (1, 2):
         assert_array_equal(step(array), plain @ plain + plain[1] * plain)
         assert_array_equal(W.get_value(), plain - 2 * calls * plain.T @ plain)
@@ -154,6 +162,10 @@ def test_no_rewrite_hides_a_nan():
 
 
 def test_a_nan_in_a_product_reaches_the_updated_matrix():
-    V, x, rate = shared(MATRIX), T.dmatrix(), T.dscalar()  # only at a rate of 0 may BLAS skip the product
+    V, x, rate = (
+        shared(MATRIX),
+        T.dmatrix(),
+        T.dscalar(),
+    )  # only at a rate of 0 may BLAS skip the product
     function([x, rate], updates=[(V, V - rate * T.dot(x.T, x))])(np.full((2, 3), np.nan), 0.1)
     assert np.isnan(V.get_value()).all()

@@ -50,10 +50,16 @@ def nvrtc():
         return
 
     def compile_all(kernels):
-        source = "\n".join(text.replace(" loop(", f" loop{number}(") for number, text in enumerate(kernels))
-        options = [b"--gpu-architecture=compute_75", b"-ftz=true", *{x.encode() for y in kernels.values() for x in y}]
+        source = "\n".join(
+            text.replace(" loop(", f" loop{number}(") for number, text in enumerate(kernels)
+        )
+        options = [
+            b"--gpu-architecture=compute_75",
+            b"-ftz=true",
+            *{x.encode() for y in kernels.values() for x in y},
+        ]
         _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernels.cu", 0, [], [])
-        status, = nvrtc.nvrtcCompileProgram(program, len(options), options)
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
         log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
         nvrtc.nvrtcGetProgramLog(program, log)
         nvrtc.nvrtcDestroyProgram(program)

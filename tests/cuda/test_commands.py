@@ -53,7 +53,9 @@ def test_a_run_that_stopped_on_one_device_resumes_on_the_other(monkeypatch, caps
     assert_allclose(costs("parts"), costs("whole"), rtol=1e-3)
 
 
-def test_no_step_of_a_run_with_every_kind_of_state_makes_two_uploads_or_downloads(stand_in, monkeypatch):
+def test_no_step_of_a_run_with_every_kind_of_state_makes_two_uploads_or_downloads(
+    stand_in, monkeypatch
+):
     def counting(self, *arguments, call=Function.__call__, **named):
         stand_in.counts.clear()
         results = call(self, *arguments, **named)
@@ -63,7 +65,9 @@ def test_no_step_of_a_run_with_every_kind_of_state_makes_two_uploads_or_download
     transfers = defaultdict(list)
     monkeypatch.setattr(Function, "__call__", counting)
     assert train(f"{STATEFUL} --device cuda") == 0
-    later = [max(counts[1:]) for counts in transfers.values() if counts[1:]]  # a first call takes the weights up
+    later = [
+        max(counts[1:]) for counts in transfers.values() if counts[1:]
+    ]  # a first call takes the weights up
     assert len(later) >= 3 and set(later) == {1}
 
 
@@ -76,25 +80,45 @@ def test_without_cupy_training_is_refused_in_one_line(stand_in, monkeypatch, cap
 
 @pytest.fixture
 def cupy_for_children(stand_in, tmp_path, monkeypatch):
-    Path("cupy.py").write_text("import sys, cuda_stand_in\nsys.modules.update(cuda_stand_in.MODULES)\n")
-    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(tmp_path), str(Path(stand_in.__file__).parent)]))
+    Path("cupy.py").write_text(
+        "import sys, cuda_stand_in\nsys.modules.update(cuda_stand_in.MODULES)\n"
+    )
+    monkeypatch.setenv(
+        "PYTHONPATH", os.pathsep.join([str(tmp_path), str(Path(stand_in.__file__).parent)])
+    )
 
 
-@pytest.mark.parametrize("settings, number", [
-    ({"TINYGRAPH_FLAGS": "device=cuda1,floatX=float32", "THEANO_FLAGS": "device=cpu"}, 1),
-    ({"THEANO_FLAGS": "mode=FAST_RUN,device=gpu0,floatX=float32,lib.cnmem=0.8,nvcc.fastmath=True"}, 0),
-    ({"THEANORC": "theanorc"}, 1),
-])
+@pytest.mark.parametrize(
+    "settings, number",
+    [
+        ({"TINYGRAPH_FLAGS": "device=cuda1,floatX=float32", "THEANO_FLAGS": "device=cpu"}, 1),
+        (
+            {
+                "THEANO_FLAGS": "mode=FAST_RUN,device=gpu0,floatX=float32,lib.cnmem=0.8,nvcc.fastmath=True"
+            },
+            0,
+        ),
+        ({"THEANORC": "theanorc"}, 1),
+    ],
+)
 def test_one_setting_moves_an_unchanged_script_to_the_card(cupy_for_children, settings, number):
     Path("theanorc").write_text("[global]\ndevice = gpu1\nfloatX = float32\n\n[lib]\ncnmem = 1\n")
-    script = ("import cuda_stand_in as s, tinygraph.tensor as T; x = T.vector(); y = T.ones((2, 3)).dot(x)\n"
-              "print(repr(y.eval({x: [1, 2, 3]})), s.counts['gemm'], s.machine.current)")
-    printed = subprocess.check_output([sys.executable, "-c", script], env=os.environ | settings, text=True)
+    script = (
+        "import cuda_stand_in as s, tinygraph.tensor as T; x = T.vector(); y = T.ones((2, 3)).dot(x)\n"
+        "print(repr(y.eval({x: [1, 2, 3]})), s.counts['gemm'], s.machine.current)"
+    )
+    printed = subprocess.check_output(
+        [sys.executable, "-c", script], env=os.environ | settings, text=True
+    )
     assert printed == f"array([6., 6.], dtype=float32) 1 {number}\n"
 
 
-@pytest.mark.parametrize("fault, verdict", [("", "passed: train"), ("--finetune-lr 0.5", "FAILED: train")])
-def test_check_gpu_compares_the_costs_of_both_devices(stand_in, monkeypatch, capsys, fault, verdict):
+@pytest.mark.parametrize(
+    "fault, verdict", [("", "passed: train"), ("--finetune-lr 0.5", "FAILED: train")]
+)
+def test_check_gpu_compares_the_costs_of_both_devices(
+    stand_in, monkeypatch, capsys, fault, verdict
+):
     def in_this_process(deadline, module, *words):
         assert run(" ".join([*words, fault * ("cuda" in words)])) == 0
 

@@ -24,12 +24,18 @@ def counted(stand_in, function, *arguments):
 @pytest.mark.parametrize("batch", [1, 10])
 def test_each_step_of_the_stack_makes_at_most_one_upload_and_one_download(stand_in, batch):
     tinygraph.config.floatX = "float32"
-    sets = [(tinygraph.shared(x), T.cast(tinygraph.shared(y.astype("float32")), "int32")) for x, y in digits.pairs()]
+    sets = [
+        (tinygraph.shared(x), T.cast(tinygraph.shared(y.astype("float32")), "int32"))
+        for x, y in digits.pairs()
+    ]
     model = StackedDenoisingAutoencoder(np.random.RandomState(0), 784, [12, 8])
     for step, width in zip(model.pretraining_functions(sets[0][0], batch), [784, 12]):
         counts = counted(stand_in, step, 3)
         assert (counts["upload"], counts["download"]) == (1, 1)
-        assert (counts["bytes_up"], counts["bytes_down"]) == (4 * batch * width, 4)  # the mask, and the cost
+        assert (counts["bytes_up"], counts["bytes_down"]) == (
+            4 * batch * width,
+            4,
+        )  # the mask, and the cost
     finetune, score, _ = model.build_finetune_functions(sets, batch, 0.1)
     counts = counted(stand_in, finetune, 3)
     assert counts["upload"] <= 1 and counts["download"] == 1 and counts["bytes_down"] <= 32
@@ -48,7 +54,9 @@ def test_arguments_and_draws_share_one_upload_and_results_one_download(stand_in)
 def test_an_update_with_no_result_is_one_kernel_or_gemm_and_waits_for_nothing(stand_in):
     W, b, x = (tinygraph.shared(np.ones(shape)) for shape in [(3, 3), 3, (2, 3)])
     rate = T.dscalar("rate")
-    step = tinygraph.function([rate], updates={W: W - rate * T.dot(x.T, x), b: b - rate * T.tanh(2 * b + 1)})
+    step = tinygraph.function(
+        [rate], updates={W: W - rate * T.dot(x.T, x), b: b - rate * T.tanh(2 * b + 1)}
+    )
     assert +counted(stand_in, step, 0.1) == {"kernel": 1, "gemm": 1}
 
 
@@ -72,16 +80,25 @@ def test_functions_on_different_devices_share_one_state(mode, stand_in):
     borrowed = np.zeros((2, 2))
     state, steps = tinygraph.shared(borrowed, borrow=True), {}
     for tinygraph.config.device in ["cpu", "cuda", "cuda1"]:
-        steps[tinygraph.config.device] = tinygraph.function([], state.sum(), updates={state: state + 1})
+        steps[tinygraph.config.device] = tinygraph.function(
+            [], state.sum(), updates={state: state + 1}
+        )
     order = ["cuda", "cpu", "cuda", "cuda", "cuda1", "cuda", "cpu", "cpu", "cuda1"]
     assert [steps[device]() for device in order] == list(range(0, 36, 4))
     held = state.get_value(borrow=True)
     steps["cuda"]()
     state.set_value(state.get_value() * 2)
-    assert steps["cuda"]() == 80 and type(held) is np.ndarray and held.sum() == 36 and not borrowed.any()
+    assert (
+        steps["cuda"]() == 80
+        and type(held) is np.ndarray
+        and held.sum() == 36
+        and not borrowed.any()
+    )
 
 
-@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+@pytest.mark.parametrize(
+    "duplicate", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))]
+)
 def test_a_copy_of_a_shared_variable_has_the_cards_value_and_its_own_life(duplicate):
     state = tinygraph.shared(np.zeros((2, 2)))
     step = tinygraph.function([], updates={state: state + 1})

@@ -29,36 +29,66 @@ def test_a_formula_in_every_form(explained):
     words = "'log(sigmoid(w*x + b))' --wrt w --at w=1,x=2,b=0"
     text = explained(f"{words} --html page.html --picture graph.dot")
     assert "0.238406" in text and text.endswith("dw = sigmoid(-(w*x + b))*x\n")
-    assert "0.238406" in Path("page.html").read_text("utf-8") and "0.238406" in Path("graph.dot").read_text("utf-8")
+    assert "0.238406" in Path("page.html").read_text("utf-8") and "0.238406" in Path(
+        "graph.dot"
+    ).read_text("utf-8")
     assert explained(f"{words} --latex").startswith(r"\documentclass")
-    assert module(explained(f"{words} --numpy"))["compute"](w=1, x=2, b=0)[1] == pytest.approx(0.238406)
+    assert module(explained(f"{words} --numpy"))["compute"](w=1, x=2, b=0)[1] == pytest.approx(
+        0.238406
+    )
     assert "softplus" not in explained(f"{words} --literal")
 
 
 def test_vectors_matrices_and_large_numbers(explained):
-    assert explained("'sum((A @ x - y)**2)/2' --matrices A --vectors x,y --wrt x").endswith("dot(A.T, dot(A, x) - y)\n")
+    assert explained("'sum((A @ x - y)**2)/2' --matrices A --vectors x,y --wrt x").endswith(
+        "dot(A.T, dot(A, x) - y)\n"
+    )
     assert "[[3, 3], [7, 7]]" in explained("'sum(sum(A, axis=1)**2)/2' --at 'A=[[1, 2], [3, 4]]'")
-    assert explained("100*100*x").endswith("dx = 10000\n") and explained("9**9**9**9*x").endswith("dx = inf\n")
+    assert explained("100*100*x").endswith("dx = 10000\n") and explained("9**9**9**9*x").endswith(
+        "dx = inf\n"
+    )
 
 
 @pytest.mark.parametrize("model", MODELS)
 def test_each_built_in_model(explained, model):
     text = explained(f"--model {model} --html page.html")
-    assert ("(z - x)" if model in ("autoencoder", "denoising") else "(p - onehot(y))") in text.split("Result")[1]
+    assert (
+        "(z - x)" if model in ("autoencoder", "denoising") else "(p - onehot(y))"
+    ) in text.split("Result")[1]
     assert "(len(x), " in explained(f"--model {model}")
 
 
-@pytest.mark.parametrize(("words", "cause"), [
-    ("", "either an expression or --model"), ("'x +'", "cannot read"), ("x^2", "with **"), ("2", "no variable"),
-    ("foo(x)", "no function foo"), ("x --wrt y", "variables are x"), ("x*y --at x=1", "y needs a value"),
-    ("x --at x=1,q=2", "q is not one"), ("x --at x=one", "must be a number"), ("x --at 3", "names with values"),
-    ("x --at x=1,x=2", "twice"), ("x --at x=[[1],[2,3]]", "one length"), ("x --at x=[1,2]", "take its sum"),
-    ("'sum(x*y)' --at x=[1,2],y=[1,2,3]", "mismatch"), ("'sin(x, x)'", "1 operands"), ("x --vectors v", "names v"),
-    ("x --html missing/page.html", "No such file"), ("x --picture x.doc", ".png"),
-    ("x*" + "-" * 990 + "x", "nested too deeply"), ("\"open('made', 'w')\"", "no function open"),
-    ("x.real", "cannot use"), ("x+" * 600 + "x", "1000 characters"),
-    ("\"x + 'a'\"", "cannot use"), ("'(lambda: x)()'", "cannot use"), ("--model mlp --wrt W", "W1"),
-], ids=lambda text: text[:30])
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("", "either an expression or --model"),
+        ("'x +'", "cannot read"),
+        ("x^2", "with **"),
+        ("2", "no variable"),
+        ("foo(x)", "no function foo"),
+        ("x --wrt y", "variables are x"),
+        ("x*y --at x=1", "y needs a value"),
+        ("x --at x=1,q=2", "q is not one"),
+        ("x --at x=one", "must be a number"),
+        ("x --at 3", "names with values"),
+        ("x --at x=1,x=2", "twice"),
+        ("x --at x=[[1],[2,3]]", "one length"),
+        ("x --at x=[1,2]", "take its sum"),
+        ("'sum(x*y)' --at x=[1,2],y=[1,2,3]", "mismatch"),
+        ("'sin(x, x)'", "1 operands"),
+        ("x --vectors v", "names v"),
+        ("x --html missing/page.html", "No such file"),
+        ("x --picture x.doc", ".png"),
+        ("x*" + "-" * 990 + "x", "nested too deeply"),
+        ("\"open('made', 'w')\"", "no function open"),
+        ("x.real", "cannot use"),
+        ("x+" * 600 + "x", "1000 characters"),
+        ("\"x + 'a'\"", "cannot use"),
+        ("'(lambda: x)()'", "cannot use"),
+        ("--model mlp --wrt W", "W1"),
+    ],
+    ids=lambda text: text[:30],
+)
 def test_bad_input_is_refused_in_one_line(explained, words, cause):
     message = explained(words, status=2)
     assert cause in message and message.count("\n") == 1 and not list(Path().iterdir())
@@ -74,11 +104,17 @@ def test_a_picture_is_drawn_or_the_missing_program_is_named(explained, monkeypat
 
 def test_the_lesson_prints_what_it_shows(explained):
     text = LESSON.read_text("utf-8")
-    examples = doctest.DocTestParser().get_doctest(text.replace("```", ""), {}, LESSON.name, str(LESSON), 0)
-    failed, tried = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(examples, out=pytest.fail)
+    examples = doctest.DocTestParser().get_doctest(
+        text.replace("```", ""), {}, LESSON.name, str(LESSON), 0
+    )
+    failed, tried = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(
+        examples, out=pytest.fail
+    )
     assert tried > 20 and not failed
     commands = re.findall(r"^\$ tinygraph explain (.*)\n((?:[^$`].*\n)*)", text, re.MULTILINE)
     assert commands
     for words, shown in commands:
         if ".png" not in words or shutil.which("dot"):
-            assert doctest.OutputChecker().check_output(shown or "...", explained(words), doctest.ELLIPSIS)
+            assert doctest.OutputChecker().check_output(
+                shown or "...", explained(words), doctest.ELLIPSIS
+            )

@@ -9,7 +9,9 @@ import tinygraph.tensor as T
 from tinygraph import explain
 
 playwright = pytest.importorskip("playwright.sync_api")
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+CHROMIUM = (
+    shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+)
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
 
 
@@ -64,7 +66,9 @@ def test_names_stay_text(opened):
     name = "</script><b id=bold>&lt;"
     x = T.dscalar(name)
     page = opened(explain.derivation(named(x * x, "<!--<i id=bold>"), x, {x: 3}))
-    assert page.locator("#bold").count() == 0 and page.locator("g text").first.text_content() == name
+    assert (
+        page.locator("#bold").count() == 0 and page.locator("g text").first.text_content() == name
+    )
     assert name in " ".join(page.locator("#results").text_content().split())
 
 
@@ -74,4 +78,7 @@ def test_a_large_graph_is_stepped_through_without_its_picture(opened):
         y = T.sin(y)
     page = opened(explain.derivation(y, x))
     page.click("#next")
-    assert "Too large to draw" in page.inner_text("#graph") and highlighted(page)[2] == "v2 = np.sin(v1)"
+    assert (
+        "Too large to draw" in page.inner_text("#graph")
+        and highlighted(page)[2] == "v2 = np.sin(v1)"
+    )

@@ -37,7 +37,9 @@ def test_a_badly_defined_op_says_what_is_wrong():
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("slope", [lambda x: 2 * x**2, lambda x: 3.001 * x**2, lambda x: 3 * x * abs(x), lambda x: 0])
+@pytest.mark.parametrize(
+    "slope", [lambda x: 2 * x**2, lambda x: 3.001 * x**2, lambda x: 3 * x * abs(x), lambda x: 0]
+)
 def test_the_wrong_rule_is_named(slope, dtype):
     x = T.vector("x", dtype)
     wrong = explain.define_op("wrong", lambda x: x**3, lambda g, y, x: g * slope(x))(T.sin(x))
@@ -49,16 +51,26 @@ def test_the_wrong_rule_is_named(slope, dtype):
 def test_a_wrong_rule_for_tensors_is_named(monkeypatch):
     a, b = T.dmatrices("a", "b")
     monkeypatch.setattr(Dot, "grad", lambda self, g, y, a, b: [T.dot(g, b), T.dot(a.T, g)])
-    check = explain.check_grad(T.tanh(product := T.dot(a, b)).sum(), [a, b], {a: np.eye(2), b: [[1, 2], [0, 1]]})
-    assert check.nodes == [product] and "wrong for a in dot(a, b)" in str(check) and "for b is right" in str(check)
+    check = explain.check_grad(
+        T.tanh(product := T.dot(a, b)).sum(), [a, b], {a: np.eye(2), b: [[1, 2], [0, 1]]}
+    )
+    assert (
+        check.nodes == [product]
+        and "wrong for a in dot(a, b)" in str(check)
+        and "for b is right" in str(check)
+    )
 
 
-@pytest.mark.parametrize("name", [name for name in SAMPLES if " over " not in name or name.endswith("1")])
+@pytest.mark.parametrize(
+    "name", [name for name in SAMPLES if " over " not in name or name.endswith("1")]
+)
 def test_no_right_rule_is_blamed(name):
     build, _, values = SAMPLES[name]
     values = [value.astype("float32") if value.dtype.kind == "f" else value for value in values]
     cost = T.sin(build(*(inputs := symbols(values)))).sum()
-    check = explain.check_grad(cost, [x for x in inputs if x.dtype == "float32"], dict(zip(inputs, values)))
+    check = explain.check_grad(
+        cost, [x for x in inputs if x.dtype == "float32"], dict(zip(inputs, values))
+    )
     assert check.ok, check
 
 
@@ -67,25 +79,53 @@ def test_the_models_pass(case):
     assert explain.check_grad(*case())
 
 
-@pytest.mark.parametrize(("build", "at"), [(T.log, 1e-9), (T.sin, 1e4), (T.nnet.sigmoid, 30), (T.exp, 200), (T.sqr, 0),
-                                           (lambda x: T.log(T.nnet.sigmoid(x)), -800), (T.cos, 0), (cube, 0)])
+@pytest.mark.parametrize(
+    ("build", "at"),
+    [
+        (T.log, 1e-9),
+        (T.sin, 1e4),
+        (T.nnet.sigmoid, 30),
+        (T.exp, 200),
+        (T.sqr, 0),
+        (lambda x: T.log(T.nnet.sigmoid(x)), -800),
+        (T.cos, 0),
+        (cube, 0),
+    ],
+)
 def test_extreme_points_raise_no_false_alarm(build, at):
     x = T.dscalar("x")
     check = explain.check_grad(build(x), x, {x: at})
     assert check.ok, check
 
 
-@pytest.mark.parametrize(("build", "words"), [(lambda x: T.maximum(x, 1), "kink"), (T.floor, "jump"),
-                                              (lambda x: T.log(-x), "not finite"),
-                                              (lambda x: grad_scale(x, 2), "on purpose")])
+@pytest.mark.parametrize(
+    ("build", "words"),
+    [
+        (lambda x: T.maximum(x, 1), "kink"),
+        (T.floor, "jump"),
+        (lambda x: T.log(-x), "not finite"),
+        (lambda x: grad_scale(x, 2), "on purpose"),
+    ],
+)
 def test_what_differences_cannot_judge_is_not_called_a_wrong_rule(build, words):
     x = T.dscalar("x")
     check = explain.check_grad(build(x), x, {x: 1})
     assert not check and not check.nodes and words in str(check)
 
 
-@pytest.mark.parametrize("cut", [T.argmax, T.floor, T.sgn, T.shape, zero_grad, disconnected_grad, lambda x: x > 0,
-                                 lambda x: x.astype("int32")])
+@pytest.mark.parametrize(
+    "cut",
+    [
+        T.argmax,
+        T.floor,
+        T.sgn,
+        T.shape,
+        zero_grad,
+        disconnected_grad,
+        lambda x: x > 0,
+        lambda x: x.astype("int32"),
+    ],
+)
 def test_the_op_that_cuts_the_path_is_named(cut):
     x = T.dvector("x")
     blade = cut(T.exp(x))
@@ -103,9 +143,13 @@ def test_the_error_rate_has_no_gradient_because_of_argmax():
 def test_zeros_that_depend_on_the_values():
     x, y = T.dscalars("x", "y")
     z = T.nnet.sigmoid(named(2 * x, "a"))
-    assert "does not depend" in str(explain.why_zero(z, y)) and "Pass values" in str(explain.why_zero(z, x))
+    assert "does not depend" in str(explain.why_zero(z, y)) and "Pass values" in str(
+        explain.why_zero(z, x)
+    )
     saturated = explain.why_zero(3 * z, x, {x: 20})
-    assert saturated.nodes == [z] and "sigmoid(a) has slope 0 for a, where a is 40" in str(saturated)
+    assert saturated.nodes == [z] and "sigmoid(a) has slope 0 for a, where a is 40" in str(
+        saturated
+    )
     assert "by a factor of 2.06e-09" in str(explain.why_zero(z, x, {x: 10}))
     assert "not zero" in str(fine := explain.why_zero(z, x, {x: 1})) and not fine.nodes
     assert not explain.why_zero(T.log(T.exp(T.stack([x, y])).sum()), x, {x: 1, y: 2}).nodes
@@ -129,7 +173,11 @@ def test_a_nan_in_a_gradient_is_traced_to_the_rule_and_the_infinity_before_it():
     length = T.sqrt(T.sum(x**2))
     function = tinygraph.function([x, tinygraph.In(rate, value=0.1)], rate * T.grad(length, x))
     answer = str(explain.why_nan(function, {"x": [0, 0]}))
-    assert "That infinity arises in" in answer and "in the gradient of sqrt(" in answer and "length = T.sqrt" in answer
+    assert (
+        "That infinity arises in" in answer
+        and "in the gradient of sqrt(" in answer
+        and "length = T.sqrt" in answer
+    )
 
 
 def test_the_literal_gradient_fails_beside_the_stable_one():
@@ -145,7 +193,10 @@ def test_a_trace_shows_each_rewrite_and_the_step_and_calls_nothing():
     x, calls = T.dscalar("x"), tinygraph.shared(0)
     function = tinygraph.function([x], T.grad(x**2, x), updates={calls: calls + 1})
     text = str(explain.trace(function, x=3))
-    assert "fold_constants: An op on constants is a constant.\n     2 - 1  →  1" in text and "x**1  →  x" in text
+    assert (
+        "fold_constants: An op on constants is a constant.\n     2 - 1  →  1" in text
+        and "x**1  →  x" in text
+    )
     assert "def step(" in text and calls.get_value() == 0
     assert "call the function first" in str(explain.trace(function))
     function(3)

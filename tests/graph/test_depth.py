@@ -33,7 +33,9 @@ def test_a_graph_20000_deep_differentiates_pickles_compiles_and_runs():
     value, expected, step = 1.0, 1.0, T.constant(1e-6, dtype="float64")
     for depth in range(20_000):
         y = y + step if depth % 10 else T.sin(y)
-        value, expected = (value + 1e-6, expected) if depth % 10 else (np.sin(value), np.cos(value) * expected)
+        value, expected = (
+            (value + 1e-6, expected) if depth % 10 else (np.sin(value), np.cos(value) * expected)
+        )
     x, y, slope = pickle.loads(pickle.dumps([x, y, T.grad(y, x)]))
     np.testing.assert_allclose(function([x], [y, slope])(1.0), [value, expected], rtol=1e-9)
 

@@ -56,11 +56,14 @@ def test_a_long_chain_of_choices_runs_and_pickles():
     assert pickle.loads(pickle.dumps(function([x], y)))(400.5) == -0.5
 
 
-@pytest.mark.parametrize("arguments, error, message", [
-    ((T.vector(), 1, 2), TypeError, "scalar condition"),
-    ((1, T.fvector(), T.dvector()), TypeError, "one type"),
-    ((1, [1, 2], [1]), ValueError, "equally long"),
-])
+@pytest.mark.parametrize(
+    "arguments, error, message",
+    [
+        ((T.vector(), 1, 2), TypeError, "scalar condition"),
+        ((1, T.fvector(), T.dvector()), TypeError, "one type"),
+        ((1, [1, 2], [1]), ValueError, "equally long"),
+    ],
+)
 def test_a_mistake_is_named(arguments, error, message):
     with pytest.raises(error, match=message):
         ifelse(*arguments)

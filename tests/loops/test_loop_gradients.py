@@ -14,8 +14,12 @@ def recurrent(x, w, **options):
 
 
 def with_taps(x, w):
-    return scan(lambda before, after, old, last: T.sin(before * old + T.dot(last, w) * after),
-                dict(input=x, taps=[-1, 1]), dict(initial=x[:3] * 2, taps=[-3, -1]), go_backwards=True)[0]
+    return scan(
+        lambda before, after, old, last: T.sin(before * old + T.dot(last, w) * after),
+        dict(input=x, taps=[-1, 1]),
+        dict(initial=x[:3] * 2, taps=[-3, -1]),
+        go_backwards=True,
+    )[0]
 
 
 def through_updates(x, w):
@@ -31,7 +35,9 @@ def through_a_hidden_state(x, w):
 
 
 def descending(x, w):
-    return scan(lambda row, v: v - 0.1 * T.grad(T.log(T.nnet.sigmoid(T.dot(row, v))).sum(), v), x, w)[0][-1]
+    return scan(
+        lambda row, v: v - 0.1 * T.grad(T.log(T.nnet.sigmoid(T.dot(row, v))).sum(), v), x, w
+    )[0][-1]
 
 
 def branching(x, w):
@@ -49,11 +55,21 @@ LOOPS = {
     "hidden state": through_a_hidden_state,
     "gradient in the step": descending,
     "ifelse in the step": branching,
-    "loop in a branch": lambda x, w: ifelse(x.shape[0] > 2, recurrent(x, w), recurrent(x, w, n_steps=9)),
-    "until": lambda x, w: scan(lambda i, h: (T.sin(h * x[i]) + w[0], until(i >= 2)), T.arange(9), w[1])[0],
-    "growing slice": lambda x, w: scan(lambda i: T.tanh(T.dot(x[:i + 1], w)).sum(axis=0), T.arange(4))[0],
-    "nested": lambda x, w: scan(lambda row, h: recurrent(x * row, w * h)[-1], x, w[0], n_steps=2)[0],
-    "same output twice": lambda x, w: T.mul(*scan(lambda row, h: [T.sin(h * row)] * 2, x, [w[0], None])[0]),
+    "loop in a branch": lambda x, w: ifelse(
+        x.shape[0] > 2, recurrent(x, w), recurrent(x, w, n_steps=9)
+    ),
+    "until": lambda x, w: scan(
+        lambda i, h: (T.sin(h * x[i]) + w[0], until(i >= 2)), T.arange(9), w[1]
+    )[0],
+    "growing slice": lambda x, w: scan(
+        lambda i: T.tanh(T.dot(x[: i + 1], w)).sum(axis=0), T.arange(4)
+    )[0],
+    "nested": lambda x, w: scan(lambda row, h: recurrent(x * row, w * h)[-1], x, w[0], n_steps=2)[
+        0
+    ],
+    "same output twice": lambda x, w: T.mul(
+        *scan(lambda row, h: [T.sin(h * row)] * 2, x, [w[0], None])[0]
+    ),
     "output that never changes": lambda x, w: T.mul(*scan(lambda row: [row, w[0] ** 2], x)[0]),
 }
 
@@ -61,7 +77,9 @@ LOOPS = {
 @pytest.mark.parametrize("name", LOOPS)
 def test_derivatives_match_finite_differences_in_both_modes(name):
     variables, random = [T.matrix("x"), T.matrix("w")], np.random.RandomState(0)
-    point, direction = ([random.uniform(-1, 1, shape) for shape in [(5, 2), (2, 2)]] for _ in range(2))
+    point, direction = (
+        [random.uniform(-1, 1, shape) for shape in [(5, 2), (2, 2)]] for _ in range(2)
+    )
     y = LOOPS[name](*variables)
     cost = T.sin(y).sum()
     slope = sum((g * d).sum() for g, d in zip(T.grad(cost, variables), direction))
@@ -69,7 +87,9 @@ def test_derivatives_match_finite_differences_in_both_modes(name):
     outputs = [cost, slope, y, slope, curvature, Rop(y, variables, direction)]
     f = function(variables, outputs[:3])
     above, below = (f(*[p + step * d for p, d in zip(point, direction)]) for step in (1e-6, -1e-6))
-    tuned, interpreted = (function(variables, outputs[3:], mode)(*point) for mode in ("FAST_RUN", "FAST_COMPILE"))
+    tuned, interpreted = (
+        function(variables, outputs[3:], mode)(*point) for mode in ("FAST_RUN", "FAST_COMPILE")
+    )
     for exact, oracle, a, b in zip(tuned, interpreted, above, below):
         assert_allclose(exact, (a - b) / 2e-6, rtol=1e-6, atol=1e-7)
         assert_allclose(exact, oracle, rtol=1e-10, atol=1e-12)
@@ -83,10 +103,14 @@ def test_truncation_cuts_off_the_early_steps_and_the_initial_state():
     assert [g.tolist() for g in slopes([1, 1], 1)] == [[2, 1], 4]
 
 
-@pytest.mark.parametrize("kept, expected", [(2, [0, 0, 0]), (3, [0, 0, 2]), (4, [0, 4, 2]), (5, [4, 4, 2])])
+@pytest.mark.parametrize(
+    "kept, expected", [(2, [0, 0, 0]), (3, [0, 0, 2]), (4, [0, 4, 2]), (5, [4, 4, 2])]
+)
 def test_truncation_keeps_the_initial_rows_that_the_last_steps_tap(kept, expected):
     first = T.vector()
-    y, _ = scan(lambda old: 2 * old, None, dict(initial=first, taps=[-3]), n_steps=5, truncate_gradient=kept)
+    y, _ = scan(
+        lambda old: 2 * old, None, dict(initial=first, taps=[-3]), n_steps=5, truncate_gradient=kept
+    )
     assert T.grad(y[2:].sum(), first).eval({first: [1, 1, 1]}).tolist() == expected
 
 
@@ -100,14 +124,20 @@ def test_a_draw_blocks_only_the_gradients_that_pass_through_it():
 
 def test_gradients_keep_float32():
     x, w = T.fmatrix(), T.fmatrix()
-    assert [g.dtype for g in T.grad(recurrent(x, w).sum() * np.float64(2), [x, w])] == ["float32"] * 2
+    assert [g.dtype for g in T.grad(recurrent(x, w).sum() * np.float64(2), [x, w])] == [
+        "float32"
+    ] * 2
 
 
 def test_known_gradients_replace_but_lop_and_rop_add_up():
     x = T.scalar()
     y = 3 * x
     z = y * y
-    results = [T.grad(z, x, known_grads={y: 1.0}), Lop([y, z], x, [1.0, 1.0]), *Rop([y, z, z], x, 1.0)]
+    results = [
+        T.grad(z, x, known_grads={y: 1.0}),
+        Lop([y, z], x, [1.0, 1.0]),
+        *Rop([y, z, z], x, 1.0),
+    ]
     assert function([x], results, on_unused_input="ignore")(2) == [3, 39, 3, 36, 36]
 
 

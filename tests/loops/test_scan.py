@@ -25,7 +25,9 @@ def running_total(x, **options):
 def test_no_steps_give_empty_results_and_zero_gradients(mode):
     x, w = T.matrix(), T.matrix()
     y, _ = scan(lambda row: T.dot(row, w), x)
-    result, slope_x, slope_w = function([x, w], [y, *T.grad(y.sum(), [x, w])], mode)(np.ones((0, 3)), np.ones((3, 2)))
+    result, slope_x, slope_w = function([x, w], [y, *T.grad(y.sum(), [x, w])], mode)(
+        np.ones((0, 3)), np.ones((3, 2))
+    )
     assert (result.shape, slope_x.shape) == ((0, 2), (0, 3))
     assert_array_equal(slope_w, np.zeros((3, 2)))
 
@@ -69,8 +71,12 @@ def test_an_unused_non_sequence_is_not_an_unused_input():
 def test_non_sequences_keep_the_value_from_before_the_updates():
     s = shared(1.0)
     closure = 10 * s
-    (fixed, moving), updates = scan(lambda old: ([old, closure], [(s, s + 1)]), non_sequences=10 * s, n_steps=3)
-    assert_array_equal(function([], [fixed, moving], updates=updates)(), [[10, 10, 10], [10, 20, 30]])
+    (fixed, moving), updates = scan(
+        lambda old: ([old, closure], [(s, s + 1)]), non_sequences=10 * s, n_steps=3
+    )
+    assert_array_equal(
+        function([], [fixed, moving], updates=updates)(), [[10, 10, 10], [10, 20, 30]]
+    )
     assert s.get_value() == 4
 
 
@@ -94,17 +100,25 @@ def test_a_step_that_fails_changes_no_shared_value():
 @every_generator
 def test_a_step_that_fails_moves_no_generator(streams):
     x, rows = T.vector(), T.ivector()
-    (y, updates), (twin, twin_updates) = (scan(lambda i: x[i] * streams(1).uniform((2,)), rows) for _ in range(2))
+    (y, updates), (twin, twin_updates) = (
+        scan(lambda i: x[i] * streams(1).uniform((2,)), rows) for _ in range(2)
+    )
     f = function([x, rows], y, updates=updates)
     with pytest.raises(IndexError, match="out of bounds"):
         f([1, 2], [0, 1, 9])
-    assert_array_equal(f([1, 2], [0, 1]), function([x, rows], twin, updates=twin_updates)([1, 2], [0, 1]))
+    assert_array_equal(
+        f([1, 2], [0, 1]), function([x, rows], twin, updates=twin_updates)([1, 2], [0, 1])
+    )
 
 
 def test_updates_add_up_but_never_collide():
     a, b = shared(0.0), shared(0.0)
     first = OrderedUpdates({a: a + 1})
-    assert list(first + [(b, b)]) == [a, b] and list([(b, b)] + first) == [b, a] and list(first + first) == [a]
+    assert (
+        list(first + [(b, b)]) == [a, b]
+        and list([(b, b)] + first) == [b, a]
+        and list(first + first) == [a]
+    )
     with pytest.raises(KeyError, match="two updates"):
         first + {a: a + 2}
     with pytest.raises(TypeError, match="shared"):
@@ -121,17 +135,26 @@ def test_each_step_draws_what_another_call_would(streams, mode):
 
 def test_draws_shaped_by_the_step_move_on_without_the_updates():
     random = RandomStreams(1)
-    walk = function([], scan(lambda x: x + random.normal(x.shape, ndim=1), outputs_info=np.zeros(2), n_steps=2)[0])
+    walk = function(
+        [],
+        scan(lambda x: x + random.normal(x.shape, ndim=1), outputs_info=np.zeros(2), n_steps=2)[0],
+    )
     assert (walk() != walk()).all()
 
 
 @every_generator
 @every_mode
-@pytest.mark.parametrize("noise", [
-    lambda random, i: random.uniform((2,)).sum(),
-    lambda random, i: random.uniform((i + 1,)).sum(),
-    lambda random, i: scan(lambda h: h * random.uniform((i + 1,)).sum(), outputs_info=np.float64(1), n_steps=2)[0][-1],
-], ids=["plain", "growing", "nested"])
+@pytest.mark.parametrize(
+    "noise",
+    [
+        lambda random, i: random.uniform((2,)).sum(),
+        lambda random, i: random.uniform((i + 1,)).sum(),
+        lambda random, i: scan(
+            lambda h: h * random.uniform((i + 1,)).sum(), outputs_info=np.float64(1), n_steps=2
+        )[0][-1],
+    ],
+    ids=["plain", "growing", "nested"],
+)
 def test_the_gradient_sees_the_draws_of_the_forward_pass(streams, mode, noise):
     x, random = T.vector(), streams(3)
     y, updates = scan(lambda v, i: v * noise(random, i), [x, T.arange(9)])
@@ -178,7 +201,9 @@ def test_test_values_reach_into_the_step(monkeypatch):
 
     y, _ = scan(step, x, shared(np.ones(2)))
     assert_array_equal(seen, [[2, 3]])
-    assert_array_equal([y.tag.test_value, T.grad(y.sum(), x).tag.test_value], [[[2, 3], [5, 7]], [[2, 2], [1, 1]]])
+    assert_array_equal(
+        [y.tag.test_value, T.grad(y.sum(), x).tag.test_value], [[[2, 3], [5, 7]], [[2, 2], [1, 1]]]
+    )
 
 
 def test_threads_may_run_functions_that_share_a_loop():
@@ -190,22 +215,37 @@ def test_threads_may_run_functions_that_share_a_loop():
     assert list(totals) == [300 * k for k in range(8)]
 
 
-@pytest.mark.parametrize("attempt, error, message", [
-    (lambda x: scan(lambda: x), ValueError, "n_steps or a sequence"),
-    (lambda x: scan(lambda: x, n_steps=x[0]), ValueError, "integer scalar"),
-    (lambda x: scan(T.exp, x[0]), TypeError, "is a scalar"),
-    (lambda x: scan(lambda v: 3, x), ValueError, "symbolic outputs"),
-    (lambda x: scan(lambda v, s: v + s, x, np.float32(0)), ValueError, "float64.*float32"),
-    (lambda x: scan(lambda v, s: x + s, x, x[0]), ValueError, "vector.*scalar"),
-    (lambda x: scan(lambda v, s: [v, s], x, x[0]), ValueError, "None for each output"),
-    (lambda x: scan(T.exp, None, dict(initial=x, taps=[0]), n_steps=2), ValueError, "negative"),
-    (lambda x: scan(lambda v: v * shared(1.0, "w"), x, strict=True), MissingInputError, "uses w"),
-    (lambda x: scan(lambda v: (v, until(x > 0)), x), TypeError, "scalar condition"),
-    (lambda x: scan(T.exp, x, n_steps=4)[0].eval({x: [1, 2]}), ValueError, "only 2 rows"),
-    (lambda x: scan(T.exp, x, n_steps=-2)[0].eval({x: [1, 2]}), ValueError, "negative"),
-    (lambda x: scan(lambda i: x[:i], T.arange(2))[0].eval({x: [1, 2]}), ValueError, "keep their shape"),
-    (lambda x: scan(T.exp, None, dict(initial=x, taps=[-3]), n_steps=2)[0].eval({x: [1, 2]}), IndexError, "size 2"),
-])
+@pytest.mark.parametrize(
+    "attempt, error, message",
+    [
+        (lambda x: scan(lambda: x), ValueError, "n_steps or a sequence"),
+        (lambda x: scan(lambda: x, n_steps=x[0]), ValueError, "integer scalar"),
+        (lambda x: scan(T.exp, x[0]), TypeError, "is a scalar"),
+        (lambda x: scan(lambda v: 3, x), ValueError, "symbolic outputs"),
+        (lambda x: scan(lambda v, s: v + s, x, np.float32(0)), ValueError, "float64.*float32"),
+        (lambda x: scan(lambda v, s: x + s, x, x[0]), ValueError, "vector.*scalar"),
+        (lambda x: scan(lambda v, s: [v, s], x, x[0]), ValueError, "None for each output"),
+        (lambda x: scan(T.exp, None, dict(initial=x, taps=[0]), n_steps=2), ValueError, "negative"),
+        (
+            lambda x: scan(lambda v: v * shared(1.0, "w"), x, strict=True),
+            MissingInputError,
+            "uses w",
+        ),
+        (lambda x: scan(lambda v: (v, until(x > 0)), x), TypeError, "scalar condition"),
+        (lambda x: scan(T.exp, x, n_steps=4)[0].eval({x: [1, 2]}), ValueError, "only 2 rows"),
+        (lambda x: scan(T.exp, x, n_steps=-2)[0].eval({x: [1, 2]}), ValueError, "negative"),
+        (
+            lambda x: scan(lambda i: x[:i], T.arange(2))[0].eval({x: [1, 2]}),
+            ValueError,
+            "keep their shape",
+        ),
+        (
+            lambda x: scan(T.exp, None, dict(initial=x, taps=[-3]), n_steps=2)[0].eval({x: [1, 2]}),
+            IndexError,
+            "size 2",
+        ),
+    ],
+)
 def test_a_mistake_is_named(attempt, error, message):
     with pytest.raises(error, match=message):
         attempt(T.vector("x"))

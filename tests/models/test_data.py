@@ -23,7 +23,13 @@ def python2_pickle():
         return pickle.BINSTRING + struct.pack("<i", len(content)) + content
 
     def array(a):
-        dtype = b"cnumpy\ndtype\n(" + text(a.dtype.str[1:].encode()) + b"K\x00K\x01tR(K\x03" + text(b"<") + b"NNNtb"
+        dtype = (
+            b"cnumpy\ndtype\n("
+            + text(a.dtype.str[1:].encode())
+            + b"K\x00K\x01tR(K\x03"
+            + text(b"<")
+            + b"NNNtb"
+        )
         shape = b"(" + b"".join(b"J" + struct.pack("<i", n) for n in a.shape) + b"t"
         empty = b"cnumpy.core.multiarray\n_reconstruct\n(cnumpy\nndarray\nK\x00\x85U\x01btR"
         return empty + b"(K\x01" + shape + dtype + b"\x89" + text(a.tobytes()) + b"tb"
@@ -35,8 +41,12 @@ FORMS = {
     "pickle from Python 2": lambda path: write(path, gzip.compress(python2_pickle(), 1)),
     "pickle unpacked": lambda path: write(path, pickle.dumps(pairs())),
     **{f"pickle protocol {n}": lambda path, n=n: write_pickle(path, protocol=n) for n in (0, 2, 5)},
-    "Fortran order, big-endian": lambda path: write_pickle(path, [(x.astype(">f8", "F"), y) for x, y in pairs()]),
-    "labels as floats in a column": lambda path: write_pickle(path, [(x, 1.0 * y[:, None]) for x, y in pairs()]),
+    "Fortran order, big-endian": lambda path: write_pickle(
+        path, [(x.astype(">f8", "F"), y) for x, y in pairs()]
+    ),
+    "labels as floats in a column": lambda path: write_pickle(
+        path, [(x, 1.0 * y[:, None]) for x, y in pairs()]
+    ),
     "labels in a list": lambda path: write_pickle(path, [(x, y.tolist()) for x, y in pairs()]),
     "npz": lambda path: write_npz(path.with_suffix(".npz")),
     "IDX": write_idx,
@@ -47,7 +57,9 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_same_rows(tmp_path, form):
-    for (x, y), (pixels, labels) in zip(load_data(FORMS[form](tmp_path / "digits")), pairs(), strict=True):
+    for (x, y), (pixels, labels) in zip(
+        load_data(FORMS[form](tmp_path / "digits")), pairs(), strict=True
+    ):
         assert_array_equal(x.get_value(), pixels, strict=True)
         assert_array_equal(y.get_value(), labels.astype("int32"), strict=True)
 
@@ -75,7 +87,9 @@ def test_data_that_would_train_to_nonsense_is_refused(tmp_path, changes, cause):
         load_data(write_npz(tmp_path / "bad.npz", **changes))
 
 
-@pytest.mark.parametrize("form", ["pickle protocol 2", "pickle unpacked", "npz", "IDX", "IDX unpacked"])
+@pytest.mark.parametrize(
+    "form", ["pickle protocol 2", "pickle unpacked", "npz", "IDX", "IDX unpacked"]
+)
 @pytest.mark.parametrize("kept", [slice(-1), slice(5000), slice(6)])
 def test_a_truncated_file_is_refused_by_name(tmp_path, form, kept):
     path = FORMS[form](tmp_path / "digits")

@@ -21,7 +21,9 @@ PIXELS, LABELS = digits.pairs()[0][0][:20], digits.LABELS[:20].astype("int32")
 
 
 def stack():
-    return StackedDenoisingAutoencoder(np.random.RandomState(89677), 784, [30, 20, 10], 10, [0.1, 0.2, 0.3])
+    return StackedDenoisingAutoencoder(
+        np.random.RandomState(89677), 784, [30, 20, 10], 10, [0.1, 0.2, 0.3]
+    )
 
 
 @pytest.fixture
@@ -32,7 +34,9 @@ def datasets():
 def test_logistic_regression_starts_undecided():
     x, y = T.matrix(), T.ivector()
     model = LogisticRegression(x, 784, 10)
-    cost, errors = tinygraph.function([x, y], [model.negative_log_likelihood(y), model.errors(y)])(PIXELS, LABELS)
+    cost, errors = tinygraph.function([x, y], [model.negative_log_likelihood(y), model.errors(y)])(
+        PIXELS, LABELS
+    )
     assert_allclose([cost, errors], [np.log(10), np.mean(LABELS != 0)], rtol=1e-6)
 
 
@@ -45,11 +49,18 @@ def test_errors_needs_a_vector_of_integers(labels):
 @pytest.mark.parametrize(("activation", "gain"), [(T.tanh, 1), (T.nnet.sigmoid, 4), (None, 1)])
 def test_hidden_weights_are_one_uniform_draw(activation, gain):
     layer = HiddenLayer(np.random.RandomState(1), T.matrix(), 4, 2, activation=activation)
-    assert_array_equal(layer.W.get_value(), gain * np.random.RandomState(1).uniform(-1, 1, (4, 2)).astype("float32"))
+    assert_array_equal(
+        layer.W.get_value(),
+        gain * np.random.RandomState(1).uniform(-1, 1, (4, 2)).astype("float32"),
+    )
 
 
 def test_a_hidden_layer_uses_the_parameters_that_it_is_given():
-    x, W, b = T.matrix(), tinygraph.shared(np.eye(2, dtype="float32")), tinygraph.shared(np.ones(2, "float32"))
+    x, W, b = (
+        T.matrix(),
+        tinygraph.shared(np.eye(2, dtype="float32")),
+        tinygraph.shared(np.ones(2, "float32")),
+    )
     layer = HiddenLayer(None, x, 2, 2, W=W, b=b, activation=None)
     assert_array_equal(layer.output.eval({x: [[1, 2]]}), [[2, 3]])
 
@@ -58,8 +69,12 @@ def test_the_mlp_gives_theanos_costs():
     x, y = T.matrix(), T.ivector()
     model = MLP(np.random.RandomState(1234), x, 784, 20, 10)
     cost = model.negative_log_likelihood(y) + 0.001 * model.L1 + 0.01 * model.L2_sqr
-    step = tinygraph.function([x, y], cost, updates=[(p, p - 0.1 * T.grad(cost, p)) for p in model.params])
-    assert_allclose([step(PIXELS, LABELS) for _ in range(3)], [3.375285, 3.358630, 3.342541], rtol=1e-5)
+    step = tinygraph.function(
+        [x, y], cost, updates=[(p, p - 0.1 * T.grad(cost, p)) for p in model.params]
+    )
+    assert_allclose(
+        [step(PIXELS, LABELS) for _ in range(3)], [3.375285, 3.358630, 3.342541], rtol=1e-5
+    )
 
 
 def three_costs(kind, *arguments):
@@ -70,19 +85,29 @@ def three_costs(kind, *arguments):
 
 
 def test_the_denoising_autoencoder_gives_theanos_costs():
-    assert_allclose(three_costs(DenoisingAutoencoder, 0.3, 0.1), [573.60944, 491.49139, 443.32510], rtol=1e-5)
+    assert_allclose(
+        three_costs(DenoisingAutoencoder, 0.3, 0.1), [573.60944, 491.49139, 443.32510], rtol=1e-5
+    )
 
 
 def test_the_plain_autoencoder_is_the_denoising_one_without_noise():
-    assert_allclose(three_costs(Autoencoder, 0.1), three_costs(DenoisingAutoencoder, 0.0, 0.1), rtol=1e-6)
+    assert_allclose(
+        three_costs(Autoencoder, 0.1), three_costs(DenoisingAutoencoder, 0.0, 0.1), rtol=1e-6
+    )
 
 
 def test_the_stack_gives_theanos_costs_and_errors(datasets):
     model = stack()
     steps = zip(model.pretraining_functions(datasets[0][0], batch_size=10), model.corruption_levels)
-    costs = [[f(index=i, corruption=level, lr=0.05) for i in range(50)] for f, level in steps for _ in range(2)]
+    costs = [
+        [f(index=i, corruption=level, lr=0.05) for i in range(50)]
+        for f, level in steps
+        for _ in range(2)
+    ]
     assert_allclose(np.mean(costs, axis=1, dtype="float64"), digits.PRETRAINING_COSTS, rtol=1e-5)
-    train_model, valid_score, test_score = model.build_finetune_functions(datasets, batch_size=10, learning_rate=0.5)
+    train_model, valid_score, test_score = model.build_finetune_functions(
+        datasets, batch_size=10, learning_rate=0.5
+    )
     for expected in zip(digits.FINETUNING_COSTS, digits.VALID_ERRORS, digits.TEST_ERRORS):
         cost = np.mean([train_model(i) for i in range(50)])
         assert_allclose([cost, np.mean(valid_score()), np.mean(test_score())], expected, rtol=1e-5)
@@ -97,7 +122,10 @@ def test_pretraining_defaults_to_the_tutorials_corruption_and_rate(datasets):
 def test_a_batch_with_no_rows_is_refused_and_changes_nothing(datasets, index):
     model = stack()
     before = [param.get_value() for param in model.params]
-    steps = model.pretraining_function(0, datasets[0][0], 128), model.build_finetune_functions(datasets, 128, 0.1)[0]
+    steps = (
+        model.pretraining_function(0, datasets[0][0], 128),
+        model.build_finetune_functions(datasets, 128, 0.1)[0],
+    )
     for step in steps:
         with pytest.raises(IndexError, match=f"no batch {index}: 500 rows in batches of 128"):
             step(index)
@@ -132,23 +160,33 @@ def test_the_bottleneck_has_two_separate_layers_and_half_the_squared_error(optio
     step = tinygraph.function([model.x], cost, updates=updates)
     first, rebuilt = step(PIXELS), decode(encode(PIXELS @ W + b) @ W_prime + b_prime)
     assert_allclose(first, 0.5 * np.sum((rebuilt - PIXELS) ** 2) / len(PIXELS), rtol=1e-5)
-    assert step(PIXELS) < first and all((p.get_value() != old).any() for p, old in zip(model.params, before))
+    assert step(PIXELS) < first and all(
+        (p.get_value() != old).any() for p, old in zip(model.params, before)
+    )
 
 
 def corrupted(noise):
     model = DenoisingAutoencoder(np.random.RandomState(0), n_hidden=1, noise=noise)
-    values = model.get_corrupted_input(model.x, 0.3).eval({model.x: np.full((100, 784), 0.5, "float32")})
+    values = model.get_corrupted_input(model.x, 0.3).eval(
+        {model.x: np.full((100, 784), 0.5, "float32")}
+    )
     assert values.dtype == "float32"
     return values
 
 
-@pytest.mark.parametrize(("noise", "shares"), [("masking", [0.3, 0.7, 0]), ("salt-and-pepper", [0.15, 0.7, 0.15])])
+@pytest.mark.parametrize(
+    ("noise", "shares"), [("masking", [0.3, 0.7, 0]), ("salt-and-pepper", [0.15, 0.7, 0.15])]
+)
 def test_the_level_is_the_share_of_entries_that_are_hit(noise, shares):
-    assert_allclose([np.mean(corrupted(noise) == value) for value in (0, 0.5, 1)], shares, atol=0.01)
+    assert_allclose(
+        [np.mean(corrupted(noise) == value) for value in (0, 0.5, 1)], shares, atol=0.01
+    )
 
 
 def test_the_level_of_gaussian_noise_is_its_standard_deviation():
-    assert_allclose([corrupted("gaussian").mean(), corrupted("gaussian").std()], [0.5, 0.3], atol=0.01)
+    assert_allclose(
+        [corrupted("gaussian").mean(), corrupted("gaussian").std()], [0.5, 0.3], atol=0.01
+    )
 
 
 def test_the_stack_hands_its_options_to_each_autoencoder(datasets):
@@ -162,7 +200,11 @@ def test_the_stack_hands_its_options_to_each_autoencoder(datasets):
 
 @pytest.mark.parametrize(
     ("options", "cause"),
-    [({"loss": "l1"}, "loss must be"), ({"noise": "pink"}, "noise must be"), ({"output_activation": None}, "0 to 1")],
+    [
+        ({"loss": "l1"}, "loss must be"),
+        ({"noise": "pink"}, "noise must be"),
+        ({"output_activation": None}, "0 to 1"),
+    ],
 )
 def test_impossible_options_are_refused(options, cause):
     with pytest.raises(ValueError, match=cause):

@@ -9,18 +9,30 @@ from scipy.special import expit
 
 import tinygraph
 import tinygraph.tensor as T
-from tinygraph.models import BottleneckAutoencoder, StackedDenoisingAutoencoder, load_model, save_model
+from tinygraph.models import (
+    BottleneckAutoencoder,
+    StackedDenoisingAutoencoder,
+    load_model,
+    save_model,
+)
 
-VERSION_1 = Path(__file__).with_name("model_version_1.npz")  # never to be written again: users have such files
+VERSION_1 = Path(__file__).with_name(
+    "model_version_1.npz"
+)  # never to be written again: users have such files
 ROWS = np.array([[0, 100], [10, 300], [2.5, 150]])
 
 
 def test_a_version_1_file_still_gives_its_results():
     model = load_model(VERSION_1)
-    assert (model.settings, model.progress) == ({"layers": [2, 1]}, {"phase": "finetune", "epoch": 3})
+    assert (model.settings, model.progress) == (
+        {"layers": [2, 1]},
+        {"phase": "finetune", "epoch": 3},
+    )
     first = expit(np.array([[-2, 2], [2, -2], [-1, 1]]))
     code = expit(first @ [[2], [-2]])
-    rebuilt = expit(2 * expit(code @ [[2, -2]] + [-1, 1]) - 1)  # layer 1 is tied, and layer 0 is not
+    rebuilt = expit(
+        2 * expit(code @ [[2, -2]] + [-1, 1]) - 1
+    )  # layer 1 is tied, and layer 0 is not
     assert model.predict(ROWS).tolist() == ["small", "größer", "small"]
     assert_allclose(model.encode(ROWS), code, rtol=1e-5)
     assert_allclose(model.encode(ROWS.tolist(), depth=1), first, rtol=1e-5)
@@ -36,7 +48,9 @@ def test_columns_are_matched_by_name():
     model = load_model(VERSION_1)
     codes = model.encode(ROWS)
     assert_array_equal(model.encode(ROWS[:, [1, 1, 0]], columns=["MASS", "other", "length"]), codes)
-    assert_array_equal(model.encode(Frame(note=list("abc"), mass=ROWS[:, 1], Length=ROWS[:, 0])), codes)
+    assert_array_equal(
+        model.encode(Frame(note=list("abc"), mass=ROWS[:, 1], Length=ROWS[:, 0])), codes
+    )
 
 
 @pytest.mark.parametrize("use", ["predict", "encode", "reconstruct"])
@@ -63,7 +77,9 @@ def test_a_saved_stack_computes_what_the_stack_did(tmp_path):
     stack.log_layer.W.set_value(rng.normal(size=(6, 10)).astype("float32"))
     save_model(tmp_path / "model.npz", stack)
     model = load_model(tmp_path)
-    classes, codes = tinygraph.function([stack.x], [stack.log_layer.y_pred, stack.hidden_layers[1].output])(pixels)
+    classes, codes = tinygraph.function(
+        [stack.x], [stack.log_layer.y_pred, stack.hidden_layers[1].output]
+    )(pixels)
     assert_array_equal(model.predict(TEST_IMAGES), classes)
     assert_allclose(model.encode(np.tile(pixels, (10, 1))), np.tile(codes, (10, 1)), rtol=1e-5)
     assert_allclose(model.reconstruct(TEST_IMAGES), 256 * model.reconstruct(pixels))
@@ -73,7 +89,9 @@ def test_a_saved_stack_computes_what_the_stack_did(tmp_path):
 
 def test_a_saved_autoencoder_keeps_its_decoder_and_activations(tmp_path):
     rng = np.random.RandomState(0)
-    single = BottleneckAutoencoder(rng, n_visible=5, n_hidden=2, activation=T.tanh, output_activation=None)
+    single = BottleneckAutoencoder(
+        rng, n_visible=5, n_hidden=2, activation=T.tanh, output_activation=None
+    )
     save_model(tmp_path / "model.npz", single)
     rows, model = rng.rand(4, 5).astype("float32"), load_model(tmp_path / "model.npz")
     expected = np.tanh(rows @ single.W.get_value()) @ single.W_prime.get_value()
@@ -99,7 +117,10 @@ def test_a_saved_autoencoder_keeps_its_decoder_and_activations(tmp_path):
 )
 def test_a_wrong_or_newer_model_is_refused_with_the_cause(tmp_path, changes, cause):
     with np.load(VERSION_1) as file:
-        np.savez(tmp_path / "bad.npz", **{name: a for name, a in (dict(file) | changes).items() if a is not None})
+        np.savez(
+            tmp_path / "bad.npz",
+            **{name: a for name, a in (dict(file) | changes).items() if a is not None},
+        )
     with pytest.raises(ValueError, match=f"bad.npz.*{cause}"):
         load_model(tmp_path / "bad.npz")
 
@@ -110,7 +131,9 @@ def test_damage_is_refused_or_harmless(tmp_path):
         (tmp_path / "model.npz").write_bytes(whole[:position])
         with pytest.raises(ValueError, match="truncated or damaged"):
             load_model(tmp_path)
-        (tmp_path / "model.npz").write_bytes(whole[:position] + bytes([whole[position] ^ 4]) + whole[position + 1 :])
+        (tmp_path / "model.npz").write_bytes(
+            whole[:position] + bytes([whole[position] ^ 4]) + whole[position + 1 :]
+        )
         try:
             model = load_model(tmp_path)
         except ValueError:

@@ -17,7 +17,9 @@ from tinygraph.models.saved import load_model
 
 X = np.array([[n + 0.5, (n % 5 - 2) / 4, 1000 + 100 * n] for n in range(20)])
 NAMES = np.array(["cat", "émeu"] * 10)
-CLEAN = "length,tilt,mass,kind\n" + "".join(f"{a},{b},{c:.0f},{name}\n" for (a, b, c), name in zip(X, NAMES))
+CLEAN = "length,tilt,mass,kind\n" + "".join(
+    f"{a},{b},{c:.0f},{name}\n" for (a, b, c), name in zip(X, NAMES)
+)
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")
 
 
@@ -50,7 +52,11 @@ def npy(array):
 
 def test_a_table_is_split_by_class_and_scaled_by_its_training_rows(read):
     data = read(CLEAN)
-    assert (data.columns, data.classes, data.images) == (("length", "tilt", "mass"), ("cat", "émeu"), False)
+    assert (data.columns, data.classes, data.images) == (
+        ("length", "tilt", "mass"),
+        ("cat", "émeu"),
+        False,
+    )
     assert [len(y) for _, y in (data.train, data.valid, data.test)] == [14, 3, 3]
     x, y = data.train
     assert np.bincount(y).tolist() == [7, 7] and x.dtype == "float32" and y.dtype == "int32"
@@ -78,7 +84,9 @@ SAVED = {
     "tabs and decimal commas": GERMAN.replace(";", "\t"),
     "BOM and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "blank rows": "\n" + CLEAN.replace("\n", "\n\n,,,\n"),
-    "quoted decimal commas": each_line(GERMAN, lambda _, line: '"' + line.replace(";", '","') + '"'),
+    "quoted decimal commas": each_line(
+        GERMAN, lambda _, line: '"' + line.replace(";", '","') + '"'
+    ),
     "spaces": CLEAN.replace(",", " , "),
     "letter case": CLEAN.replace("kind", "KIND"),
     "title": "Kind\nMeasured in May, June, July, August\n\n" + CLEAN,
@@ -111,7 +119,12 @@ def test_tables_without_labels_or_a_header_and_arrays_give_the_same_rows(read):
 
 @pytest.mark.parametrize(
     ("names", "classes"),
-    [(["10", "9.0"], (9, 10)), (["007", "7"], ("007", "7")), (["a", "A"], ("A", "a")), (["B", "B-"], ("B", "B-"))],
+    [
+        (["10", "9.0"], (9, 10)),
+        (["007", "7"], ("007", "7")),
+        (["a", "A"], ("A", "a")),
+        (["B", "B-"], ("B", "B-")),
+    ],
 )
 def test_class_names_are_whole_numbers_or_else_text(read, names, classes):
     assert read(CLEAN.replace("cat", names[0]).replace("émeu", names[1])).classes == classes
@@ -135,12 +148,23 @@ def test_mnists_forms_have_one_fingerprint(tmp_path):
     ("content", "label", "cause"),
     [
         ("Title\n\n" + CLEAN.replace("1100", ""), "kind", "row 5, column 'mass' is empty"),
-        *[(CLEAN.replace("1100", bad), "kind", f"row 3, column 'mass' has '{bad}'") for bad in ("n/a", "nan", "1_1")],
+        *[
+            (CLEAN.replace("1100", bad), "kind", f"row 3, column 'mass' has '{bad}'")
+            for bad in ("n/a", "nan", "1_1")
+        ],
         (CLEAN.replace("1000,cat", "1000"), "kind", "row 2, column 'kind' is empty"),
         (CLEAN.replace("1100", "1,100"), "kind", "row 3, column 5 has 'émeu' but no name"),
         (CLEAN.replace("1100", '"1100'), "kind", "row 3 has a stray quote"),
-        (GERMAN.replace("1100", "11.5"), "kind", "row 3, column 'mass' has '11.5', which is not a number like 1,5"),
-        ("a;b\n1.234;5\n2;6\n3;7\n", None, "'1.234' in row 2 may have a decimal mark or a thousands separator"),
+        (
+            GERMAN.replace("1100", "11.5"),
+            "kind",
+            "row 3, column 'mass' has '11.5', which is not a number like 1,5",
+        ),
+        (
+            "a;b\n1.234;5\n2;6\n3;7\n",
+            None,
+            "'1.234' in row 2 may have a decimal mark or a thousands separator",
+        ),
         ('a,b\n"1,234",5\n2,6\n3,7\n', None, "'1,234' in row 2 may have"),
         ("length\n1,5\n2,5\n3,5\n", None, "whether row 2 is the header or data"),
         ("1,NA,3\n4,5,6\n7,8,9\n", None, "whether row 1 is the header or data"),
@@ -184,7 +208,9 @@ def test_wrong_arrays_are_refused_with_the_cause(read, arrays, cause):
 
 
 def npy_claiming(shape):
-    np.lib.format.write_array_header_1_0(file := io.BytesIO(), {"descr": "<f8", "fortran_order": False, "shape": shape})
+    np.lib.format.write_array_header_1_0(
+        file := io.BytesIO(), {"descr": "<f8", "fortran_order": False, "shape": shape}
+    )
     return file.getvalue()
 
 
@@ -203,7 +229,10 @@ CLAIMS = {
     "pickled bytes": (b"\x80\x05\x8e" + struct.pack("<Q", 2**33), "truncated"),
     "pickled bytearray": (b"\x80\x05\x96" + struct.pack("<Q", 2**33), "truncated"),
     "pickle's memo": (b"\x80\x02Nr" + struct.pack("<I", 2**30), "truncated"),
-    "pickled lists": (pickle.dumps([([[[0] * 1000] * 1000] * 1000, [0])] * 3), "limit is 250,000,000"),
+    "pickled lists": (
+        pickle.dumps([([[[0] * 1000] * 1000] * 1000, [0])] * 3),
+        "limit is 250,000,000",
+    ),
 }
 
 
@@ -231,7 +260,9 @@ def test_files_over_the_limit_are_refused(tmp_path, read, monkeypatch):
             reader(tmp_path / name)
         (tmp_path / name).unlink()
     folder = digits.write_idx(tmp_path / "idx")
-    (folder / "train-images-idx3-ubyte.gz").write_bytes(struct.pack(">4B3I", 0, 0, 8, 3, 10**9, 28, 28))
+    (folder / "train-images-idx3-ubyte.gz").write_bytes(
+        struct.pack(">4B3I", 0, 0, 8, 3, 10**9, 28, 28)
+    )
     with pytest.raises(ValueError, match="limit is 250,000,000"):
         read_dataset(folder)
     monkeypatch.setattr("tinygraph.models._formats.MOST_TABLE_BYTES", 1000)

@@ -68,7 +68,7 @@ def test_an_entry_is_reused_and_a_damaged_one_is_rebuilt(folder):
     doubling()([1.0])
     assert [path.stat().st_ino for path in folder.iterdir()] == [inode]
     entry.unlink()  # this process has it mapped
-    entry.write_bytes(whole[:len(whole) // 2])
+    entry.write_bytes(whole[: len(whole) // 2])
     assert doubling()([1.0]) == 2
     assert [path.stat().st_size for path in folder.iterdir()] == [len(whole)]
 
@@ -113,6 +113,8 @@ def test_the_usual_limits_on_threads_hold(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     assert toolchain.thread_limit() == 1
     monkeypatch.setenv("OMP_NUM_THREADS", "8")
-    program = ("import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\n"
-               "from tinygraph.backends.native.toolchain import thread_limit; print(thread_limit())")
+    program = (
+        "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\n"
+        "from tinygraph.backends.native.toolchain import thread_limit; print(thread_limit())"
+    )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "1\n"

@@ -29,7 +29,10 @@ def test_random_graph(seed):
 def tied_step(rows, columns, batch, dtype, momentum, mode):
     """All three kinds of product on one matrix, with some rows of it skipped."""
     rng = np.random.RandomState(0)
-    W, x = tinygraph.shared(rng.normal(0, 0.1, (rows, columns)).astype(dtype)), T.matrix(dtype=dtype)
+    W, x = (
+        tinygraph.shared(rng.normal(0, 0.1, (rows, columns)).astype(dtype)),
+        T.matrix(dtype=dtype),
+    )
     cost = T.sqr(T.tanh(x.dot(W)).dot(W.T) - x).mean()
     change, velocity = T.grad(cost, W), tinygraph.shared(np.ones((rows, columns), dtype) / 64)
     updates = {velocity: (change := velocity / 2 + change)} if momentum else {}
@@ -38,11 +41,22 @@ def tied_step(rows, columns, batch, dtype, momentum, mode):
     return [step(rows) for rows in data], W.get_value(), step
 
 
-@pytest.mark.parametrize("rows, columns, batch, dtype, momentum, threads", [
-    (301, 403, 1, "float32", False, 3), (403, 301, 1, "float64", True, 2), (97, 130, 7, "float32", False, 2),
-    (70, 83, 32, "float64", False, 4), (3001, 5, 3, "float32", True, 2), (5, 3001, 2, "float32", False, 16),
-    (64, 64, 33, "float32", False, 2), (400, 400, 50, "float32", True, 2)])
-def test_products_of_any_size_on_any_number_of_threads(rows, columns, batch, dtype, momentum, threads, monkeypatch):
+@pytest.mark.parametrize(
+    "rows, columns, batch, dtype, momentum, threads",
+    [
+        (301, 403, 1, "float32", False, 3),
+        (403, 301, 1, "float64", True, 2),
+        (97, 130, 7, "float32", False, 2),
+        (70, 83, 32, "float64", False, 4),
+        (3001, 5, 3, "float32", True, 2),
+        (5, 3001, 2, "float32", False, 16),
+        (64, 64, 33, "float32", False, 2),
+        (400, 400, 50, "float32", True, 2),
+    ],
+)
+def test_products_of_any_size_on_any_number_of_threads(
+    rows, columns, batch, dtype, momentum, threads, monkeypatch
+):
     monkeypatch.setattr(toolchain, "thread_limit", lambda: threads)
     costs, W, step = tied_step(rows, columns, batch, dtype, momentum, "FAST_RUN")
     wanted_costs, wanted_W, _ = tied_step(rows, columns, batch, dtype, momentum, "FAST_COMPILE")
@@ -58,15 +72,28 @@ def test_products_of_any_size_on_any_number_of_threads(rows, columns, batch, dty
 def test_products_with_narrower_vectors(flags, monkeypatch):
     monkeypatch.setenv("CFLAGS", f"{os.environ.get('CFLAGS', '')} {flags}")
     for dtype in ("float32", "float64"):
-        results = [tied_step(97, 131, 7, dtype, False, mode)[1] for mode in ("FAST_RUN", "FAST_COMPILE")]
+        results = [
+            tied_step(97, 131, 7, dtype, False, mode)[1] for mode in ("FAST_RUN", "FAST_COMPILE")
+        ]
         np.testing.assert_allclose(*results, atol=100 * np.finfo(dtype).eps)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_own_functions_are_good_to_four_units_in_the_last_place(dtype):
-    rng, kind, x, names = np.random.RandomState(0), np.finfo(dtype), T.vector(dtype=dtype), sorted(OWN_FUNCTIONS)
-    sizes = np.concatenate([2 ** rng.uniform(kind.minexp + 1, kind.maxexp - 1, 50_000), rng.uniform(0, 2, 50_000),
-                            rng.uniform(0, 1.1 * np.log(kind.max), 50_000), [0, 1, kind.max, np.inf, np.nan]])
+    rng, kind, x, names = (
+        np.random.RandomState(0),
+        np.finfo(dtype),
+        T.vector(dtype=dtype),
+        sorted(OWN_FUNCTIONS),
+    )
+    sizes = np.concatenate(
+        [
+            2 ** rng.uniform(kind.minexp + 1, kind.maxexp - 1, 50_000),
+            rng.uniform(0, 2, 50_000),
+            rng.uniform(0, 1.1 * np.log(kind.max), 50_000),
+            [0, 1, kind.max, np.inf, np.nan],
+        ]
+    )
     values = np.concatenate([sizes, -sizes]).astype(dtype)
     results = tinygraph.function([x], [getattr(T, name)(x) for name in names])(values)
     for name, result in zip(names, results):
@@ -74,7 +101,9 @@ def test_own_functions_are_good_to_four_units_in_the_last_place(dtype):
             wanted = getattr(np, name)(values.astype(np.longdouble)).astype(dtype)
         normal = np.isfinite(wanted) & (abs(wanted) >= kind.tiny)
         np.testing.assert_array_max_ulp(result[normal], wanted[normal], 4)
-        np.testing.assert_allclose(result[~normal], wanted[~normal], rtol=0, atol=kind.tiny, err_msg=name)
+        np.testing.assert_allclose(
+            result[~normal], wanted[~normal], rtol=0, atol=kind.tiny, err_msg=name
+        )
 
 
 def test_a_nan_spreads_unless_only_zeros_multiply_it():
@@ -98,11 +127,20 @@ def test_a_bad_index_changes_nothing():
 
 def test_the_code_is_clean_under_the_sanitizers():
     """On a sample. docs/performance.md has the command for all of this folder."""
-    asked = subprocess.run([toolchain.compiler()[0], "-print-file-name=libasan.so"], capture_output=True, text=True)
+    asked = subprocess.run(
+        [toolchain.compiler()[0], "-print-file-name=libasan.so"], capture_output=True, text=True
+    )
     if not Path(library := asked.stdout.strip()).is_absolute() or "LD_PRELOAD" in os.environ:
         pytest.skip("needs AddressSanitizer")
-    settings = {"CFLAGS": "-O1 -fsanitize=address,undefined -fno-sanitize-recover=all", "LD_PRELOAD": library,
-                "ASAN_OPTIONS": "detect_leaks=0"}
-    done = subprocess.run([sys.executable, "-m", "pytest", "-qs", __file__, "-k", "301-403 or 97-130 or bad_index"],
-                          env=os.environ | settings, capture_output=True, text=True)
+    settings = {
+        "CFLAGS": "-O1 -fsanitize=address,undefined -fno-sanitize-recover=all",
+        "LD_PRELOAD": library,
+        "ASAN_OPTIONS": "detect_leaks=0",
+    }
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", "-qs", __file__, "-k", "301-403 or 97-130 or bad_index"],
+        env=os.environ | settings,
+        capture_output=True,
+        text=True,
+    )
     assert "3 passed" in done.stdout, done.stdout + done.stderr

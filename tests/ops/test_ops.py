@@ -20,8 +20,10 @@ from tinygraph.tensor.shared_randomstreams import RandomStreams
 from tinygraph.tensor.signal.pool import pool_2d
 
 numbers = np.random.RandomState(0)
-s, v, w, m, n, t, u, images, filters = (np.asarray(numbers.uniform(-1, 1, shape)) for shape in [
-    (), 4, 3, (3, 4), (4, 2), (2, 3, 4), (2, 4, 2), (2, 2, 4, 6), (3, 2, 2, 3)])
+s, v, w, m, n, t, u, images, filters = (
+    np.asarray(numbers.uniform(-1, 1, shape))
+    for shape in [(), 4, 3, (3, 4), (4, 2), (2, 3, 4), (2, 4, 2), (2, 2, 4, 6), (3, 2, 2, 3)]
+)
 rows, two = np.array([2, 0, -1, 2]), np.array(2)
 
 
@@ -31,7 +33,11 @@ def both(expression, *values):
 
 
 def like_numpy(name, *values, **options):
-    return (lambda *x: getattr(T, name)(*x, **options)), (lambda *x: getattr(np, name)(*x, **options)), values
+    return (
+        (lambda *x: getattr(T, name)(*x, **options)),
+        (lambda *x: getattr(np, name)(*x, **options)),
+        values,
+    )
 
 
 def scattered(mode, key, *values):
@@ -48,8 +54,18 @@ def recurrence(x, h):
 
 
 def convolved(images, filters):
-    return np.array([[sum(scipy.signal.convolve2d(channel, kernel, "valid") for channel, kernel in zip(image, kernels))
-                      for kernels in filters] for image in images])
+    return np.array(
+        [
+            [
+                sum(
+                    scipy.signal.convolve2d(channel, kernel, "valid")
+                    for channel, kernel in zip(image, kernels)
+                )
+                for kernels in filters
+            ]
+            for image in images
+        ]
+    )
 
 
 SAMPLES = {
@@ -64,31 +80,62 @@ SAMPLES = {
     "outer": like_numpy("outer", v, w),
     "tensordot": like_numpy("tensordot", t, u, axes=[[0, 2], [0, 1]]),
     "batched_dot": (T.batched_dot, np.matmul, (t, u)),
-    **{f"{kind} over {axis}": like_numpy(kind, t, axis=axis, keepdims=axis == 1)
-       for kind in ("sum", "prod", "mean", "max", "min", "std") for axis in (None, 1, (0, 2))},
-    **{kind: like_numpy(kind, t, axis=1) for kind in ("argmax", "argmin", "cumsum", "cumprod", "sort", "argsort")},
+    **{
+        f"{kind} over {axis}": like_numpy(kind, t, axis=axis, keepdims=axis == 1)
+        for kind in ("sum", "prod", "mean", "max", "min", "std")
+        for axis in (None, 1, (0, 2))
+    },
+    **{
+        kind: like_numpy(kind, t, axis=1)
+        for kind in ("argmax", "argmin", "cumsum", "cumprod", "sort", "argsort")
+    },
     "prod with zeros": like_numpy("prod", m * (m > -0.1), axis=0),
     "sum of nothing": both(lambda m: m[:0].sum(axis=0), m),
     "softmax": (T.nnet.softmax, lambda m: scipy.special.softmax(m, 1), (m,)),
     "logsoftmax": (T.nnet.logsoftmax, lambda m: scipy.special.log_softmax(m, 1), (m,)),
-    "log of sigmoid": (lambda m: T.log(1 - T.nnet.sigmoid(m).T), lambda m: scipy.special.log_expit(-m).T, (m,)),
-    "written-out softmax": (lambda m: T.exp(m) / T.exp(m).sum(1)[:, None], lambda m: scipy.special.softmax(m, 1), (m,)),
-    "log of a sum of exps": (lambda t: T.log(T.exp(t).sum((0, 2), keepdims=True)),
-                             lambda t: scipy.special.logsumexp(t, (0, 2), keepdims=True), (t,)),
+    "log of sigmoid": (
+        lambda m: T.log(1 - T.nnet.sigmoid(m).T),
+        lambda m: scipy.special.log_expit(-m).T,
+        (m,),
+    ),
+    "written-out softmax": (
+        lambda m: T.exp(m) / T.exp(m).sum(1)[:, None],
+        lambda m: scipy.special.softmax(m, 1),
+        (m,),
+    ),
+    "log of a sum of exps": (
+        lambda t: T.log(T.exp(t).sum((0, 2), keepdims=True)),
+        lambda t: scipy.special.logsumexp(t, (0, 2), keepdims=True),
+        (t,),
+    ),
     "log of two exps": (lambda m, v: T.log(T.exp(m) + T.exp(v)), np.logaddexp, (m, m[0])),
-    "guarded log": (lambda m, v: T.switch(m > 0, v * T.log(m), m),
-                    lambda m, v: np.where(m > 0, v * np.log(abs(m)), m), (m, v)),
-    "labels": (lambda m, y: T.nnet.categorical_crossentropy(T.nnet.softmax(m), y),
-               lambda m, y: -scipy.special.log_softmax(m, 1)[range(3), y], (m, np.array([3, 0, 3]))),
+    "guarded log": (
+        lambda m, v: T.switch(m > 0, v * T.log(m), m),
+        lambda m, v: np.where(m > 0, v * np.log(abs(m)), m),
+        (m, v),
+    ),
+    "labels": (
+        lambda m, y: T.nnet.categorical_crossentropy(T.nnet.softmax(m), y),
+        lambda m, y: -scipy.special.log_softmax(m, 1)[range(3), y],
+        (m, np.array([3, 0, 3])),
+    ),
     "shape": both(lambda m: m * m.shape[1], m),
     "transpose": both(lambda t: t.transpose(2, 0, 1), t),
     "reshape": both(lambda t, k: t.T.reshape((k, -1)), t, two),
     "addbroadcast": (lambda m, x: m * T.addbroadcast(x, 0), np.multiply, (m, m[:1])),
-    "alloc": (lambda v, k: T.alloc(v, k, 3, 4), lambda v, k: np.broadcast_to(v, (k, 3, 4)), (v, two)),
+    "alloc": (
+        lambda v, k: T.alloc(v, k, 3, 4),
+        lambda v, k: np.broadcast_to(v, (k, 3, 4)),
+        (v, two),
+    ),
     "fill": (T.fill, lambda m, v: v + 0 * m, (m, v)),
-    "concatenate": (lambda *x: T.concatenate(x, 1), lambda *x: np.concatenate(x, 1), (m, m[:, :0], m[:, 1:])),
+    "concatenate": (
+        lambda *x: T.concatenate(x, 1),
+        lambda *x: np.concatenate(x, 1),
+        (m, m[:, :0], m[:, 1:]),
+    ),
     "arange": (lambda s: T.arange(s, 3, 0.7 + s / 9), lambda s: np.arange(s, 3, 0.7 + s / 9), (s,)),
-    "slices": both(lambda t, k: t[-1, ::-k, None, 1:k + 1], t, two),
+    "slices": both(lambda t, k: t[-1, ::-k, None, 1 : k + 1], t, two),
     "rows": both(lambda m, rows: m[rows], m, rows),
     "arrays apart": both(lambda t, rows: t[rows % 2, 1:, rows], t, rows),
     "mask": both(lambda m: m[m > 0], m),
@@ -102,19 +149,38 @@ SAMPLES = {
     "increase repeated rows": scattered("inc", rows, m, v),
     "increase repeated elements": scattered("inc", (rows, rows), m, v),
     "conv2d": (T.nnet.conv2d, convolved, (images, filters)),
-    "strided conv2d": (lambda x, w: T.nnet.conv2d(x, w, border_mode=(1, 2), subsample=(2, 3), filter_flip=False),
-                       lambda x, w: convolved(np.pad(x, [(0, 0), (0, 0), (1, 1), (2, 2)]),
-                                              w[..., ::-1, ::-1])[..., ::2, ::3], (images, filters)),
-    "overlapping pooling": (lambda x: pool_2d(x, (2, 3), True, (1, 1)),
-                            lambda x: sliding_window_view(x, (2, 3), (2, 3)).max(axis=(4, 5)), (images,)),
-    **{f"{mode} pooling": (lambda x, mode=mode: pool_2d(x, (2, 3), ignore_border=True, mode=mode),
-                           lambda x, mode=mode: getattr(x.reshape(2, 2, 2, 2, 2, 3), mode)(axis=(3, 5)), (images,))
-       for mode in ("max", "sum")},
+    "strided conv2d": (
+        lambda x, w: T.nnet.conv2d(x, w, border_mode=(1, 2), subsample=(2, 3), filter_flip=False),
+        lambda x, w: convolved(np.pad(x, [(0, 0), (0, 0), (1, 1), (2, 2)]), w[..., ::-1, ::-1])[
+            ..., ::2, ::3
+        ],
+        (images, filters),
+    ),
+    "overlapping pooling": (
+        lambda x: pool_2d(x, (2, 3), True, (1, 1)),
+        lambda x: sliding_window_view(x, (2, 3), (2, 3)).max(axis=(4, 5)),
+        (images,),
+    ),
+    **{
+        f"{mode} pooling": (
+            lambda x, mode=mode: pool_2d(x, (2, 3), ignore_border=True, mode=mode),
+            lambda x, mode=mode: getattr(x.reshape(2, 2, 2, 2, 2, 3), mode)(axis=(3, 5)),
+            (images,),
+        )
+        for mode in ("max", "sum")
+    },
     "determinant": (T.nlinalg.det, np.linalg.det, (m[:, :3],)),
     "inverse": (T.nlinalg.matrix_inverse, np.linalg.inv, (m[:, :3] + 3 * np.eye(3),)),
-    "scan": (lambda x, h: tinygraph.scan(lambda row, h: T.tanh(row + h * x[0]), x, h)[0], recurrence, (m, v)),
-    "ifelse": (lambda v, k: ifelse(k > 1, v * v, -v) + ifelse(k > 2, v, T.exp(v)), lambda v, k: v * v + np.exp(v),
-               (v, two)),
+    "scan": (
+        lambda x, h: tinygraph.scan(lambda row, h: T.tanh(row + h * x[0]), x, h)[0],
+        recurrence,
+        (m, v),
+    ),
+    "ifelse": (
+        lambda v, k: ifelse(k > 1, v * v, -v) + ifelse(k > 2, v, T.exp(v)),
+        lambda v, k: v * v + np.exp(v),
+        (v, two),
+    ),
 }
 
 # Ops whose gradient is on purpose not the slope of their value, and the gradient that they give for 3 * x.
@@ -131,7 +197,10 @@ MARKERS = {
 def test_value_is_numpys(name, mode):
     build, with_numpy, values = SAMPLES[name]
     output = build(*(inputs := symbols(values)))
-    got, want = tinygraph.function(inputs, output, mode=mode)(*values), np.asarray(with_numpy(*values))
+    got, want = (
+        tinygraph.function(inputs, output, mode=mode)(*values),
+        np.asarray(with_numpy(*values)),
+    )
     assert (got.dtype, got.ndim) == (output.dtype, output.ndim)
     np.testing.assert_allclose(got, want, rtol=1e-12, atol=1e-14, strict=True)
 
@@ -168,8 +237,12 @@ def test_every_op_class_is_checked():
         importlib.import_module(module.name)
     classes = [Op]
     for known in classes:
-        classes += [kind for kind in known.__subclasses__() if kind.__module__.startswith("tinygraph.")]
-    concrete = {kind.__name__ for kind in classes if not any(other.__base__ is kind for other in classes)}
+        classes += [
+            kind for kind in known.__subclasses__() if kind.__module__.startswith("tinygraph.")
+        ]
+    concrete = {
+        kind.__name__ for kind in classes if not any(other.__base__ is kind for other in classes)
+    }
 
     x = T.dmatrix()
     roots = [mark(x) for mark, _ in MARKERS.values()]
@@ -177,9 +250,16 @@ def test_every_op_class_is_checked():
     roots += [MRG_RandomStreams(1).uniform((2,))]
     for build, _, values in SAMPLES.values():
         inputs = symbols(values)
-        roots += T.grad(T.sin(output := build(*inputs)).sum(), inputs, disconnected_inputs="ignore") + [output]
-    missing = concrete - {type(node.op).__name__ for node in toposort(roots)} - set(CHECKED_ELSEWHERE)
+        roots += T.grad(
+            T.sin(output := build(*inputs)).sum(), inputs, disconnected_inputs="ignore"
+        ) + [output]
+    missing = (
+        concrete - {type(node.op).__name__ for node in toposort(roots)} - set(CHECKED_ELSEWHERE)
+    )
     assert not missing, "add a sample for each of these"
 
 
-CHECKED_ELSEWHERE = {"OnDemand": "what ifelse becomes when it is compiled", "Recall": "inside the gradient of a loop"}
+CHECKED_ELSEWHERE = {
+    "OnDemand": "what ifelse becomes when it is compiled",
+    "Recall": "inside the gradient of a loop",
+}

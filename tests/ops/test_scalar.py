@@ -13,13 +13,49 @@ from tinygraph.graph.types import DTYPES
 from tinygraph.ops.elemwise import TABLE
 
 OTHER_NAMES = {
-    "sub": np.subtract, "mul": np.multiply, "true_div": np.divide, "int_div": np.floor_divide, "neg": np.negative,
-    "sqr": np.square, "inv": np.reciprocal, "sgn": np.sign, "switch": np.where, "round_half_to_even": np.rint,
-    "lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal, "eq": np.equal, "neq": np.not_equal,
-    "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor, "sigmoid": scipy.special.expit,
-    "softplus": lambda x: np.logaddexp(0, x), "round_half_away_from_zero": lambda x: np.trunc(x + np.copysign(0.5, x)),
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "true_div": np.divide,
+    "int_div": np.floor_divide,
+    "neg": np.negative,
+    "sqr": np.square,
+    "inv": np.reciprocal,
+    "sgn": np.sign,
+    "switch": np.where,
+    "round_half_to_even": np.rint,
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+    "eq": np.equal,
+    "neq": np.not_equal,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "sigmoid": scipy.special.expit,
+    "softplus": lambda x: np.logaddexp(0, x),
+    "round_half_away_from_zero": lambda x: np.trunc(x + np.copysign(0.5, x)),
 }
-FLOATS = [-np.inf, -200, -20, -2.5, -1, -0.5, -1e-7, 0, 1e-7, 0.3, 0.5, 1, 1.5, 3, 20, 200, np.inf, np.nan]
+FLOATS = [
+    -np.inf,
+    -200,
+    -20,
+    -2.5,
+    -1,
+    -0.5,
+    -1e-7,
+    0,
+    1e-7,
+    0.3,
+    0.5,
+    1,
+    1.5,
+    3,
+    20,
+    200,
+    np.inf,
+    np.nan,
+]
 INTEGERS = [-100, -7, -1, 0, 1, 2, 5, 100]
 
 
@@ -32,7 +68,10 @@ def operands(name, dtype):
     numbers = np.array(FLOATS if dtype.startswith("float") else INTEGERS)
     if dtype[0] in "bu" or name == "pow" and dtype[0] == "i" or name in DTYPES and "int" in name:
         numbers = numbers[(numbers >= 0) & (numbers <= 100)]
-    return [np.array(column).astype(dtype) for column in zip(*itertools.product(numbers, repeat=TABLE[name].arity))]
+    return [
+        np.array(column).astype(dtype)
+        for column in zip(*itertools.product(numbers, repeat=TABLE[name].arity))
+    ]
 
 
 @pytest.mark.parametrize("name", TABLE)
@@ -50,15 +89,23 @@ def test_value_is_numpys_at_ordinary_and_extreme_numbers(name):
     for mode in ("FAST_RUN", "FAST_COMPILE"):
         results = tinygraph.function(inputs, outputs, mode=mode)(*itertools.chain(*arguments))
         for output, got, values in zip(outputs, results, arguments):
-            wide = "float64" if output.dtype.startswith("float") or values[0].dtype.kind == "f" else "int64"
+            wide = (
+                "float64"
+                if output.dtype.startswith("float") or values[0].dtype.kind == "f"
+                else "int64"
+            )
             if name == "invert":
                 wide = values[0].dtype
             with np.errstate(all="ignore"):
-                want = reference(name)(*[value.astype(wide) for value in values]).astype(output.dtype)
+                want = reference(name)(*[value.astype(wide) for value in values]).astype(
+                    output.dtype
+                )
             assert got.dtype == output.dtype
             if want.dtype.kind == "f":
                 limits = np.finfo(want.dtype)
-                np.testing.assert_allclose(got, want, rtol=16 * limits.eps, atol=limits.tiny, err_msg=mode)
+                np.testing.assert_allclose(
+                    got, want, rtol=16 * limits.eps, atol=limits.tiny, err_msg=mode
+                )
             else:
                 np.testing.assert_array_equal(got, want, err_msg=mode)
 
@@ -66,8 +113,12 @@ def test_value_is_numpys_at_ordinary_and_extreme_numbers(name):
 @pytest.mark.parametrize("name", [name for name in TABLE if name not in ("float16", "float32")])
 def test_gradient_matches_finite_differences_to_second_order(name):
     row = TABLE[name]
-    candidates = [[-1.7, -0.8, -0.3, 0.2, 0.6, 1.3, 2.2], [0.9, -0.45, 0.7, 1.1, -1.4, 0.4, 1.6], [0.5] * 7]
-    values = np.array(candidates[:row.arity])
+    candidates = [
+        [-1.7, -0.8, -0.3, 0.2, 0.6, 1.3, 2.2],
+        [0.9, -0.45, 0.7, 1.1, -1.4, 0.4, 1.6],
+        [0.5] * 7,
+    ]
+    values = np.array(candidates[: row.arity])
     if name == "switch":
         return check_gradients(lambda c, a, b: row(c > 0, a, b), *values)
     try:

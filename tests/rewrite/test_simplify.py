@@ -6,7 +6,7 @@ import pytest
 import tinygraph
 import tinygraph.tensor as T
 from tinygraph.compile.function import optimised
-from tinygraph.compile.interpret import interpret
+from tinygraph.graph.interpret import interpret
 from tinygraph.rewrite.simplify import RULES
 from tinygraph.tensor.nnet import binary_crossentropy, sigmoid, softmax
 
@@ -17,19 +17,31 @@ def likelihood(a, y):
 
 EXAMPLES = {
     "fold_constants": lambda a, t, y: a * (T.constant(2) - 0.5),
-    "neutral_operand": lambda a, t, y: [(0 + 1 * a - 0) ** 1 / 1, y * 1.0, a.sum() * T.constant([[1]])],
+    "neutral_operand": lambda a, t, y: [
+        (0 + 1 * a - 0) ** 1 / 1,
+        y * 1.0,
+        a.sum() * T.constant([[1]]),
+    ],
     "square": lambda a, t, y: [a**2, y**2.0],
     "doubled": lambda a, t, y: [a + a, y + y],
     "halved_and_doubled": lambda a, t, y: [a / 2 * 2, y / 2 * 2],
     "idle_rearrangement": lambda a, t, y: [a.T.T, a.dimshuffle(1, "x", 0).dimshuffle(2, 0, "x")],
     "idle_spread": lambda a, t, y: T.grad((a * t).sum(axis=1).sum(), a),
     "spread_last": lambda a, t, y: T.grad((-3 * a.T).mean(), a),
-    "sign_of_product": lambda a, t, y: [T.dot(-a, -t.T), (-a).sum(axis=0) / -2, a * -128, -y * a[:, 0]],
+    "sign_of_product": lambda a, t, y: [
+        T.dot(-a, -t.T),
+        (-a).sum(axis=0) / -2,
+        a * -128,
+        -y * a[:, 0],
+    ],
     "sign_of_sum": lambda a, t, y: [-(a - t), a + -t, a - -t, -a + t, -a - t],
-    "slope_of_cross_entropy": lambda a, t, y: [T.grad(sign * binary_crossentropy(sigmoid(a), t).mean(), a)
-                                               for sign in (1, -1)],
-    "slope_of_softmax_loss": lambda a, t, y: [T.grad(cost, a) for cost in [
-        -likelihood(a, y).mean(), likelihood(a, y).sum(), -likelihood(a, y[:2]).sum()]],
+    "slope_of_cross_entropy": lambda a, t, y: [
+        T.grad(sign * binary_crossentropy(sigmoid(a), t).mean(), a) for sign in (1, -1)
+    ],
+    "slope_of_softmax_loss": lambda a, t, y: [
+        T.grad(cost, a)
+        for cost in [-likelihood(a, y).mean(), likelihood(a, y).sum(), -likelihood(a, y[:2]).sum()]
+    ],
     "slice_first": lambda a, t, y: [T.cast(a, "int32")[1:], (a * 3)[y, 0]],
 }
 
@@ -42,14 +54,19 @@ def test_every_rule_has_an_example_and_states_its_identity():
 @pytest.mark.parametrize("rule", EXAMPLES)
 def test_the_rule_fires_and_changes_no_value(rule, dtype):
     numbers, log = np.random.RandomState(0), []
-    given = {T.matrix("a", dtype): numbers.normal(0, 3, (3, 4)).astype(dtype),
-             T.matrix("t", dtype): numbers.rand(3, 4).astype(dtype), T.ivector("y"): np.int32([2, 0, 2])}
+    given = {
+        T.matrix("a", dtype): numbers.normal(0, 3, (3, 4)).astype(dtype),
+        T.matrix("t", dtype): numbers.rand(3, 4).astype(dtype),
+        T.ivector("y"): np.int32([2, 0, 2]),
+    }
     before = found if isinstance(found := EXAMPLES[rule](*given), list) else [found]
     after = optimised(before, log=log)
     assert rule in {entry.rule.__name__ for entry in log}
     assert [x.type for x in after] == [x.type for x in before]
     for got, want in zip(interpret(after, given), interpret(before, given)):
-        np.testing.assert_allclose(got, want, rtol=0, atol=8 * np.finfo(dtype).eps * abs(want).max(), strict=True)
+        np.testing.assert_allclose(
+            got, want, rtol=0, atol=8 * np.finfo(dtype).eps * abs(want).max(), strict=True
+        )
 
 
 def test_no_rule_hides_a_nan():

@@ -57,7 +57,10 @@ def test_each_run_is_what_train_gives_and_the_table_sums_them_up():
             train(f"{STATEFUL} --corruption {levels} --seed {seed} --out alone --overwrite")
             assert_same_run(folder, "alone")
         a, b = (saved(folder)["progress"]["test_error"] for folder in folders(cells))
-        assert cells[:2] == [f"{(a + b) / 2:.2f} ± {abs(a - b) / 2**0.5:.2f}", f"{a:.2f}, {b:.2f}"], variant
+        assert cells[:2] == [
+            f"{(a + b) / 2:.2f} ± {abs(a - b) / 2**0.5:.2f}",
+            f"{a:.2f}, {b:.2f}",
+        ], variant
     assert imread(next(Path("out").glob("denoising-*.png"))).std() > 0.05
 
 
@@ -82,9 +85,19 @@ def test_a_train_run_that_stopped_sooner_is_the_start_of_a_longer_one(monkeypatc
     flags = f"{TINY} --optimiser adam --input-dropout 0.1"
     train(f"{flags} --finetune-epochs 10 --out short")
     train(f"{flags} --finetune-epochs 12 --no-early-stopping --out long")
-    steps, words = at_step(monkeypatch, 0, None), f"pretraining {flags} --no-early-stopping --seeds 1 --out out"
-    for wrong in ["--finetune-epochs 9", "--finetune-epochs 12 --seed 1", "--finetune-epochs 12 --schedule linear"]:
-        assert experiment(f"{words} --reuse short {wrong}") == 2 and "not the start" in capsys.readouterr().err
+    steps, words = (
+        at_step(monkeypatch, 0, None),
+        f"pretraining {flags} --no-early-stopping --seeds 1 --out out",
+    )
+    for wrong in [
+        "--finetune-epochs 9",
+        "--finetune-epochs 12 --seed 1",
+        "--finetune-epochs 12 --schedule linear",
+    ]:
+        assert (
+            experiment(f"{words} --reuse short {wrong}") == 2
+            and "not the start" in capsys.readouterr().err
+        )
     assert experiment(f"{words} --reuse short --finetune-epochs 12") == 0
     assert len(steps) == 5 * (2 + 12)
     assert_same_run(*folders(rows("pretraining")["pretrained"]), "long")
@@ -97,13 +110,19 @@ def test_depth_tries_one_to_six_layers_with_and_without_pretraining():
     for depth in range(1, 7):
         for group, epochs in [("pretrained", depth + 1), ("not pretrained", 1)]:
             (folder,) = folders(table[f"depth {depth}, {group}"])
-            assert saved(folder)["settings"]["layers"] == [5, 4, 4, 4, 4, 4][:depth] and len(metrics(folder)) == epochs
+            assert (
+                saved(folder)["settings"]["layers"] == [5, 4, 4, 4, 4, 4][:depth]
+                and len(metrics(folder)) == epochs
+            )
 
 
 def test_the_tutorial_preset_compares_100_epochs_without_early_stopping():
     flags = "--data digits.npz --layers 2 --batch-size 500 --pretrain-epochs 1 --finetune-lr 1e-9 --seeds 1 --out out"
     assert experiment(f"pretraining --preset tutorial {flags}") == 0
-    assert [metrics(*folders(cells))[-1]["epoch"] for cells in rows("pretraining").values()] == [100, 100]
+    assert [metrics(*folders(cells))[-1]["epoch"] for cells in rows("pretraining").values()] == [
+        100,
+        100,
+    ]
 
 
 def test_an_interrupted_experiment_repeats_only_the_epoch_under_way(monkeypatch, capsys):
@@ -124,7 +143,10 @@ def test_a_damaged_run_is_refused_with_the_way_out(capsys):
     experiment(f"features {TINY} --seeds 1 --out out")
     folder = next(Path("out/runs").iterdir())
     (folder / "checkpoint.npz").write_bytes(b"PK")
-    assert experiment(f"features {TINY} --seeds 1 --out out") == 2 and f"Delete {folder}" in capsys.readouterr().err
+    assert (
+        experiment(f"features {TINY} --seeds 1 --out out") == 2
+        and f"Delete {folder}" in capsys.readouterr().err
+    )
 
 
 @pytest.mark.parametrize(
@@ -156,13 +178,19 @@ def test_processes_that_are_interrupted_or_killed_give_the_same_runs_and_leave_n
     experiment(f"{SPREAD} --out whole")
     moments = random.Random(3)
     for send, number, status in [(os.killpg, signal.SIGINT, 130), (os.kill, signal.SIGKILL, -9)]:
-        with start(f"experiment {SPREAD} --jobs 2 --out out", start_new_session=True, stderr=subprocess.PIPE) as job:
+        with start(
+            f"experiment {SPREAD} --jobs 2 --out out",
+            start_new_session=True,
+            stderr=subprocess.PIPE,
+        ) as job:
             try:
                 for _ in range(moments.randint(4, 8)):
                     job.stdout.readline()
                 time.sleep(moments.uniform(0, 0.01))
                 send(job.pid, number)
-                _, errors = job.communicate(timeout=60)  # the workers hold the pipes too, so they must have ended
+                _, errors = job.communicate(
+                    timeout=60
+                )  # the workers hold the pipes too, so they must have ended
             finally:
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(job.pid, signal.SIGKILL)
@@ -174,14 +202,20 @@ def test_processes_that_are_interrupted_or_killed_give_the_same_runs_and_leave_n
 def test_a_dask_cluster_that_loses_a_worker_gives_the_same_runs(monkeypatch, tmp_path):
     distributed = pytest.importorskip("distributed")
     experiment(f"{SPREAD} --out whole")
-    status_page = {"dashboard_address": "127.0.0.1:0"}  # which is served even with no dashboard, and needs a free port
+    status_page = {
+        "dashboard_address": "127.0.0.1:0"
+    }  # which is served even with no dashboard, and needs a free port
     loopback = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": status_page}
     with (
-        distributed.LocalCluster(n_workers=2, threads_per_worker=1, local_directory=tmp_path, **loopback) as cluster,
+        distributed.LocalCluster(
+            n_workers=2, threads_per_worker=1, local_directory=tmp_path, **loopback
+        ) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
     ):
         (tmp_path / "elsewhere").mkdir()
-        client.run(os.chdir, tmp_path / "elsewhere")  # so the workers can reach neither digits.npz nor out
+        client.run(
+            os.chdir, tmp_path / "elsewhere"
+        )  # so the workers can reach neither digits.npz nor out
         save, saves, lost = results.Results.save, [], []
 
         def save_and_kill(self, checkpoint):
@@ -189,8 +223,14 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_runs(monkeypatch, tmp
             saves.append(checkpoint)
             busy = [address for address, tasks in client.processing().items() if tasks]
             if len(saves) >= 5 and busy and not lost:
-                lost.extend(nanny for nanny in cluster.workers.values() if nanny.worker_address == busy[0])
-                lost[0].status = distributed.core.Status.closing_gracefully  # or its nanny would start another
+                lost.extend(
+                    nanny for nanny in cluster.workers.values() if nanny.worker_address == busy[0]
+                )
+                lost[
+                    0
+                ].status = (
+                    distributed.core.Status.closing_gracefully
+                )  # or its nanny would start another
                 os.kill(lost[0].pid, signal.SIGKILL)
 
         monkeypatch.setattr(results.Results, "save", save_and_kill)

@@ -7,7 +7,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from commands import STATEFUL, TINY, assert_same_run, at_step, metrics, saved, start, train, write_table
+from commands import (
+    STATEFUL,
+    TINY,
+    assert_same_run,
+    at_step,
+    metrics,
+    saved,
+    start,
+    train,
+    write_table,
+)
 from numpy.testing import assert_allclose
 
 pytestmark = pytest.mark.usefixtures("in_an_empty_folder", "no_pictures")
@@ -18,7 +28,9 @@ def ctrl_c(_):
     signal.raise_signal(signal.SIGINT)
 
 
-@pytest.mark.parametrize("flags", ["", "--noise salt-and-pepper --labels 130", "--native auto --layers 5"])
+@pytest.mark.parametrize(
+    "flags", ["", "--noise salt-and-pepper --labels 130", "--native auto --layers 5"]
+)
 def test_ctrl_c_again_and_again_loses_no_step_and_changes_no_bit(monkeypatch, flags):
     whole = at_step(monkeypatch, 0, None)
     train(f"{STATEFUL} {flags} --out whole")
@@ -34,7 +46,10 @@ def test_ctrl_c_again_and_again_loses_no_step_and_changes_no_bit(monkeypatch, fl
 def test_ctrl_c_waits_for_updates_in_a_backlog_and_changes_no_bit(monkeypatch):
     flags = "--data digits.npz --layers 300 --batch-size 1 --pretrain-epochs 1 --finetune-epochs 1"
     train(f"{flags} --out whole")
-    for moment, steps in [(3, 32), (510, 500 - 32 + 64)]:  # pretraining adds two updates a step, and fine-tuning one
+    for moment, steps in [
+        (3, 32),
+        (510, 500 - 32 + 64),
+    ]:  # pretraining adds two updates a step, and fine-tuning one
         calls = at_step(monkeypatch, moment, ctrl_c)
         assert train(f"{flags} --out out --resume") == 130 and len(calls) == steps
     assert train(f"{flags} --out out --resume") == 0
@@ -42,7 +57,10 @@ def test_ctrl_c_waits_for_updates_in_a_backlog_and_changes_no_bit(monkeypatch):
 
 
 def test_kill_9_at_random_moments_changes_no_bit():
-    flags, moments = f"{STATEFUL} --pretrain-epochs 10 --finetune-epochs 30 --no-early-stopping", random.Random(9)
+    flags, moments = (
+        f"{STATEFUL} --pretrain-epochs 10 --finetune-epochs 30 --no-early-stopping",
+        random.Random(9),
+    )
     train(f"{flags} --out whole")
     for _ in range(3):
         with start(f"train {flags} --out out --resume") as process:
@@ -92,21 +110,31 @@ def test_without_out_the_same_command_finds_its_own_folder(monkeypatch, capsys):
     at_step(monkeypatch, 7, ctrl_c)
     assert [train(TINY), train(f"{TINY} --seed 1"), train(f"{TINY} --resume")] == [130, 0, 0]
     assert len(metrics("runs/quick-1")) == 2 and not Path("runs/quick-3").exists()
-    assert train(f"{TINY} --seed 2 --resume") == 2 and "seed 89677, not 2" in capsys.readouterr().err
+    assert (
+        train(f"{TINY} --seed 2 --resume") == 2 and "seed 89677, not 2" in capsys.readouterr().err
+    )
 
 
 def test_a_nan_keeps_the_last_good_checkpoint(monkeypatch):
     train(f"{STATEFUL} --out whole")
-    at_step(monkeypatch, 22, lambda run: run.model.log_layer.b.set_value(np.full(10, np.nan, "float32")))
+    at_step(
+        monkeypatch, 22, lambda run: run.model.log_layer.b.set_value(np.full(10, np.nan, "float32"))
+    )
     assert [train(f"{STATEFUL} --out out"), train(f"{STATEFUL} --out out --resume")] == [2, 0]
     assert_same_run("out", "whole")
 
 
 def test_the_data_may_move_but_not_change(capsys):
-    flags = "--label-column kind --layers 4 --pretrain-epochs 1 --finetune-epochs 1 --out out --resume"
+    flags = (
+        "--label-column kind --layers 4 --pretrain-epochs 1 --finetune-epochs 1 --out out --resume"
+    )
     for name, shift in [("first", 0), ("moved", 0), ("changed", 1)]:
         write_table(f"{name}.csv", shift)
-    assert [train(f"--data {name}.csv {flags}") for name in ["first", "moved", "changed"]] == [0, 0, 2]
+    assert [train(f"--data {name}.csv {flags}") for name in ["first", "moved", "changed"]] == [
+        0,
+        0,
+        2,
+    ]
     assert "cannot resume with other data" in capsys.readouterr().err
 
 
@@ -137,7 +165,9 @@ def flip_a_bit(path):
         ("", Path.unlink, "no checkpoint.npz"),
     ],
 )
-def test_resuming_the_wrong_thing_is_refused_with_the_cause_and_changes_nothing(capsys, flags, damage, cause):
+def test_resuming_the_wrong_thing_is_refused_with_the_cause_and_changes_nothing(
+    capsys, flags, damage, cause
+):
     train(f"{TINY} --out out")
     if damage:
         damage(Path("out/checkpoint.npz"))
@@ -157,5 +187,7 @@ def test_a_checkpoint_of_format_version_1_still_resumes(monkeypatch):
     steps = at_step(monkeypatch, 0, None)
     assert train(f"{flags} --out out --resume") == 0 and len(steps) == 5
     # Another machine wrote the file, so its rounding may differ.
-    assert_allclose([r["cost"] for r in metrics()], [r["cost"] for r in metrics("whole")], rtol=1e-4)
+    assert_allclose(
+        [r["cost"] for r in metrics()], [r["cost"] for r in metrics("whole")], rtol=1e-4
+    )
     assert_allclose(saved()["W_0"], saved("whole")["W_0"], atol=1e-3)

@@ -23,7 +23,9 @@ RECORDED = (
 )
 
 
-@pytest.mark.parametrize("limit", [0, training.ENCODED_BYTES_LIMIT], ids=["encoded at each step", "encoded once"])
+@pytest.mark.parametrize(
+    "limit", [0, training.ENCODED_BYTES_LIMIT], ids=["encoded at each step", "encoded once"]
+)
 def test_the_command_gives_theanos_figures(monkeypatch, no_pictures, limit):
     monkeypatch.setattr(training, "ENCODED_BYTES_LIMIT", limit)
     monkeypatch.setattr(training, "LARGE_BATCH", 64)  # so that every set ends in a short batch
@@ -33,13 +35,19 @@ def test_the_command_gives_theanos_figures(monkeypatch, no_pictures, limit):
         ("pretrain", n // 2, n % 2) for n in range(6)
     ]
     assert [(r["phase"], r["epoch"]) for r in finetuning] == [("finetune", n) for n in (1, 2, 3)]
-    assert_allclose([r["cost"] for r in metrics()], digits.PRETRAINING_COSTS + digits.FINETUNING_COSTS, rtol=1e-5)
+    assert_allclose(
+        [r["cost"] for r in metrics()],
+        digits.PRETRAINING_COSTS + digits.FINETUNING_COSTS,
+        rtol=1e-5,
+    )
     for key, file, errors in [
         ("valid_error", "validation_error.txt", digits.VALID_ERRORS),
         ("test_error", "test_error.txt", digits.TEST_ERRORS),
     ]:
         assert_allclose([r[key] / 100 for r in finetuning], errors)
-        assert Path("out", file).read_text() == "".join(f"{r['epoch']}\t{r[key]}\n" for r in finetuning)
+        assert Path("out", file).read_text() == "".join(
+            f"{r['epoch']}\t{r[key]}\n" for r in finetuning
+        )
 
 
 def test_the_model_file_has_the_best_epochs_weights_as_documented(capsys, no_pictures):
@@ -51,24 +59,32 @@ def test_the_model_file_has_the_best_epochs_weights_as_documented(capsys, no_pic
     for layer in range(3):
         assert model[f"b_prime_{layer}"].shape == rows.shape[1:]
         rows = expit(rows @ model[f"W_{layer}"] + model[f"b_{layer}"])
-    assert np.mean((rows @ model["W_out"] + model["b_out"]).argmax(axis=1) != labels) == digits.TEST_ERRORS[1]
+    assert (
+        np.mean((rows @ model["W_out"] + model["b_out"]).argmax(axis=1) != labels)
+        == digits.TEST_ERRORS[1]
+    )
     assert capsys.readouterr().out.endswith("best validation error 60.00%, test error 57.27%\n")
 
 
 def test_the_default_run_learns_from_the_sample_and_draws_pictures(capsys):
     assert train("--layers 50 --pretrain-epochs 1 --finetune-epochs 2") == 0
     assert saved("runs/quick-1")["progress"]["test_error"] < 15
-    assert sorted(path.name for path in Path("runs/quick-1").iterdir()) == (
-        "checkpoint.npz curves.png filters.png metrics.jsonl model.npz reconstructions.png "
-        "test_error.txt validation_error.txt"
-    ).split()
+    assert (
+        sorted(path.name for path in Path("runs/quick-1").iterdir())
+        == (
+            "checkpoint.npz curves.png filters.png metrics.jsonl model.npz reconstructions.png "
+            "test_error.txt validation_error.txt"
+        ).split()
+    )
     assert all(imread(path).std() > 0.05 for path in Path("runs/quick-1").glob("*.png"))
     assert capsys.readouterr().err == ""  # no bars, since this is no terminal
     assert datasets.SAMPLE.stat().st_size < 2_000_000
 
 
 def test_images_need_not_be_square():
-    digits.write_npz("narrow.npz", x_train=digits.IMAGES[:, :, :5], x_test=digits.TEST_IMAGES[:, :, :5])
+    digits.write_npz(
+        "narrow.npz", x_train=digits.IMAGES[:, :, :5], x_test=digits.TEST_IMAGES[:, :, :5]
+    )
     assert train(f"{TINY} --data narrow.npz --out out") == 0
     assert saved()["W_0"].shape == (140, 8)
 
@@ -89,8 +105,15 @@ def test_flags_choose_the_phases(flags, phases, no_pictures):
 
 
 def test_flags_override_the_preset_and_leave_the_rest(no_pictures):
-    train("--preset tutorial --data digits.npz --layers 4,4,4,4 --pretrain-epochs 0 --finetune-epochs 0 --out out")
-    kept = {"corruption": [0.1, 0.2, 0.3, 0.3], "batch_size": 1, "pretrain_lr": 0.001, "finetune_lr": 0.1}
+    train(
+        "--preset tutorial --data digits.npz --layers 4,4,4,4 --pretrain-epochs 0 --finetune-epochs 0 --out out"
+    )
+    kept = {
+        "corruption": [0.1, 0.2, 0.3, 0.3],
+        "batch_size": 1,
+        "pretrain_lr": 0.001,
+        "finetune_lr": 0.1,
+    }
     assert saved()["settings"].items() >= (kept | {"layers": [4] * 4, "seed": 89677}).items()
 
 
@@ -161,7 +184,9 @@ def test_a_run_is_replaced_only_when_asked(capsys, no_pictures):
     train(f"{TINY} --out out")
     Path("out/notes.txt").write_text("mine")
     before = metrics()
-    assert train(f"{TINY} --no-pretrain --out out") == 2 and "--overwrite" in capsys.readouterr().err
+    assert (
+        train(f"{TINY} --no-pretrain --out out") == 2 and "--overwrite" in capsys.readouterr().err
+    )
     assert train(f"{TINY} --batch-size 501 --out out --overwrite") == 2
     assert metrics() == before
     assert train(f"{TINY} --no-pretrain --out out --overwrite") == 0
@@ -174,9 +199,13 @@ def test_a_rate_that_overflows_stops_the_run(capsys):
     assert "in pretraining layer 0, epoch 0; lower --pretrain-lr" in line and metrics() == []
 
 
-def test_a_nan_cost_names_its_epoch_and_keeps_the_last_good_weights(monkeypatch, capsys, no_pictures):
+def test_a_nan_cost_names_its_epoch_and_keeps_the_last_good_weights(
+    monkeypatch, capsys, no_pictures
+):
     train(f"{TINY} --out good")
-    at_step(monkeypatch, 12, lambda run: run.model.log_layer.b.set_value(np.full(10, np.nan, "float32")))
+    at_step(
+        monkeypatch, 12, lambda run: run.model.log_layer.b.set_value(np.full(10, np.nan, "float32"))
+    )
     assert train(f"{TINY} --finetune-epochs 5 --out out") == 2
     assert "the cost became nan in fine-tuning epoch 2" in capsys.readouterr().err
     assert metrics() == metrics("good")
@@ -200,7 +229,12 @@ def test_ctrl_c_keeps_validated_weights(monkeypatch):
 
 
 def test_the_fast_presets_options_learn(no_pictures):
-    assert train("--preset fast --data sample --layers 60 --pretrain-epochs 1 --finetune-epochs 4 --out out") == 0
+    assert (
+        train(
+            "--preset fast --data sample --layers 60 --pretrain-epochs 1 --finetune-epochs 4 --out out"
+        )
+        == 0
+    )
     assert saved()["progress"]["test_error"] < 20
 
 
@@ -217,18 +251,29 @@ def test_few_labels_are_balanced_and_the_other_labels_go_unused(no_pictures):
     for flags, folder in [("--labels 100", "few"), ("", "all")]:
         train(f"{TINY} {flags} --out {folder}")
     assert metrics("few")[0] == metrics("all")[0] and metrics("few")[1] != metrics("all")[1]
-    few = training.Training(training.Checkpoint(replace(PRESETS["quick"], labels=100), ""), read_dataset("digits.npz"))
+    few = training.Training(
+        training.Checkpoint(replace(PRESETS["quick"], labels=100), ""), read_dataset("digits.npz")
+    )
     assert few.finetuning_step().rows == 100
 
 
 def test_a_table_of_any_width_and_classes_gives_a_model_that_predicts_their_names():
     rows = write_table("flowers.csv")
-    assert train("--data flowers.csv --label-column kind --layers 6 --batch-size 5 --untied --out out") == 0
+    assert (
+        train("--data flowers.csv --label-column kind --layers 6 --batch-size 5 --untied --out out")
+        == 0
+    )
     assert saved()["W_prime_0"].shape == (6, 3)
-    assert np.mean(load_model("out/model.npz").predict(rows) == np.tile(["$x^$", "iris", "rose"], 40)) > 0.9
+    assert (
+        np.mean(load_model("out/model.npz").predict(rows) == np.tile(["$x^$", "iris", "rose"], 40))
+        > 0.9
+    )
 
 
 def test_rows_without_labels_are_only_pretrained(capsys, no_pictures):
     np.save("rows.npy", digits.IMAGES)
-    assert train(f"{TINY} --data rows.npy --out out") == 0 and "only pretrained" in capsys.readouterr().out
+    assert (
+        train(f"{TINY} --data rows.npy --out out") == 0
+        and "only pretrained" in capsys.readouterr().out
+    )
     assert [record["phase"] for record in metrics()] == ["pretrain"] and "W_out" not in saved()

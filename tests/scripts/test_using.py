@@ -15,7 +15,9 @@ from tinygraph.models import load_model, read_dataset, save_model
 from tinygraph.scripts import cli
 
 NAMES = np.array(["setosa", "Iris; wild", "émeu"] * 40)
-ROWS = (np.tile(np.eye(3), (40, 1)) + np.random.RandomState(0).normal(0, 0.05, (120, 3))).round(2) * [1, 10, 500] + 7
+ROWS = (np.tile(np.eye(3), (40, 1)) + np.random.RandomState(0).normal(0, 0.05, (120, 3))).round(
+    2
+) * [1, 10, 500] + 7
 SMALL = "--layers 8 --corruption 0.05 --batch-size 4 --pretrain-epochs 20 --pretrain-lr 0.5 --finetune-epochs 5"
 
 
@@ -37,7 +39,9 @@ def trained(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder := tmp_path_factory.mktemp("trained"))
         patch.setattr(tinygraph.config, "floatX", tinygraph.config.floatX)  # train changes it
-        write_table("table.csv", ["a", "b", "c", "Kind"], [[*row, name] for row, name in zip(ROWS, NAMES)])
+        write_table(
+            "table.csv", ["a", "b", "c", "Kind"], [[*row, name] for row, name in zip(ROWS, NAMES)]
+        )
         assert run(f"train --data table.csv --label-column kind {SMALL} --out run") == 0
     return folder
 
@@ -60,9 +64,15 @@ def test_predict_names_the_classes_whatever_the_order_of_the_columns(capsys):
 
 def test_encode_and_reconstruct_write_what_python_gives(capsys):
     model = load_model("model.npz")
-    assert run("encode model.npz table.csv --out codes.npy") == run("encode model.npz rows.npy --out codes.tsv") == 0
+    assert (
+        run("encode model.npz table.csv --out codes.npy")
+        == run("encode model.npz rows.npy --out codes.tsv")
+        == 0
+    )
     assert_array_equal(np.load("codes.npy"), model.encode(ROWS))
-    assert_array_equal(np.loadtxt("codes.tsv", "float32", delimiter="\t", skiprows=1), model.encode(ROWS))
+    assert_array_equal(
+        np.loadtxt("codes.tsv", "float32", delimiter="\t", skiprows=1), model.encode(ROWS)
+    )
     assert run("reconstruct model.npz table.csv") == 0
     header, *rebuilt = printed(capsys)
     assert header == ["a", "b", "c"]
@@ -73,21 +83,30 @@ def test_encode_and_reconstruct_write_what_python_gives(capsys):
 def test_without_labels_train_only_pretrains(capsys):
     assert run("train --data rows.npy --layers 4,2 --pretrain-epochs 1 --out run") == 0
     assert "finetune" not in Path("run/metrics.jsonl").read_text()
-    assert run("encode run rows.npy --depth 1 --out codes.npy") == 0 and np.load("codes.npy").shape == (120, 4)
+    assert run("encode run rows.npy --depth 1 --out codes.npy") == 0 and np.load(
+        "codes.npy"
+    ).shape == (120, 4)
     assert run("predict run rows.npy") == 2 and "not fine-tuned" in capsys.readouterr().err
 
 
 def test_predict_on_mnist_gives_the_test_error_of_training():
     digits.write_npz("digits.npz")
-    assert run("train --data digits.npz --layers 20 --no-pretrain --finetune-epochs 2 --out run") == 0
+    assert (
+        run("train --data digits.npz --layers 20 --no-pretrain --finetune-epochs 2 --out run") == 0
+    )
     assert run("predict run digits.npz --out classes.npy") == 0
     assert_allclose(
-        100 * np.mean(np.load("classes.npy") != digits.TEST_LABELS), load_model("run").progress["test_error"]
+        100 * np.mean(np.load("classes.npy") != digits.TEST_LABELS),
+        load_model("run").progress["test_error"],
     )
 
 
 def test_names_stay_text_in_a_spreadsheet_and_still_match_when_read_back(capsys):
-    data = replace(read_dataset("table.csv", "kind"), classes=("=1+1", "007", "x;=2"), columns=("@a", "-b", "1/2"))
+    data = replace(
+        read_dataset("table.csv", "kind"),
+        classes=("=1+1", "007", "x;=2"),
+        columns=("@a", "-b", "1/2"),
+    )
     save_model("odd.npz", load_model("model.npz").weights, data)
     run("predict odd.npz rows.npy")
     assert set(capsys.readouterr().out.split()) == {'"class"', '"\'=1+1"', '"\'007"', '"x;=2"'}

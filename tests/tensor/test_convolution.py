@@ -37,35 +37,65 @@ def convolved(images, filters, pads, strides, dilations):
     spread = np.zeros([*filters.shape[:2], *((np.array(filters.shape[2:]) - 1) * dilations + 1)])
     spread[(..., *[slice(None, None, step) for step in dilations])] = filters
     padded = np.pad(images, [(0, 0), (0, 0), *[(pad, pad) for pad in pads]])
-    result = np.array([[sum(scipy.signal.convolve(a, b, "valid", "direct") for a, b in zip(image, one))
-                        for one in spread] for image in padded])
+    result = np.array(
+        [
+            [
+                sum(scipy.signal.convolve(a, b, "valid", "direct") for a, b in zip(image, one))
+                for one in spread
+            ]
+            for image in padded
+        ]
+    )
     return result[(..., *[slice(None, None, step) for step in strides])]
 
 
-@pytest.mark.parametrize("border, pads, strides, dilations", [
-    ("valid", (0, 0), (1, 1), (1, 1)), ("full", (2, 1), (2, 3), (1, 1)), ("half", (2, 1), (1, 2), (2, 2)),
-    ((4, 0), (4, 0), (3, 1), (1, 3)), ("valid", (0, 0, 0), (1, 2, 1), (1, 1, 2)), (1, (1, 1, 1), (2, 1, 2), (1, 1, 1))])
+@pytest.mark.parametrize(
+    "border, pads, strides, dilations",
+    [
+        ("valid", (0, 0), (1, 1), (1, 1)),
+        ("full", (2, 1), (2, 3), (1, 1)),
+        ("half", (2, 1), (1, 2), (2, 2)),
+        ((4, 0), (4, 0), (3, 1), (1, 3)),
+        ("valid", (0, 0, 0), (1, 2, 1), (1, 1, 2)),
+        (1, (1, 1, 1), (2, 1, 2), (1, 1, 1)),
+    ],
+)
 def test_convolution_and_its_gradients(border, pads, strides, dilations):
-    x, w = random(2, 3, *(7, 6, 5)[:len(pads)]), random(4, 3, *(3, 2, 2)[:len(pads)])
+    x, w = random(2, 3, *(7, 6, 5)[: len(pads)]), random(4, 3, *(3, 2, 2)[: len(pads)])
     convolve = T.nnet.conv2d if len(pads) == 2 else T.nnet.conv3d
     y = convolve(x, w, border_mode=border, subsample=strides, filter_dilation=dilations)
-    assert_allclose(y.eval(), convolved(x.get_value(), w.get_value(), pads, strides, dilations), atol=1e-12)
+    assert_allclose(
+        y.eval(), convolved(x.get_value(), w.get_value(), pads, strides, dilations), atol=1e-12
+    )
     check_gradients(y, [x, w])
 
 
 def test_the_gradient_ops_are_the_gradients():
-    x, w, options = random(2, 3, 7, 6), random(4, 3, 3, 2), dict(border_mode="half", subsample=(2, 1))
+    x, w, options = (
+        random(2, 3, 7, 6),
+        random(4, 3, 3, 2),
+        dict(border_mode="half", subsample=(2, 1)),
+    )
     y = T.nnet.conv2d(x, w, **options)
     for_images, for_filters = T.grad((y**2).sum() / 2, [x, w])
-    assert_allclose(abstract_conv.AbstractConv2d_gradInputs(**options)(w, y, x.shape[2:]).eval(), for_images.eval())
-    assert_allclose(abstract_conv.AbstractConv2d_gradWeights(**options)(x, y, (3, 2)).eval(), for_filters.eval())
+    assert_allclose(
+        abstract_conv.AbstractConv2d_gradInputs(**options)(w, y, x.shape[2:]).eval(),
+        for_images.eval(),
+    )
+    assert_allclose(
+        abstract_conv.AbstractConv2d_gradWeights(**options)(x, y, (3, 2)).eval(), for_filters.eval()
+    )
 
 
-@pytest.mark.parametrize("mode, reduce", [("max", np.nanmax), ("sum", np.nansum), ("average_exc_pad", np.nanmean)])
-@pytest.mark.parametrize("window, stride, pad", [((2, 2), (2, 2), (0, 0)), ((3, 2), (2, 1), (1, 1)),
-                                                 ((2, 1, 2), (1, 2, 3), (0, 0, 1))])
+@pytest.mark.parametrize(
+    "mode, reduce", [("max", np.nanmax), ("sum", np.nansum), ("average_exc_pad", np.nanmean)]
+)
+@pytest.mark.parametrize(
+    "window, stride, pad",
+    [((2, 2), (2, 2), (0, 0)), ((3, 2), (2, 1), (1, 1)), ((2, 1, 2), (1, 2, 3), (0, 0, 1))],
+)
 def test_pooling_and_its_gradients(mode, reduce, window, stride, pad):
-    x = random(2, 3, *(7, 6, 5)[:len(window)])
+    x = random(2, 3, *(7, 6, 5)[: len(window)])
     y = (pool_2d if len(window) == 2 else pool_3d)(x, window, True, stride, pad, mode)
     padded = np.pad(x.get_value(), [(0, 0), (0, 0), *zip(pad, pad)], constant_values=np.nan)
     windows = np.lib.stride_tricks.sliding_window_view(padded, window, tuple(range(2, x.ndim)))
@@ -80,8 +110,9 @@ def test_the_old_spellings():
     x, w = random(2, 1, 5, 5), random(3, 1, 2, 2)
     new = T.nnet.conv2d(x, w).eval()
     assert_allclose(T.nnet.conv.conv2d(x, w, image_shape=(2, 1, 5, 5), unroll_batch=2).eval(), new)
-    for (images, i), (filters, k) in itertools.product([(x[0, 0], 0), (x[:, 0], slice(None))],
-                                                       [(w[0, 0], 0), (w[:, 0], slice(None))]):
+    for (images, i), (filters, k) in itertools.product(
+        [(x[0, 0], 0), (x[:, 0], slice(None))], [(w[0, 0], 0), (w[:, 0], slice(None))]
+    ):
         assert_allclose(conv.conv2d(images, filters).eval(), new[i, k])
     ramp = np.arange(9.0).reshape(3, 3)
     assert downsample.max_pool_2d(ramp, ds=(2, 2)).eval().tolist() == [[4, 5], [7, 8]]
@@ -94,13 +125,17 @@ def test_an_empty_batch_gives_an_empty_result():
     assert y.eval().shape == (0, 4, 2, 2) and not T.grad(y.sum(), w).eval().any()
 
 
-@pytest.mark.parametrize("build, cause", [
-    (lambda x: T.nnet.conv2d(x, random(4, 2, 3, 3)), "3 channels, but the filters are for 2"),
-    (lambda x: T.nnet.conv2d(x, random(4, 3, 9, 3)), "does not fit"),
-    (lambda x: T.nnet.conv2d(x, x, border_mode="same"), "valid, full, half"),
-    (lambda x: T.nnet.conv2d(x, x, subsample=(0, 1)), "at least 1"),
-    (lambda x: pool_2d(x, (2, 2), pad=(1, 1)), "ignore_border"),
-    (lambda x: pool_2d(x, (2, 2), mode="mean"), "average_exc_pad")])
+@pytest.mark.parametrize(
+    "build, cause",
+    [
+        (lambda x: T.nnet.conv2d(x, random(4, 2, 3, 3)), "3 channels, but the filters are for 2"),
+        (lambda x: T.nnet.conv2d(x, random(4, 3, 9, 3)), "does not fit"),
+        (lambda x: T.nnet.conv2d(x, x, border_mode="same"), "valid, full, half"),
+        (lambda x: T.nnet.conv2d(x, x, subsample=(0, 1)), "at least 1"),
+        (lambda x: pool_2d(x, (2, 2), pad=(1, 1)), "ignore_border"),
+        (lambda x: pool_2d(x, (2, 2), mode="mean"), "average_exc_pad"),
+    ],
+)
 def test_bad_settings_name_their_cause(build, cause):
     with pytest.raises(ValueError, match=cause):
         build(random(2, 3, 7, 6)).eval()

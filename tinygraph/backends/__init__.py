@@ -8,4 +8,8 @@ from tinygraph.configuration import config
 
 def configured() -> Any:
     """The back end that `config.device` names. Raises a RuntimeError if it cannot be had."""
-    return cpu.cpu if config.device == "cpu" else cuda.card(int(config.device.removeprefix("cuda") or 0))
+    return (
+        cpu.cpu
+        if config.device == "cpu"
+        else cuda.card(int(config.device.removeprefix("cuda") or 0))
+    )

@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from tinygraph.graph.interpret import Host
+
 BLAS_DTYPES = ("float32", "float64")
 
 
@@ -24,7 +26,11 @@ def blas(name: str, dtype: Any) -> Any:
 
 def _column_major(matrix: np.ndarray) -> tuple[np.ndarray, bool]:
     """`matrix` transposed, in the form that BLAS reads without a copy: an array, and whether to transpose it."""
-    return (matrix, True) if matrix.flags.f_contiguous and not matrix.flags.c_contiguous else (matrix.T, False)
+    return (
+        (matrix, True)
+        if matrix.flags.f_contiguous and not matrix.flags.c_contiguous
+        else (matrix.T, False)
+    )
 
 
 def placed_copy(value: Any) -> Any:
@@ -38,11 +44,7 @@ def placed_copy(value: Any) -> Any:
     return placed
 
 
-class Cpu:
-    def __getattr__(self, name: str) -> Any:
-        vars(self)[name] = getattr(np, name)
-        return vars(self)[name]
-
+class Cpu(Host):
     def settle(self, array: Any) -> Any:
         """The array as a step reads it best."""
         return np.asarray(array, order="C")
@@ -52,7 +54,10 @@ class Cpu:
 
     def store(self, targets: Sequence[Any], values: Sequence[Any]) -> None:
         """Give all the targets new values, which nobody else holds. Not even Ctrl-C can come between two."""
-        changes = [{"_storage": value, "_on_card": None, "_backlog": None, "_owned": True} for value in values]
+        changes = [
+            {"_storage": value, "_on_card": None, "_backlog": None, "_owned": True}
+            for value in values
+        ]
         deque(map(dict.update, map(vars, targets), changes), 0)
 
     def dot(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -66,7 +71,9 @@ class Cpu:
         if len(left) == 1:
             product = blas("gemv", dtype)(1, first, left[0], trans=flip_first)
         else:
-            product = blas("gemm", dtype)(1, first, second, trans_a=flip_first, trans_b=flip_second).T
+            product = blas("gemm", dtype)(
+                1, first, second, trans_a=flip_first, trans_b=flip_second
+            ).T
         return product.reshape(a.shape[:-1] + b.shape[1:])
 
     def matmul(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:

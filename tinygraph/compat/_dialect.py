@@ -10,7 +10,16 @@ from tinygraph.compat._edits import imported, parse
 from tinygraph.compat._translate import modern_syntax
 
 _OLD_NAMES = {"xrange", "raw_input", "execfile", "basestring", "unicode", "unichr"}
-_OLD_MODULES = {"cPickle", "cStringIO", "StringIO", "urllib2", "ConfigParser", "Queue", "copy_reg", "__builtin__"}
+_OLD_MODULES = {
+    "cPickle",
+    "cStringIO",
+    "StringIO",
+    "urllib2",
+    "ConfigParser",
+    "Queue",
+    "copy_reg",
+    "__builtin__",
+}
 
 
 def read_source(path: Path) -> str:
@@ -23,13 +32,26 @@ def only_python3(source: str) -> bool:
     with contextlib.suppress(SyntaxError):
         for node in ast.walk(parse(source)):
             match node:
-                case (ast.JoinedStr() | ast.AnnAssign() | ast.NamedExpr() | ast.Nonlocal() | ast.YieldFrom()
-                      | ast.Match() | ast.MatMult() | ast.AsyncFunctionDef() | ast.arg(annotation=ast.expr())
-                      | ast.FunctionDef(returns=ast.expr()) | ast.arguments(kwonlyargs=[_, *_])
-                      | ast.Raise(cause=ast.expr()) | ast.Starred(ctx=ast.Store()) | ast.Call(ast.Name("super"), [])):
+                case (
+                    ast.JoinedStr()
+                    | ast.AnnAssign()
+                    | ast.NamedExpr()
+                    | ast.Nonlocal()
+                    | ast.YieldFrom()
+                    | ast.Match()
+                    | ast.MatMult()
+                    | ast.AsyncFunctionDef()
+                    | ast.arg(annotation=ast.expr())
+                    | ast.FunctionDef(returns=ast.expr())
+                    | ast.arguments(kwonlyargs=[_, *_])
+                    | ast.Raise(cause=ast.expr())
+                    | ast.Starred(ctx=ast.Store())
+                    | ast.Call(ast.Name("super"), [])
+                ):
                     return True
-                case (ast.Call(ast.Name("print"), keywords=[_, *_]) | ast.Call(ast.Name("print"), [ast.Starred(), *_])
-                      ) if "print_function" not in source:
+                case ast.Call(ast.Name("print"), keywords=[_, *_]) | ast.Call(
+                    ast.Name("print"), [ast.Starred(), *_]
+                ) if "print_function" not in source:
                     return True
             if any(name.split(".")[0] == "tinygraph" for name in imported(node).values()):
                 return True
@@ -48,12 +70,18 @@ def _sign_of_python2(path: Path) -> str | None:
         return None
     if re.match("#!.*python2", source):
         return "line 1 asks for it"
-    defined = {getattr(node, field, None) for node in ast.walk(tree) for field in ("id", "arg", "name", "asname")
-               if not isinstance(getattr(node, "ctx", None), ast.Load)}
+    defined = {
+        getattr(node, field, None)
+        for node in ast.walk(tree)
+        for field in ("id", "arg", "name", "asname")
+        if not isinstance(getattr(node, "ctx", None), ast.Load)
+    }
     while pending:
         match node := pending.pop():
-            case ast.Try() | ast.If() if re.search("(?i)version|py2|py3|except:|(Import|Name|NotFound|Attribute)Error",
-                                                   ast.unparse(getattr(node, "test", node))):
+            case ast.Try() | ast.If() if re.search(
+                "(?i)version|py2|py3|except:|(Import|Name|NotFound|Attribute)Error",
+                ast.unparse(getattr(node, "test", node)),
+            ):
                 continue  # code for both versions tries one spelling and then the other
             case ast.Name(name) if name in _OLD_NAMES - defined:
                 return f"line {node.lineno} uses {name}"
@@ -61,8 +89,11 @@ def _sign_of_python2(path: Path) -> str | None:
                 return f"line {node.lineno} uses {name}"
             case ast.alias(name) | ast.ImportFrom(str(name), level=0) if name in _OLD_MODULES:
                 return f"line {node.lineno} imports {name}"
-            case (ast.Expr(ast.Name("print")) | ast.BinOp(ast.Name("print") | ast.Call(ast.Name("print")))
-                  | ast.Attribute(ast.Call(ast.Name("print")))):  # such as `print (a + b).eval()`
+            case (
+                ast.Expr(ast.Name("print"))
+                | ast.BinOp(ast.Name("print") | ast.Call(ast.Name("print")))
+                | ast.Attribute(ast.Call(ast.Name("print")))
+            ):  # such as `print (a + b).eval()`
                 return f"line {node.lineno} has its syntax"
             case ast.ImportFrom():
                 continue  # as in `from io import StringIO`
@@ -72,9 +103,13 @@ def _sign_of_python2(path: Path) -> str | None:
 
 def why_python2(folder: Path, script: Path | None = None) -> str | None:
     """The first sign of Python 2 in the script, its folder or the folder's packages."""
-    packaged = [path for marker in folder.glob("*/__init__.py") for path in marker.parent.rglob("*.py")]
+    packaged = [
+        path for marker in folder.glob("*/__init__.py") for path in marker.parent.rglob("*.py")
+    ]
     for path in [*filter(None, [script]), *sorted(folder.glob("*.py")), *sorted(packaged)]:
-        with contextlib.suppress(SyntaxError, ValueError, OSError):  # a broken neighbour matters only once imported
+        with contextlib.suppress(
+            SyntaxError, ValueError, OSError
+        ):  # a broken neighbour matters only once imported
             if sign := _sign_of_python2(path):
                 return f"{path.relative_to(folder)} {sign}"
     return None

@@ -27,14 +27,22 @@ class Text:
         self.tree, self.data = parse(source, filename), source.encode()
         self.nodes = list(ast.walk(self.tree))
         self.line_starts = [0, *accumulate(len(line) + 1 for line in self.data.split(b"\n"))]
-        self.edits: list[tuple[int, int, int, str]] = []  # start, end, rank among those at one place, new text
-        self.imports = {alias.asname or alias.name.split(".")[0]:
-                        name if alias.asname or isinstance(node, ast.ImportFrom) else name.split(".")[0]
-                        for node in self.nodes for alias, name in imported(node).items()}
+        self.edits: list[
+            tuple[int, int, int, str]
+        ] = []  # start, end, rank among those at one place, new text
+        self.imports = {
+            alias.asname or alias.name.split(".")[0]: name
+            if alias.asname or isinstance(node, ast.ImportFrom)
+            else name.split(".")[0]
+            for node in self.nodes
+            for alias, name in imported(node).items()
+        }
 
     def span(self, node: Any) -> tuple[int, int]:
-        return (self.line_starts[node.lineno - 1] + node.col_offset,
-                self.line_starts[node.end_lineno - 1] + node.end_col_offset)
+        return (
+            self.line_starts[node.lineno - 1] + node.col_offset,
+            self.line_starts[node.end_lineno - 1] + node.end_col_offset,
+        )
 
     def dotted(self, node: ast.AST) -> str:
         """`T.nnet` as "theano.tensor.nnet". Empty if it does not begin with an imported name."""
@@ -44,17 +52,19 @@ class Text:
 
     def replace_operator(self, left: ast.AST, new: str) -> None:
         """Only spaces, comments and brackets can lie between an operand and its operator."""
-        found: Any = re.compile(rb"(?:#.*\n|[\s)\\])*?( ?(?:/=|[*/]))").match(self.data, self.span(left)[1])
+        found: Any = re.compile(rb"(?:#.*\n|[\s)\\])*?( ?(?:/=|[*/]))").match(
+            self.data, self.span(left)[1]
+        )
         self.edits.append((found.start(1), found.end(1), 0, new))
 
     def wrap(self, node: ast.AST, before: str, after: str = ")") -> None:
         start, end = self.span(node)
-        space = " " * self.data[start - 1:start].isalnum()  # as in `return(a)/b`
+        space = " " * self.data[start - 1 : start].isalnum()  # as in `return(a)/b`
         self.edits += [(start, start, start - end, space + before), (end, end, -start, after)]
 
     def add_first(self, statement: str) -> int:
         """Add a line after the docstring and the `__future__` imports, and give its number."""
-        body = self.tree.body[ast.get_docstring(self.tree) is not None:]
+        body = self.tree.body[ast.get_docstring(self.tree) is not None :]
         first = next(node for node in body if getattr(node, "module", "") != "__future__")
         line = min(node.lineno for node in [first, *getattr(first, "decorator_list", [])])
         position = self.line_starts[line - 1] + first.col_offset
@@ -65,10 +75,15 @@ class Text:
         """Import `rename(dotted path)` instead, under the name that the code already uses."""
         for node in self.nodes:
             if any(rename(name) != name for name in imported(node).values()):
-                parts = [part for alias, name in imported(node).items()
-                         for part in _import(alias, name, rename, isinstance(node, ast.ImportFrom))]
-                new = "; ".join(f"{head} {', '.join(tail for _, tail in group)}"
-                                for head, group in groupby(parts, key=lambda part: part[0]))
+                parts = [
+                    part
+                    for alias, name in imported(node).items()
+                    for part in _import(alias, name, rename, isinstance(node, ast.ImportFrom))
+                ]
+                new = "; ".join(
+                    f"{head} {', '.join(tail for _, tail in group)}"
+                    for head, group in groupby(parts, key=lambda part: part[0])
+                )
                 start, end = self.span(node)
                 self.edits.append((start, end, 0, new + "\n" * self.data.count(b"\n", start, end)))
 
@@ -80,12 +95,22 @@ class Text:
         return "".join(pieces) + self.data[position:].decode()
 
 
-def _import(alias: ast.alias, name: str, rename: Callable[[str], str], is_from: bool) -> list[tuple[str, str]]:
+def _import(
+    alias: ast.alias, name: str, rename: Callable[[str], str], is_from: bool
+) -> list[tuple[str, str]]:
     """The head and the tail of each statement that stands for one imported name."""
     new, bound, top = rename(name), alias.asname or alias.name, name.split(".")[0]
     if "." in bound and new != name:  # `import a.b` loads b and binds a
-        load = _import(ast.alias(name, "_module"), name, rename, False) if new[0] == "." else [("import", new)]
+        load = (
+            _import(ast.alias(name, "_module"), name, rename, False)
+            if new[0] == "."
+            else [("import", new)]
+        )
         return load + _import(ast.alias(top), top, rename, False)
     module, dot, last = new.rpartition(".")
-    head, tail = (f"from {module or '.'} import", last) if dot and (is_from or new[0] == ".") else ("import", new)
+    head, tail = (
+        (f"from {module or '.'} import", last)
+        if dot and (is_from or new[0] == ".")
+        else ("import", new)
+    )
     return [(head, tail if tail == bound else f"{tail} as {bound}")]

@@ -31,8 +31,12 @@ def compile_file(path: Path, python2: bool, in_package: bool = False) -> CodeTyp
 
 
 class _Translating(SourceFileLoader):
-    def get_code(self, fullname: str) -> CodeType:  # no .pyc: plain Python would take it for the file's own
-        return compile_file(Path(self.path), True, in_package="." in fullname or self.is_package(fullname))
+    def get_code(
+        self, fullname: str
+    ) -> CodeType:  # no .pyc: plain Python would take it for the file's own
+        return compile_file(
+            Path(self.path), True, in_package="." in fullname or self.is_package(fullname)
+        )
 
 
 class Finder:
@@ -46,11 +50,19 @@ class Finder:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if name == "theano":
             return ModuleSpec(name, self)  # type: ignore[arg-type]
-        spec = PathFinder.find_spec(name, path) if self.python2 and name.split(".")[0] != "tinygraph" else None
+        spec = (
+            PathFinder.find_spec(name, path)
+            if self.python2 and name.split(".")[0] != "tinygraph"
+            else None
+        )
         if spec is None or type(spec.loader) is not SourceFileLoader:
             return None
-        root = Path(os.path.abspath(spec.loader.path)).parents[name.count(".") + spec.loader.is_package(name)]
-        if str(root) not in set(map(os.path.abspath, sys.path)) - self.installed or any(root.glob("*.dist-info")):
+        root = Path(os.path.abspath(spec.loader.path)).parents[
+            name.count(".") + spec.loader.is_package(name)
+        ]
+        if str(root) not in set(map(os.path.abspath, sys.path)) - self.installed or any(
+            root.glob("*.dist-info")
+        ):
             return None
         spec.loader = _Translating(name, spec.loader.path)
         return spec

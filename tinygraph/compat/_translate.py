@@ -9,9 +9,11 @@ from typing import Any
 from tinygraph.compat import old, python2
 from tinygraph.compat._edits import Text, imported
 
-_FIXERS = ("apply dict except exec filter funcattrs has_key itertools itertools_imports map metaclass methodattrs ne "
-           "next nonzero numliterals paren print raise renames repr standarderror tuple_params types unicode urllib "
-           "xrange zip").split()
+_FIXERS = (
+    "apply dict except exec filter funcattrs has_key itertools itertools_imports map metaclass methodattrs ne "
+    "next nonzero numliterals paren print raise renames repr standarderror tuple_params types unicode urllib "
+    "xrange zip"
+).split()
 
 
 @functools.cache
@@ -28,7 +30,11 @@ def modern_syntax(source: str, path: Path) -> tuple[Text, list[int]]:
     try:
         tree = _fissix().refactor_string(source.removesuffix("\n") + "\n", str(path))
     except (parse.ParseError, tokenize.TokenError, IndentationError) as error:
-        line = error.context[1][0] if hasattr(error, "context") else getattr(error, "lineno", source.count("\n"))
+        line = (
+            error.context[1][0]
+            if hasattr(error, "context")
+            else getattr(error, "lineno", source.count("\n"))
+        )
         raise SyntaxError("invalid Python 2", (str(path), line, None, None)) from None
     mixed = re.search(r"(?m)^ *\t", source) and re.search(r"(?m)^\t* +[^\s#]", source)
     lines = [1]
@@ -43,7 +49,9 @@ def modern_syntax(source: str, path: Path) -> tuple[Text, list[int]]:
     try:
         return Text(str(tree)), lines
     except SyntaxError as error:
-        raise SyntaxError(error.msg, (str(path), lines[(error.lineno or 1) - 1], None, None)) from None
+        raise SyntaxError(
+            error.msg, (str(path), lines[(error.lineno or 1) - 1], None, None)
+        ) from None
 
 
 def translate(source: str, path: Path, in_package: bool) -> tuple[str, list[int]]:
@@ -53,7 +61,8 @@ def translate(source: str, path: Path, in_package: bool) -> tuple[str, list[int]
     for node in text.nodes:
         match node:
             case ast.BinOp(left, ast.Div(), right) | ast.AugAssign(left, ast.Div(), right) if (
-                    "__future__.division" not in names and not _is_float(left) and not _is_float(right)):
+                "__future__.division" not in names and not _is_float(left) and not _is_float(right)
+            ):
                 if isinstance(node, ast.BinOp):
                     text.wrap(node, "classic_divide(")
                     text.replace_operator(left, ",")
@@ -61,19 +70,36 @@ def translate(source: str, path: Path, in_package: bool) -> tuple[str, list[int]
                     text.wrap(node, "", ", in_place=True)")
                     text.replace_operator(left, f" = classic_divide({ast.unparse(left)},")
             case ast.BinOp(left, ast.Mult() | ast.Div(), right) if any(
-                    isinstance(side, ast.Call) and text.dotted(side.func) == "numpy.sqrt" for side in (left, right)):
+                isinstance(side, ast.Call) and text.dotted(side.func) == "numpy.sqrt"
+                for side in (left, right)
+            ):
                 if not _is_float(left) and not _is_float(right):  # how float32 weights were scaled
-                    text.wrap(node, "classic_multiply(" if isinstance(node.op, ast.Mult) else "classic_true_divide(")
+                    text.wrap(
+                        node,
+                        "classic_multiply("
+                        if isinstance(node.op, ast.Mult)
+                        else "classic_true_divide(",
+                    )
                     text.replace_operator(left, ",")
-            case ast.Call(ast.Attribute(owner, "decode"), [] | [ast.Constant(str()), *_]) if not text.dotted(owner):
+            case ast.Call(ast.Attribute(owner, "decode"), [] | [ast.Constant(str()), *_]) if (
+                not text.dotted(owner)
+            ):
                 text.wrap(owner, "classic_bytes(")
-            case ast.Call(ast.Attribute(_, "next") as method, []):  # fissix misses `lines.next().split()`
-                text.edits.append((text.span(method)[1] - len("next"), text.span(method)[1], 0, "__next__"))
+            case ast.Call(
+                ast.Attribute(_, "next") as method, []
+            ):  # fissix misses `lines.next().split()`
+                text.edits.append(
+                    (text.span(method)[1] - len("next"), text.span(method)[1], 0, "__next__")
+                )
     relative = in_package and "__future__.absolute_import" not in names
     text.rename_imports(lambda name: _new_name(name, path.parent if relative else None))
 
     text = Text(text.edited(), str(path))
-    used = {node.id for node in text.nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
+    used = {
+        node.id
+        for node in text.nodes
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)
+    }
     if helpers := sorted(used & set(python2.__all__)):
         line = text.add_first(f"from {python2.__name__} import {', '.join(helpers)}")
         lines.insert(line - 1, lines[line - 1])

@@ -10,9 +10,9 @@ from typing import Any
 
 from tinygraph import ifelse, loops, sandbox, tensor
 from tinygraph.compat import spellings
-from tinygraph.compile import arguments, assemble, eager, modes, twins
+from tinygraph.compile import arguments, assemble, modes, twins
 from tinygraph.configuration import config
-from tinygraph.graph import leaves, traverse, types, variable
+from tinygraph.graph import leaves, test_values, traverse, types, variable
 from tinygraph.ops import external, nnet
 from tinygraph.tensor.signal import pool
 
@@ -23,9 +23,16 @@ def _from(module: Any, names: str) -> dict[str, Any]:
 
 _NODES = _from(variable, "Apply Constant Variable") | {"Op": spellings.Op}
 _MODES = _from(modes, "Mode get_mode") | {
-    "get_default_mode": modes.get_mode, "FAST_RUN": modes.Mode(), "FAST_COMPILE": modes.Mode(optimizer=None)}
+    "get_default_mode": modes.get_mode,
+    "FAST_RUN": modes.Mode(),
+    "FAST_COMPILE": modes.Mode(optimizer=None),
+}
 _SHARED = {"SharedVariable": variable.SharedVariable, "shared": leaves.shared}
-_POOLING = {"max_pool_2d": pool.pool_2d, "DownsampleFactorMax": spellings.Pool, "Pool": spellings.Pool}
+_POOLING = {
+    "max_pool_2d": pool.pool_2d,
+    "DownsampleFactorMax": spellings.Pool,
+    "Pool": spellings.Pool,
+}
 _CONTAINERS = {"OrderedDict": collections.OrderedDict, "izip": zip, "imap": map}
 
 # Each module, after its parent, with the names that it has beyond its own. Those that are no file are made here.
@@ -33,8 +40,12 @@ _TABLE: dict[str, dict[str, Any]] = {
     "": _NODES,
     ".compat": _CONTAINERS,
     ".compat.python2x": _CONTAINERS,
-    ".compile": _SHARED | _MODES | _from(modes, "DebugMode MonitorMode ProfileStats") | _from(external, "as_op")
-    | _from(arguments, "In Out Param") | _from(assemble, "UnusedInputError"),
+    ".compile": _SHARED
+    | _MODES
+    | _from(modes, "DebugMode MonitorMode ProfileStats")
+    | _from(external, "as_op")
+    | _from(arguments, "In Out Param")
+    | _from(assemble, "UnusedInputError"),
     ".compile.debugmode": _from(modes, "DebugMode"),
     ".compile.mode": _MODES,
     ".compile.monitormode": _from(modes, "MonitorMode"),
@@ -45,8 +56,9 @@ _TABLE: dict[str, dict[str, Any]] = {
     ".compile.sharedvalue": _SHARED,
     ".gof": _NODES | _from(assemble, "MissingInputError"),
     ".gof.fg": _from(assemble, "MissingInputError"),
-    ".gof.graph": _NODES | {"inputs": traverse.leaves, "ancestors": lambda nodes: traverse.toposort(nodes)[::-1]},
-    ".gof.op": {"Op": spellings.Op} | _from(eager, "get_test_value"),
+    ".gof.graph": _NODES
+    | {"inputs": traverse.leaves, "ancestors": lambda nodes: traverse.toposort(nodes)[::-1]},
+    ".gof.op": {"Op": spellings.Op} | _from(test_values, "get_test_value"),
     ".gradient": _from(spellings, "DisconnectedType"),
     ".ifelse": _from(ifelse, "ifelse"),
     ".printing": {},
@@ -63,11 +75,20 @@ _TABLE: dict[str, dict[str, Any]] = {
     ".tensor": _NODES | {"config": config},
     ".tensor.nlinalg": {},
     ".tensor.extra_ops": {},
-    ".tensor.nnet": {"Softmax": nnet.Softmax, "LogSoftmax": nnet.LogSoftmax,
-                     "crossentropy_categorical_1hot": tensor.nnet.categorical_crossentropy},
+    ".tensor.nnet": {
+        "Softmax": nnet.Softmax,
+        "LogSoftmax": nnet.LogSoftmax,
+        "crossentropy_categorical_1hot": tensor.nnet.categorical_crossentropy,
+    },
     ".tensor.nnet.bn": {},
-    ".tensor.nnet.abstract_conv": {f"AbstractConv{rank}d{suffix}": kind for rank in (2, 3) for suffix, kind in
-                                   [("_gradInputs", spellings.GradInputs), ("_gradWeights", spellings.GradWeights)]},
+    ".tensor.nnet.abstract_conv": {
+        f"AbstractConv{rank}d{suffix}": kind
+        for rank in (2, 3)
+        for suffix, kind in [
+            ("_gradInputs", spellings.GradInputs),
+            ("_gradWeights", spellings.GradWeights),
+        ]
+    },
     ".tensor.nnet.conv": {"conv2d": spellings.conv2d},
     ".tensor.nnet.sigm": _from(tensor.nnet, "hard_sigmoid sigmoid softplus"),
     ".tensor.shared_randomstreams": {},
@@ -122,8 +143,13 @@ def _nearest(path: str) -> str:
         return _INSTEAD[max(keys, key=len)]
     parent, _, word = path.rpartition(".")
     # Of equal names the one in the same module wins, and then the first in the table.
-    homes = {name: f"tinygraph{module}.{name}" for module in [*reversed(_TABLE), parent] if module in _TABLE
-             for name, value in vars(sys.modules["tinygraph" + module]).items() if _is_offered(module, name, value)}
+    homes = {
+        name: f"tinygraph{module}.{name}"
+        for module in [*reversed(_TABLE), parent]
+        if module in _TABLE
+        for name, value in vars(sys.modules["tinygraph" + module]).items()
+        if _is_offered(module, name, value)
+    }
     return homes[difflib.get_close_matches(word, homes, 1, 0)[0]]
 
 
@@ -155,7 +181,11 @@ class _Refusing:
     """For `sys.meta_path`: says why an import fails. `from theano.x import y` asks for `tinygraph.x.y`."""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
-        if name.startswith("theano.") or name.startswith("tinygraph.") and not PathFinder.find_spec(name, path):
+        if (
+            name.startswith("theano.")
+            or name.startswith("tinygraph.")
+            and not PathFinder.find_spec(name, path)
+        ):
             raise ModuleNotFoundError(missing("theano." + name.partition(".")[2]))
 
 

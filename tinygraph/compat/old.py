@@ -37,7 +37,11 @@ def _ragged(make: Any) -> Any:
         try:
             return make(*arguments, **options)
         except ValueError as error:  # rows of unequal lengths gave an array of objects
-            if "inhomogeneous" not in str(error) or len(arguments) != 1 or options.get("dtype") is not None:
+            if (
+                "inhomogeneous" not in str(error)
+                or len(arguments) != 1
+                or options.get("dtype") is not None
+            ):
                 raise
             return np.fromiter(arguments[0], object)
 
@@ -48,19 +52,33 @@ _LATIN1: Any = {"encoding": "latin1"}  # passes the bytes of a pickled array thr
 MODULES: dict[str, dict[str, Any]] = {
     "pickle": {
         "load": lambda stream, **options: _pickle.load(_binary(stream), **_LATIN1 | options),
-        "loads": lambda data, **options: _pickle.loads(classic_bytes(data), **_LATIN1 | options)},
-    "random": {"Random": _Random,
-               **{name: getattr(_shared, name) for name in ("choice", "randint", "randrange", "sample", "shuffle")}},
+        "loads": lambda data, **options: _pickle.loads(classic_bytes(data), **_LATIN1 | options),
+    },
+    "random": {
+        "Random": _Random,
+        **{
+            name: getattr(_shared, name)
+            for name in ("choice", "randint", "randrange", "sample", "shuffle")
+        },
+    },
     "math": {"floor": lambda x: _Whole(_math.floor(x)), "ceil": lambda x: _Whole(_math.ceil(x))},
-    "gzip": {"open": lambda name, mode="rb", *others, **options:
-             file(_gzip.GzipFile(name, mode.replace("t", ""), *others, **options), mode)},
+    "gzip": {
+        "open": lambda name, mode="rb", *others, **options: file(
+            _gzip.GzipFile(name, mode.replace("t", ""), *others, **options), mode
+        )
+    },
     "numpy": {
-        "array": _ragged(np.array), "asarray": _ragged(np.asarray),
+        "array": _ragged(np.array),
+        "asarray": _ragged(np.asarray),
         "fromstring": lambda data, dtype=float, count=-1, sep="": (
-            np.fromstring(data, dtype, count, sep=sep) if sep
-            else np.frombuffer(classic_bytes(data), dtype, count).copy()),
-        "load": lambda stream, *others, **options:
-            np.load(_binary(stream), *others, **_LATIN1 | {"allow_pickle": True} | options)},
+            np.fromstring(data, dtype, count, sep=sep)
+            if sep
+            else np.frombuffer(classic_bytes(data), dtype, count).copy()
+        ),
+        "load": lambda stream, *others, **options: np.load(
+            _binary(stream), *others, **_LATIN1 | {"allow_pickle": True} | options
+        ),
+    },
 }
 
 for _name, _changed in MODULES.items():

@@ -16,8 +16,23 @@ import numpy as np
 from tinygraph.compat.removed import restore
 from tinygraph.graph.variable import Variable
 
-__all__ = ["basestring", "classic_bytes", "classic_divide", "classic_multiply", "classic_true_divide", "execfile",
-           "file", "long", "open", "print", "raw_input", "reduce", "reload", "round", "xrange"]
+__all__ = [
+    "basestring",
+    "classic_bytes",
+    "classic_divide",
+    "classic_multiply",
+    "classic_true_divide",
+    "execfile",
+    "file",
+    "long",
+    "open",
+    "print",
+    "raw_input",
+    "reduce",
+    "reload",
+    "round",
+    "xrange",
+]
 
 restore()
 basestring, long, xrange, raw_input, reduce = str, int, range, input, functools.reduce
@@ -39,7 +54,11 @@ def classic_true_divide(a: Any, b: Any) -> Any:
 
 def _is_integer(x: Any) -> bool:
     x = np.asarray(x) if isinstance(x, list | tuple) else x
-    return np.dtype(x.dtype).kind in "biu" if isinstance(x, np.ndarray | np.generic | Variable) else isinstance(x, int)
+    return (
+        np.dtype(x.dtype).kind in "biu"
+        if isinstance(x, np.ndarray | np.generic | Variable)
+        else isinstance(x, int)
+    )
 
 
 def classic_divide(a: Any, b: Any, in_place: bool = False) -> Any:
@@ -70,7 +89,9 @@ def round(number: Any, ndigits: int = 0) -> float:
     """Halves go away from zero."""
     if not math.isfinite(number):
         return float(number)
-    rounded = Decimal(float(number)).quantize(Decimal(1).scaleb(-ndigits), ROUND_HALF_UP, Context(prec=1000))
+    rounded = Decimal(float(number)).quantize(
+        Decimal(1).scaleb(-ndigits), ROUND_HALF_UP, Context(prec=1000)
+    )
     return float(rounded) if ndigits > 0 else _Whole(rounded)
 
 

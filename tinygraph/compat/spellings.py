@@ -14,11 +14,26 @@ from tinygraph.tensor.nnet import abstract_conv
 from tinygraph.tensor.shapes import sizes_of
 from tinygraph.tensor.signal.pool import pool_2d
 
-_TUNING = {"unroll_batch", "unroll_kern", "unroll_patch", "version", "direction_hint", "verbose", "openmp"}
+_TUNING = {
+    "unroll_batch",
+    "unroll_kern",
+    "unroll_patch",
+    "version",
+    "direction_hint",
+    "verbose",
+    "openmp",
+}
 
 
-def conv2d(input: Any, filters: Any, image_shape: Any = None, filter_shape: Any = None, border_mode: str = "valid",
-           subsample: Any = (1, 1), **options: Any) -> Variable:
+def conv2d(
+    input: Any,
+    filters: Any,
+    image_shape: Any = None,
+    filter_shape: Any = None,
+    border_mode: str = "valid",
+    subsample: Any = (1, 1),
+    **options: Any,
+) -> Variable:
     """The first convolution. Its further options chose among Theano's loops."""
     if unknown := set(options) - _TUNING:
         raise TypeError(f"conv2d does not take {', '.join(sorted(unknown))}")
@@ -29,7 +44,9 @@ def signal_conv2d(input: Any, filters: Any, *settings: Any, **options: Any) -> V
     """Each image with each filter. Either may be one matrix, or a stack of them."""
     images, filters = as_variable(input), as_variable(filters)
     if not {images.ndim, filters.ndim} <= {2, 3}:
-        raise TypeError(f"signal.conv.conv2d takes 2 or 3 dimensions, not {images.ndim} and {filters.ndim}")
+        raise TypeError(
+            f"signal.conv.conv2d takes 2 or 3 dimensions, not {images.ndim} and {filters.ndim}"
+        )
     x, w = (shape_padleft(one, 3 - one.ndim)[:, None] for one in (images, filters))
     result = conv2d(x, w, *settings, **options)
     if images.ndim == filters.ndim:
@@ -37,23 +54,32 @@ def signal_conv2d(input: Any, filters: Any, *settings: Any, **options: Any) -> V
     return result.reshape([-1, result.shape[2], result.shape[3]])
 
 
-def GradInputs(imshp: Any = None, kshp: Any = None, *settings: Any, **options: Any) -> Callable[..., Variable]:
+def GradInputs(
+    imshp: Any = None, kshp: Any = None, *settings: Any, **options: Any
+) -> Callable[..., Variable]:
     return lambda kern, topgrad, shape: abstract_conv.conv2d_grad_wrt_inputs(
-        topgrad, kern, [None, None, *sizes_of(shape, kern.ndim - 2)], None, *settings, **options)
+        topgrad, kern, [None, None, *sizes_of(shape, kern.ndim - 2)], None, *settings, **options
+    )
 
 
-def GradWeights(imshp: Any = None, kshp: Any = None, *settings: Any, **options: Any) -> Callable[..., Variable]:
+def GradWeights(
+    imshp: Any = None, kshp: Any = None, *settings: Any, **options: Any
+) -> Callable[..., Variable]:
     return lambda img, topgrad, shape: abstract_conv.conv2d_grad_wrt_weights(
-        img, topgrad, [None, None, *sizes_of(shape, img.ndim - 2)], None, *settings, **options)
+        img, topgrad, [None, None, *sizes_of(shape, img.ndim - 2)], None, *settings, **options
+    )
 
 
-def Pool(ds: Any, ignore_border: bool = False, st: Any = None, padding: Any = 0,
-         mode: str = "max") -> Callable[..., Variable]:
+def Pool(
+    ds: Any, ignore_border: bool = False, st: Any = None, padding: Any = 0, mode: str = "max"
+) -> Callable[..., Variable]:
     return partial(pool_2d, ws=ds, ignore_border=ignore_border, stride=st, pad=padding, mode=mode)
 
 
 def use(device: str, *tuning: Any, **more_tuning: Any) -> None:
-    Config.__setattr__(config, "device", device)  # the one way in which a running script could change it
+    Config.__setattr__(
+        config, "device", device
+    )  # the one way in which a running script could change it
 
 
 class Op:
@@ -66,12 +92,18 @@ class Op:
         return Apply(self, [as_variable(x) for x in inputs], [kind() for kind in self.otypes])
 
     def perform(self, node: Apply, inputs: list[Any], output_storage: list[list[Any]]) -> None:
-        raise NotImplementedError(f"{type(self).__name__} needs a perform method; tinygraph does not run c_code")
+        raise NotImplementedError(
+            f"{type(self).__name__} needs a perform method; tinygraph does not run c_code"
+        )
 
     def __call__(self, *inputs: Any, **options: Any) -> Any:
         node = self.make_node(*inputs, **options)
-        op = External(type(self).__name__, tuple(x.type for x in node.outputs), partial(_perform, node),
-                      partial(_grad, self) if hasattr(self, "grad") else None)
+        op = External(
+            type(self).__name__,
+            tuple(x.type for x in node.outputs),
+            partial(_perform, node),
+            partial(_grad, self) if hasattr(self, "grad") else None,
+        )
         results = unpack(op(*node.inputs))
         return results[0] if len(results) == 1 else results
 

@@ -7,7 +7,17 @@ ever formed. E - rate * inc_subtensor(zeros[rows], g) touches only those rows.
 from collections.abc import Sequence
 from typing import Any
 
-from tinygraph.compile.arrays import FEW_ROWS, AddProduct, Array, Assign, Product, Put, View, count_reads, ordered
+from tinygraph.compile.arrays import (
+    FEW_ROWS,
+    AddProduct,
+    Array,
+    Assign,
+    Product,
+    Put,
+    View,
+    count_reads,
+    ordered,
+)
 from tinygraph.compile.build import Builder, is_number
 from tinygraph.graph.types import is_float
 from tinygraph.ops.scalar import add, div, mul, neg, sub
@@ -15,8 +25,12 @@ from tinygraph.ops.scalar import add, div, mul, neg, sub
 
 def accumulate_in_place(roots: Sequence[View], builder: Builder) -> None:
     reads, arrays = count_reads(roots), ordered(view.base for view in roots)
-    worthwhile: set[Array] = set()  # those that are, or are linear in, something that can be added in place
-    scattering: set[Array] = set()  # those of them with a scatter inside, which cannot be transposed
+    worthwhile: set[Array] = (
+        set()
+    )  # those that are, or are linear in, something that can be added in place
+    scattering: set[Array] = (
+        set()
+    )  # those of them with a scatter inside, which cannot be transposed
 
     def can_open(view: View) -> bool:
         if view.base not in worthwhile or reads[view.base] > 1:
@@ -28,7 +42,11 @@ def accumulate_in_place(roots: Sequence[View], builder: Builder) -> None:
         depth[array] = 1 + max(map(depth.__getitem__, array.inputs), default=0)
         if isinstance(array.op, Product) and not _is_thin(array):
             worthwhile.add(array)
-        elif isinstance(array.op, Put | Assign) and array.op.mode == "inc" and is_number(array.operands[0], 0):
+        elif (
+            isinstance(array.op, Put | Assign)
+            and array.op.mode == "inc"
+            and is_number(array.operands[0], 0)
+        ):
             worthwhile.add(array)
             scattering.add(array)
         elif opened := [term.base for term, _, _ in _terms(array) if can_open(term)]:
@@ -43,15 +61,21 @@ def accumulate_in_place(roots: Sequence[View], builder: Builder) -> None:
                     plain.append(builder.elemwise(mul, alpha, view))
                 elif terms := _terms(view.base):
                     worthwhile.discard(view.base)
-                    pending += [(term if view == view.base.view else term.T,
-                                 builder.elemwise(op, alpha, *number) if op else alpha)
-                                for term, op, number in reversed(terms)]
+                    pending += [
+                        (
+                            term if view == view.base.view else term.T,
+                            builder.elemwise(op, alpha, *number) if op else alpha,
+                        )
+                        for term, op, number in reversed(terms)
+                    ]
                 else:
                     in_place.append((view, alpha))
             total = plain.pop() if plain else builder.number(0, array.dtype, array.shape)
             for term in reversed(plain):
                 total = builder.elemwise(add, term, total)
-            for view, alpha in sorted(in_place, key=lambda term: depth[term[0].base]):  # the soonest ready first
+            for view, alpha in sorted(
+                in_place, key=lambda term: depth[term[0].base]
+            ):  # the soonest ready first
                 total = _added(total, view, alpha, builder)
             array.op, array.operands = total.base.op, total.base.operands
 
@@ -66,11 +90,14 @@ def _terms(array: Array) -> list[tuple[View, Any, list[View]]]:
     if not is_float(array.dtype) or array.size == 1:
         return []
     if array.op in (add, sub):
-        return [(array.operands[0], None, []), (array.operands[1], None if array.op is add else neg, [])]
+        return [
+            (array.operands[0], None, []),
+            (array.operands[1], None if array.op is add else neg, []),
+        ]
     if array.op is neg:
         return [(array.operands[0], neg, [])]
     if array.op in (mul, div):
-        for term, number in [array.operands, array.operands[::-1]][:1 + (array.op is mul)]:
+        for term, number in [array.operands, array.operands[::-1]][: 1 + (array.op is mul)]:
             if not any(number.strides):
                 return [(term, array.op, [number.first()])]
     return []
@@ -81,7 +108,13 @@ def _added(total: View, term: View, alpha: View, builder: Builder) -> View:
     operands: tuple[View, ...]
     if isinstance(source.op, Product):
         a, b = source.operands
-        op, operands = AddProduct(), (total, alpha, *((a, b) if term == source.view else (b.T, a.T)))
+        op, operands = (
+            AddProduct(),
+            (total, alpha, *((a, b) if term == source.view else (b.T, a.T))),
+        )
     else:
-        op, operands = source.op, (total, *source.operands[1:-1], builder.elemwise(mul, alpha, source.operands[-1]))
+        op, operands = (
+            source.op,
+            (total, *source.operands[1:-1], builder.elemwise(mul, alpha, source.operands[-1])),
+        )
     return Array(op, operands, total.shape, total.dtype).view

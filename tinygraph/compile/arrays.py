@@ -46,7 +46,9 @@ class Array:
 
 
 def c_strides(shape: Shape) -> Shape:
-    return tuple(math.prod(shape[axis + 1:]) if length > 1 else 0 for axis, length in enumerate(shape))
+    return tuple(
+        math.prod(shape[axis + 1 :]) if length > 1 else 0 for axis, length in enumerate(shape)
+    )
 
 
 class View(NamedTuple):
@@ -84,13 +86,20 @@ class View(NamedTuple):
 
     def shuffled(self, order: Iterable[Any]) -> View:
         axes = [(1, 0) if axis == "x" else (self.shape[axis], self.strides[axis]) for axis in order]
-        return View(self.base, tuple(length for length, _ in axes), tuple(step for _, step in axes), self.offset)
+        return View(
+            self.base,
+            tuple(length for length, _ in axes),
+            tuple(step for _, step in axes),
+            self.offset,
+        )
 
     def squeezed(self) -> View:
         return self.shuffled(axis for axis, length in enumerate(self.shape) if length != 1)
 
     def broadcast(self, shape: Shape) -> View:
-        return View(self.base, shape, (0,) * (len(shape) - len(self.shape)) + self.strides, self.offset)
+        return View(
+            self.base, shape, (0,) * (len(shape) - len(self.shape)) + self.strides, self.offset
+        )
 
     def reshaped(self, shape: Shape) -> View:
         """Only for a contiguous view."""
@@ -110,12 +119,20 @@ class View(NamedTuple):
                 axes.append((len(picked), picked.step * stride * (len(picked) > 1)))
             offset += stride * (picked.start if isinstance(picked, range) else picked)
         axes += remaining
-        return View(self.base, tuple(length for length, _ in axes), tuple(step for _, step in axes), offset)
+        return View(
+            self.base, tuple(length for length, _ in axes), tuple(step for _, step in axes), offset
+        )
 
 
 def strided(array: np.ndarray, shape: Shape, strides: Shape, offset: int) -> np.ndarray:
     """What a view of these fields sees of `array`."""
-    return np.ndarray(shape, array.dtype, array, offset * array.itemsize, [step * array.itemsize for step in strides])
+    return np.ndarray(
+        shape,
+        array.dtype,
+        array,
+        offset * array.itemsize,
+        [step * array.itemsize for step in strides],
+    )
 
 
 def value_of(view: View) -> np.ndarray:

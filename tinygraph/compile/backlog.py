@@ -23,9 +23,14 @@ from tinygraph.compile.schedule import Plan
 from tinygraph.graph.variable import SharedVariable
 
 UPDATES_AT_ONCE, MOST_UPDATES_A_STEP = 64, 4
-SMALLEST_MATRIX, SHORTEST_SIDE = 200_000, 128  # below either, the extra products cost what the writes did
+SMALLEST_MATRIX, SHORTEST_SIDE = (
+    200_000,
+    128,
+)  # below either, the extra products cost what the writes did
 
-_lock = threading.RLock()  # any thread that reads a value settles its backlog, and so may a signal handler
+_lock = (
+    threading.RLock()
+)  # any thread that reads a value settles its backlog, and so may a signal handler
 
 
 class Backlog:
@@ -38,7 +43,9 @@ class Backlog:
         self.inner = np.empty(room, matrix.dtype)
         self.gemv, self.gemm, ger = (blas(name, matrix.dtype) for name in ("gemv", "gemm", "ger"))
         self.waiting = [(self.left[:count].T, self.right[:count].T) for count in range(room + 1)]
-        self.one_by_one = [(ger, 1, b, a, 1, 1, matrix.T, 1, 1, 1) for a, b in zip(self.left, self.right)]
+        self.one_by_one = [
+            (ger, 1, b, a, 1, 1, matrix.T, 1, 1, 1) for a, b in zip(self.left, self.right)
+        ]
 
     def multiply(self, x: np.ndarray, out: np.ndarray, transposed: bool) -> None:
         """out = x @ value, or x @ value.T. BLAS is column-major, so it is given the transposes."""
@@ -46,12 +53,17 @@ class Backlog:
             stored = self.gemv, 1, self.matrix.T, x, 0, out, 0, 1, 0, 1, transposed, 1
             if count := self.count:
                 factors = self.waiting[count]
-                commit(stored, (self.gemv, 1, factors[transposed], x, 0, self.inner, 0, 1, 0, 1, 1, 1),
-                       (self.gemv, 1, factors[not transposed], self.inner, 1, out, 0, 1, 0, 1, 0, 1))
+                commit(
+                    stored,
+                    (self.gemv, 1, factors[transposed], x, 0, self.inner, 0, 1, 0, 1, 1, 1),
+                    (self.gemv, 1, factors[not transposed], self.inner, 1, out, 0, 1, 0, 1, 0, 1),
+                )
             else:
                 commit(stored)
 
-    def adding(self, row: int, updates_a_step: int, is_last: bool, alpha: Any, a: Any, b: Any) -> list[tuple]:
+    def adding(
+        self, row: int, updates_a_step: int, is_last: bool, alpha: Any, a: Any, b: Any
+    ) -> list[tuple]:
         """The calls for value += alpha * outer(a, b)."""
         calls = [(operator.setitem, self.left, row, a), (np.multiply, alpha, b, self.right[row])]
         if is_last and row + 1 >= UPDATES_AT_ONCE:
@@ -60,7 +72,11 @@ class Backlog:
 
     def settling(self, count: int, as_one: bool = False) -> list[tuple]:
         left, right = self.waiting[count]
-        calls = [(self.gemm, 1, right, left, 1, self.matrix.T, 0, 1, 1)] if as_one else self.one_by_one[:count]
+        calls = (
+            [(self.gemm, 1, right, left, 1, self.matrix.T, 0, 1, 1)]
+            if as_one
+            else self.one_by_one[:count]
+        )
         # The rows become 0, so that calls which were listed before a signal handler settled them still hold.
         return [*calls, (left.fill, 0), (setattr, self, "count", 0)]
 
@@ -86,15 +102,27 @@ def _can_wait(plan: Plan) -> dict[Array, int]:
     """The large targets that are only multiplied with vectors, and only changed by outer products: by how many."""
     needed_whole: set[Array] = set()
     for step in plan.steps:
-        if isinstance(step.op, AddProduct) and step in plan.writes and step.operands[2].shape[1] == 1:
+        if (
+            isinstance(step.op, AddProduct)
+            and step in plan.writes
+            and step.operands[2].shape[1] == 1
+        ):
             needed_whole.update(plan.writes.get(x, x) for x in step.inputs[1:])
         elif isinstance(step.op, Product) and 1 in step.shape:
-            needed_whole.update(x.base for x in step.operands if x not in (x.base.view, x.base.view.T))
+            needed_whole.update(
+                x.base for x in step.operands if x not in (x.base.view, x.base.view.T)
+            )
         else:
             needed_whole.update(plan.writes.get(x, x) for x in [step, *step.inputs])
-    return {x: updates for x, updates in Counter(plan.writes.values()).items()
-            if x not in needed_whole and updates <= MOST_UPDATES_A_STEP
-            and len(x.shape) == 2 and x.size >= SMALLEST_MATRIX and min(x.shape) >= SHORTEST_SIDE}
+    return {
+        x: updates
+        for x, updates in Counter(plan.writes.values()).items()
+        if x not in needed_whole
+        and updates <= MOST_UPDATES_A_STEP
+        and len(x.shape) == 2
+        and x.size >= SMALLEST_MATRIX
+        and min(x.shape) >= SHORTEST_SIDE
+    }
 
 
 class BacklogEmitter(Emitter):
@@ -105,8 +133,10 @@ class BacklogEmitter(Emitter):
         self.backlogs = {x: self.name("backlog") for x in self.updates}
         self.first_rows = {x: self.name("row") for x in self.updates}
         self.added: Counter[Array] = Counter()
-        self.body += [f"{name} = backlog_of({self.bind(x.op.variable, 'shared')}, {self.names[x]})"
-                      for x, name in self.backlogs.items()]
+        self.body += [
+            f"{name} = backlog_of({self.bind(x.op.variable, 'shared')}, {self.names[x]})"
+            for x, name in self.backlogs.items()
+        ]
 
     def emit(self) -> Callable[..., Any]:
         step: Any = super().emit()
@@ -118,14 +148,26 @@ class BacklogEmitter(Emitter):
             _, alpha, a, b = array.operands
             row, updates = f"{self.first_rows[target]} + {self.added[target]}", self.updates[target]
             self.added[target] += 1
-            arguments = [row, updates, self.added[target] == updates, self.ref(alpha), self.vector(a), self.vector(b)]
+            arguments = [
+                row,
+                updates,
+                self.added[target] == updates,
+                self.ref(alpha),
+                self.vector(a),
+                self.vector(b),
+            ]
             return [[f"*{self.backlogs[target]}.adding({', '.join(map(str, arguments))})"]]
         return super().invocations(array)
 
     def product(self, out: View, alpha: Any, a: View, b: View, beta: int) -> Invocation:
         for x, matrix in [(a, b), (b, a.T)]:  # a @ b has the elements of b.T @ a.T
             if name := self.backlogs.get(matrix.base):
-                return [f"{name}.multiply", self.vector(x), self.vector(out), matrix != matrix.base.view]
+                return [
+                    f"{name}.multiply",
+                    self.vector(x),
+                    self.vector(out),
+                    matrix != matrix.base.view,
+                ]
         return super().product(out, alpha, a, b, beta)
 
     def commit(self, invocations: list[Invocation]) -> None:

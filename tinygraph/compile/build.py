@@ -28,13 +28,19 @@ class Builder:
             return Array(Known(data), (), (), "object").view
         data = np.asarray(data, order="C")
         view = Array(Known(data), (), data.shape, data.dtype.name).view
-        return self.made.setdefault((data.dtype, data.shape, data.tobytes()), view) if data.size <= 8 else view
+        return (
+            self.made.setdefault((data.dtype, data.shape, data.tobytes()), view)
+            if data.size <= 8
+            else view
+        )
 
     def number(self, value: float, dtype: str, shape: Shape = ()) -> View:
         return self.known(np.full(shape if 0 in shape else (), value, dtype)).broadcast(shape)
 
     def array(self, op: Any, operands: Any, shape: Shape, dtype: str) -> View:
-        return self.made.setdefault((op, tuple(operands), dtype), Array(op, tuple(operands), shape, dtype).view)
+        return self.made.setdefault(
+            (op, tuple(operands), dtype), Array(op, tuple(operands), shape, dtype).view
+        )
 
     def elemwise(self, op: Elemwise, *operands: View) -> View:
         shape = np.broadcast_shapes(*[view.shape for view in operands])
@@ -45,13 +51,15 @@ class Builder:
             operands = tuple(map(self.cast, operands, dtypes))
         operands = tuple(view.broadcast(shape) for view in operands)
         # Along an axis that every operand only repeats, one result is enough.
-        distinct = tuple(length if any(view.strides[axis] for view in operands) else 1
-                         for axis, length in enumerate(shape))
+        distinct = tuple(
+            length if any(view.strides[axis] for view in operands) else 1
+            for axis, length in enumerate(shape)
+        )
         operands = tuple(view._replace(shape=distinct) for view in operands)
         if all(view.is_known for view in operands):
             return self.known(op.perform(np, *map(value_of, operands))).broadcast(shape)
         if op in (mul, div):  # a mean over one row divides by 1
-            for x, factor in [operands, operands[::-1]][:1 + (op is mul)]:
+            for x, factor in [operands, operands[::-1]][: 1 + (op is mul)]:
                 if is_number(factor, 1):
                     return x.broadcast(shape)
         return self.array(op, operands, distinct, dtype).broadcast(shape)

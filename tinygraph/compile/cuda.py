@@ -32,8 +32,8 @@ from tinygraph.compile.arrays import (
 from tinygraph.compile.cuda_kernels import Kernel
 from tinygraph.compile.emit import Emitter, Invocation
 from tinygraph.compile.fuse import Group, gather, has_c_form
-from tinygraph.compile.interpret import perform
 from tinygraph.compile.schedule import Plan
+from tinygraph.graph.interpret import perform
 from tinygraph.graph.op import Pick
 from tinygraph.ops.elemwise import Elemwise
 
@@ -54,10 +54,19 @@ class CudaEmitter(Emitter):
         super().__init__(plan)
         self.xp, self.for_user = xp, for_user
         self.namespace.update(card=xp, strided=xp.strided, commit=commit, perform=perform)
-        self.host = {x for x, value in zip(plan.arguments, values) if not isinstance(value, xp.ndarray)}
-        changed = {*plan.writes, *(array.inputs[0] for array in plan.steps if isinstance(array.op, InPlace))}
+        self.host = {
+            x for x, value in zip(plan.arguments, values) if not isinstance(value, xp.ndarray)
+        }
+        changed = {
+            *plan.writes,
+            *(array.inputs[0] for array in plan.steps if isinstance(array.op, InPlace)),
+        }
         for array in plan.steps:
-            if array not in changed and all(map(self.is_on_host, array.operands)) and _suits_host(array):
+            if (
+                array not in changed
+                and all(map(self.is_on_host, array.operands))
+                and _suits_host(array)
+            ):
                 self.host.add(array)
         self.twins: dict[Array, Array] = {}  # the card's copies of the host's arrays
         self.kernels: list[Any] = []
@@ -68,33 +77,58 @@ class CudaEmitter(Emitter):
 
     def steps(self) -> tuple[Sequence[Any], Sequence[Any]]:
         # Elementwise work that only feeds the updates joins their kernels.
-        early, late = self.plan.split(lambda step: step in self.host or step in self.returned
-                                      or not (step in self.plan.writes or has_c_form(step)))
-        fused = partial(gather, plan=self.plan, key=lambda step: step.size if has_c_form(step) else None)
+        early, late = self.plan.split(
+            lambda step: (
+                step in self.host
+                or step in self.returned
+                or not (step in self.plan.writes or has_c_form(step))
+            )
+        )
+        fused = partial(
+            gather, plan=self.plan, key=lambda step: step.size if has_c_form(step) else None
+        )
         first = [step for step in early if step in self.host]
-        return [*first, _UPLOAD, *fused([step for step in early if step not in self.host])], fused(late)
+        return [*first, _UPLOAD, *fused([step for step in early if step not in self.host])], fused(
+            late
+        )
 
     def define(self, name: str, parameters: Sequence[str]) -> Callable[..., Any]:
-        sent = {self.names[twin]: self.names[x] for x, twin in self.twins.items() if not isinstance(x.op, Known)}
+        sent = {
+            self.names[twin]: self.names[x]
+            for x, twin in self.twins.items()
+            if not isinstance(x.op, Known)
+        }
         upload = f"[{', '.join(sent)}] = card.upload({', '.join(sent.values())})"
-        self.body = [line.replace("<upload>", upload) for line in self.body if sent or "<upload>" not in line]
+        self.body = [
+            line.replace("<upload>", upload) for line in self.body if sent or "<upload>" not in line
+        ]
         for kernel in self.kernels:
             kernel.compile()  # now, so that it cannot fail between two updates
         return super().define(name, parameters)
 
     def check(self) -> None:
-        outputs = [view for view in self.plan.outputs
-                   if self.for_user and view.dtype != "object" and not self.is_on_host(view)]
+        outputs = [
+            view
+            for view in self.plan.outputs
+            if self.for_user and view.dtype != "object" and not self.is_on_host(view)
+        ]
         self.fetched = {view: self.name("result") for view in outputs}
         if outputs or self.flags:
-            self.body.append(f"[{', '.join([*self.fetched.values(), *['wrong' for _ in self.flags]])}] = "
-                             f"card.download({', '.join([*map(self.ref, outputs), *self.flags])})")
+            self.body.append(
+                f"[{', '.join([*self.fetched.values(), *['wrong' for _ in self.flags]])}] = "
+                f"card.download({', '.join([*map(self.ref, outputs), *self.flags])})"
+            )
         if self.flags:
             self.body += ["if wrong:", "    raise IndexError('an index is out of bounds')"]
 
     def results(self) -> list[str]:
-        return [self.fetched.get(view) or (self.result(view) if self.for_user or view.dtype == "object"
-                                           else self.on_card(view)) for view in self.plan.outputs]
+        return [
+            self.fetched.get(view)
+            or (
+                self.result(view) if self.for_user or view.dtype == "object" else self.on_card(view)
+            )
+            for view in self.plan.outputs
+        ]
 
     def replacement(self, shared: str, view: View) -> Invocation:
         if view.dtype == "object":
@@ -109,7 +143,10 @@ class CudaEmitter(Emitter):
     def empty(self, array: Array) -> str:
         if array in self.host:
             return super().empty(array)
-        what = self.bind(array.name or f"a result of {getattr(array.op, 'name', type(array.op).__name__)}", "label")
+        what = self.bind(
+            array.name or f"a result of {getattr(array.op, 'name', type(array.op).__name__)}",
+            "label",
+        )
         return f"card.buffer({array.shape}, '{array.dtype}', {what})"
 
     def on_card(self, view: View) -> str:
@@ -139,9 +176,17 @@ class CudaEmitter(Emitter):
                 parameters = ", ".join(map(self.ref, step.operands))
                 text = f"{self.bind(op.draw, op.draw)}.advance(*card.download({parameters}))"
             else:
-                data = () if isinstance(op.node.op, HOST_OPS) else step.operands[:op.node.op.data_inputs]
-                operands = [self.on_card(view) if place < len(data) and view.dtype != "object" else self.ref(view)
-                            for place, view in enumerate(step.operands)]
+                data = (
+                    ()
+                    if isinstance(op.node.op, HOST_OPS)
+                    else step.operands[: op.node.op.data_inputs]
+                )
+                operands = [
+                    self.on_card(view)
+                    if place < len(data) and view.dtype != "object"
+                    else self.ref(view)
+                    for place, view in enumerate(step.operands)
+                ]
                 text = f"perform({self.bind(op.node, type(op.node.op).__name__)}, card, {', '.join(operands)})"
             if step.dtype != "object":
                 text = f"card.{'asarray' if getattr(op, 'fresh', True) else 'array'}({text}, order='C')"
@@ -174,16 +219,34 @@ class CudaEmitter(Emitter):
                 return [[f"{at(operands[0])}.take", at(operands[1]), 0, at(out)]]
             case Put():
                 width = operands[2].shape[1]
-                return [[self.bind(partial(put, op.mode, self.xp), op.mode),
-                         *map(at, [out.reshaped((out.size // width, width)), *operands[1:]])]]
+                return [
+                    [
+                        self.bind(partial(put, op.mode, self.xp), op.mode),
+                        *map(at, [out.reshaped((out.size // width, width)), *operands[1:]]),
+                    ]
+                ]
             case Assign():
                 part, y = at(View(array, *op.region)), at(operands[1])
-                return [["card.add", part, y, part] if op.mode == "inc" else
-                        [self.bind(operator.setitem, "put"), part, "...", y]]
-        return [[self.bind(partial(_fill, op, self.xp), op.name), *map(at, [out, *operands])]] if array.size else []
+                return [
+                    ["card.add", part, y, part]
+                    if op.mode == "inc"
+                    else [self.bind(operator.setitem, "put"), part, "...", y]
+                ]
+        return (
+            [[self.bind(partial(_fill, op, self.xp), op.name), *map(at, [out, *operands])]]
+            if array.size
+            else []
+        )
 
     def gemm(self, out: View, alpha: Any, a: View, b: View, beta: Any) -> Invocation:
-        return [self.bind(self.xp.cublas.gemm, "gemm"), "'N'", "'N'", *map(self.on_card, [a, b, out]), alpha, beta]
+        return [
+            self.bind(self.xp.cublas.gemm, "gemm"),
+            "'N'",
+            "'N'",
+            *map(self.on_card, [a, b, out]),
+            alpha,
+            beta,
+        ]
 
     def launch(self, kernel: Kernel, text: str, count: int) -> Invocation:
         self.kernels.append(self.xp.kernel(text))
@@ -195,5 +258,11 @@ class CudaEmitter(Emitter):
 def _suits_host(array: Array) -> bool:
     if isinstance(array.op, Call):
         return isinstance(array.op.node.op, HOST_OPS | Pick)
-    return isinstance(array.op, Advance) or isinstance(array.op, Elemwise | Positions) and all(
-        is_bookkeeping(len(view.squeezed().shape), view.dtype) for view in [array.view, *array.operands])
+    return (
+        isinstance(array.op, Advance)
+        or isinstance(array.op, Elemwise | Positions)
+        and all(
+            is_bookkeeping(len(view.squeezed().shape), view.dtype)
+            for view in [array.view, *array.operands]
+        )
+    )

@@ -29,28 +29,45 @@ class Kernel:
             return self.parameter(C_TYPES[view.dtype], self.where_it_is(view.first()))
         terms = [str(view.offset)] if view.offset else []
         for axis, stride in enumerate(view.strides):
-            before, after = math.prod(view.shape[:axis]), math.prod(view.shape[axis + 1:])
+            before, after = math.prod(view.shape[:axis]), math.prod(view.shape[axis + 1 :])
             if stride and not view.is_contiguous:
-                terms.append("i" + f" / {after}" * (after > 1) + f" % {view.shape[axis]}" * (before > 1)
-                             + f" * {stride}" * (stride != 1))
+                terms.append(
+                    "i"
+                    + f" / {after}" * (after > 1)
+                    + f" % {view.shape[axis]}" * (before > 1)
+                    + f" * {stride}" * (stride != 1)
+                )
         place = " + ".join(terms + ["i"] * view.is_contiguous) or "0"
         return f"{self.parameter(C_TYPES[view.dtype] + '*', self.on_card(view.base.view))}[{place}]"
 
     def loop(self, group: Group) -> str:
         loads = [self.element(view) for view in group.operands]
-        return self.text(c_statements(group, loads, [self.element(array.view) for array in group.results]))
+        return self.text(
+            c_statements(group, loads, [self.element(array.view) for array in group.results])
+        )
 
     def positions(self, array: Array, flag: str) -> str:
         """An index out of range sets the flag, and picks place 0 so that nothing strays before the flag is read."""
         lines, wrong = ["long long place = 0, index;"], self.parameter("int*", flag)
         for kind, length, view in zip(array.op.kinds, array.op.sizes, array.operands):
             size = self.parameter("long long", str(length))
-            lines += [f"index = {self.element(view)};", *[f"if (index < 0) index += {size};"] * (kind != "label"),
-                      f"if (index < 0 || index >= {size}) {{ *{wrong} = 1; index = 0; }}",
-                      f"place = place * {size} + index;"]
+            lines += [
+                f"index = {self.element(view)};",
+                *[f"if (index < 0) index += {size};"] * (kind != "label"),
+                f"if (index < 0 || index >= {size}) {{ *{wrong} = 1; index = 0; }}",
+                f"place = place * {size} + index;",
+            ]
         return self.text([*lines, f"{self.element(array.view)} = place;"])
 
     def text(self, statements: list[str]) -> str:
-        lines = ["const long long i = (long long)blockIdx.x * blockDim.x + threadIdx.x;", "if (i >= n) return;"]
-        return "\n".join([f'extern "C" __global__ void loop(long long n, {", ".join(self.parameters)}) {{',
-                          *(f"    {line}" for line in lines + statements), "}"])
+        lines = [
+            "const long long i = (long long)blockIdx.x * blockDim.x + threadIdx.x;",
+            "if (i >= n) return;",
+        ]
+        return "\n".join(
+            [
+                f'extern "C" __global__ void loop(long long n, {", ".join(self.parameters)}) {{',
+                *(f"    {line}" for line in lines + statements),
+                "}",
+            ]
+        )

@@ -35,13 +35,17 @@ from tinygraph.compile.source import Source
 from tinygraph.ops.index import check_bounds
 from tinygraph.ops.scalar import is_cast
 
-LARGEST_KEPT = 2**22  # elements; a larger buffer is made at each call, so that an idle function holds little memory
+LARGEST_KEPT = (
+    2**22
+)  # elements; a larger buffer is made at each call, so that an idle function holds little memory
 # OpenBLAS keeps a smaller matrix on one core for gemv and for a rank-1 gemm. Its ger would spread it over all cores,
 # and the rows' trips between their caches can triple the time.
 SHARED_BY_CORES = 460_800
 _FOLDS = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
 
-Invocation = list[Any]  # as source text: a function and its arguments, or in a commit one starred list of such calls
+Invocation = list[
+    Any
+]  # as source text: a function and its arguments, or in a commit one starred list of such calls
 
 
 def commit(*invocations: tuple) -> None:
@@ -64,10 +68,19 @@ class Emitter(Source):
     fails_late = False  # whether an error may come to light only in `check`
 
     def __init__(self, plan: Plan) -> None:
-        super().__init__(xp=cpu, empty=np.empty, array=np.array, asarray=np.asarray, strided=strided,
-                         deepcopy=copy.deepcopy, commit=commit)
+        super().__init__(
+            xp=cpu,
+            empty=np.empty,
+            array=np.array,
+            asarray=np.asarray,
+            strided=strided,
+            deepcopy=copy.deepcopy,
+            commit=commit,
+        )
         self.plan = plan
-        self.names = {x: self.name(x.name or "input") for x in plan.arguments}  # of each array's storage
+        self.names = {
+            x: self.name(x.name or "input") for x in plan.arguments
+        }  # of each array's storage
         self.shapes = {name: x.shape for x, name in self.names.items()}
         self.kept: set[str] = set()  # the names that outlive a call
         self.made_at_each_call: dict[str, Array] = {}
@@ -83,7 +96,9 @@ class Emitter(Source):
         expiring = self.assign_storage([*early, *late])
         arrays = [array for step in early for array in getattr(step, "arrays", [step])]
         draws = [array for array in arrays if isinstance(array.op, Advance)]
-        undoable = draws and (self.fails_late or any(map(self.can_fail, arrays[arrays.index(draws[0]) + 1:])))
+        undoable = draws and (
+            self.fails_late or any(map(self.can_fail, arrays[arrays.index(draws[0]) + 1 :]))
+        )
         for step in early:
             self.allocate(step)
             self.run(step)
@@ -92,14 +107,23 @@ class Emitter(Source):
             self.allocate(step)
         self.check()
         invocations = [invocation for step in late for invocation in self.invocations(step)]
-        invocations += [self.replacement(self.bind(target.op.variable, "shared"), view)
-                        for target, view in plan.replacements.items()]
+        invocations += [
+            self.replacement(self.bind(target.op.variable, "shared"), view)
+            for target, view in plan.replacements.items()
+        ]
         self.body.append(f"results = [{', '.join(self.results())}]")
-        if undoable or any(draw.op.draw.distribution == "multinomial" for draw in draws):  # it fails row by row
+        if undoable or any(
+            draw.op.draw.distribution == "multinomial" for draw in draws
+        ):  # it fails row by row
             generators = [self.ref(draw.operands[0]) for draw in draws]
-            self.body = [*(f"{name}_state = {name}.get_state()" for name in generators), "try:",
-                         *(f"    {line}" for line in self.body), "except BaseException:",
-                         *(f"    {name}.set_state({name}_state)" for name in generators), "    raise"]
+            self.body = [
+                *(f"{name}_state = {name}.get_state()" for name in generators),
+                "try:",
+                *(f"    {line}" for line in self.body),
+                "except BaseException:",
+                *(f"    {name}.set_state({name}_state)" for name in generators),
+                "    raise",
+            ]
         self.commit(invocations)
         self.body.append("return results")
         return self.define("step", [self.names[x] for x in plan.arguments])
@@ -112,7 +136,10 @@ class Emitter(Source):
 
     def commit(self, invocations: list[Invocation]) -> None:
         if invocations:
-            calls = [call[0] if call[0].startswith("*") else f"({', '.join(map(str, call))})" for call in invocations]
+            calls = [
+                call[0] if call[0].startswith("*") else f"({', '.join(map(str, call))})"
+                for call in invocations
+            ]
             self.body += ["commit(", *(f"    {call}," for call in calls), ")"]
 
     def replacement(self, shared: str, view: View) -> Invocation:
@@ -128,7 +155,9 @@ class Emitter(Source):
 
     def assign_storage(self, steps: Sequence[Any]) -> dict[Any, list[str]]:
         """Name the storage of each array. Returns, for each step, the storage that can be dropped after it."""
-        owner: dict[Array, Array] = {}  # arrays that are changed in place share the storage of the last of them
+        owner: dict[
+            Array, Array
+        ] = {}  # arrays that are changed in place share the storage of the last of them
         for array in reversed(self.plan.steps):
             owner[array] = self.plan.writes.get(array) or owner.get(array, array)
             if isinstance(array.op, InPlace):
@@ -142,7 +171,9 @@ class Emitter(Source):
                 if home not in self.names:
                     self.names[home] = self.storage(home, free[self.kind(home)])
                 self.names[array] = self.names[home]
-            for home in dict.fromkeys(owner[view.base] for view in step.operands if view.base in owner):
+            for home in dict.fromkeys(
+                owner[view.base] for view in step.operands if view.base in owner
+            ):
                 if last_reader[home] is step and home not in self.returned and not is_given(home):
                     name = self.names[home]
                     (free[self.kind(home)] if name in self.kept else expiring[step]).append(name)
@@ -153,7 +184,11 @@ class Emitter(Source):
         return array.dtype, array.size
 
     def storage(self, array: Array, free: list[str]) -> str:
-        keep = array.size <= LARGEST_KEPT and array not in self.returned and not isinstance(array.op, Call | Advance)
+        keep = (
+            array.size <= LARGEST_KEPT
+            and array not in self.returned
+            and not isinstance(array.op, Call | Advance)
+        )
         if keep and free:
             return free.pop()
         name = self.name(array.name or "t")
@@ -181,7 +216,11 @@ class Emitter(Source):
         if view.is_whole:
             text = name if view.shape == self.shapes[name] else f"{name}.reshape({view.shape})"
         elif view.T.is_whole:
-            text = f"{name}.T" if view.T.shape == self.shapes[name] else f"{name}.reshape({view.T.shape}).T"
+            text = (
+                f"{name}.T"
+                if view.T.shape == self.shapes[name]
+                else f"{name}.reshape({view.T.shape}).T"
+            )
         else:
             text = f"strided({name}, {view.shape}, {view.strides}, {view.offset})"
         if name not in self.kept or text == name:
@@ -207,15 +246,21 @@ class Emitter(Source):
     def run(self, step: Any) -> None:
         op = getattr(step, "op", None)
         if not isinstance(op, Call | Advance):
-            self.body += [f"{function}({', '.join(map(str, arguments))})"
-                          for function, *arguments in self.invocations(step)]
+            self.body += [
+                f"{function}({', '.join(map(str, arguments))})"
+                for function, *arguments in self.invocations(step)
+            ]
             return
         operands = ", ".join(map(self.ref, step.operands))
         if isinstance(op, Advance):
             text = f"{self.bind(op.draw, op.draw)}.advance({operands})"
         else:
             text = f"{self.bind(op.node.op, type(op.node.op).__name__)}.perform(xp, {operands})"
-            text = text if step.dtype == "object" else f"{'asarray' if op.fresh else 'array'}({text}, order='C')"
+            text = (
+                text
+                if step.dtype == "object"
+                else f"{'asarray' if op.fresh else 'array'}({text}, order='C')"
+            )
         self.body.append(f"{self.names[step]} = {text}")
 
     def invocations(self, array: Array) -> list[Invocation]:
@@ -226,27 +271,62 @@ class Emitter(Source):
             case AddProduct():
                 return [self.product(out, self.ref(operands[1]), operands[2], operands[3], 1)]
             case Fold():
-                return [[self.bind(_FOLDS[op.kind], op.kind) + ".reduce", self.ref(operands[0]), op.axes,
-                         repr(array.dtype), self.ref(out), True]]
+                return [
+                    [
+                        self.bind(_FOLDS[op.kind], op.kind) + ".reduce",
+                        self.ref(operands[0]),
+                        op.axes,
+                        repr(array.dtype),
+                        self.ref(out),
+                        True,
+                    ]
+                ]
             case Positions():
-                return [[self.bind(partial(find_positions, op), "positions"), *map(self.ref, [out, *operands])]]
+                return [
+                    [
+                        self.bind(partial(find_positions, op), "positions"),
+                        *map(self.ref, [out, *operands]),
+                    ]
+                ]
             case Take():  # the positions are checked, and "clip" spares NumPy a buffer
-                return [[self.ref(operands[0]) + ".take", self.ref(operands[1]), 0, self.ref(out), "'clip'"]]
+                return [
+                    [
+                        self.ref(operands[0]) + ".take",
+                        self.ref(operands[1]),
+                        0,
+                        self.ref(out),
+                        "'clip'",
+                    ]
+                ]
             case Put():
                 width = operands[2].shape[1]
                 parts = [out.reshaped((out.size // width, width)), *operands[1:]]
                 parts = [view.shuffled([0]) for view in parts] if width == 1 else parts
-                function = self.bind(np.add, "add") + ".at" if op.mode == "inc" else self.bind(operator.setitem, "put")
+                function = (
+                    self.bind(np.add, "add") + ".at"
+                    if op.mode == "inc"
+                    else self.bind(operator.setitem, "put")
+                )
                 return [[function, *map(self.ref, parts)]]
             case Assign():
                 part = View(array, *op.region)
                 if op.mode == "inc":
                     return [[self.bind(np.add, "add"), *map(self.ref, [part, operands[1], part])]]
-                return [[self.bind(operator.setitem, "put"), self.ref(part), "...", self.ref(operands[1])]]
+                return [
+                    [
+                        self.bind(operator.setitem, "put"),
+                        self.ref(part),
+                        "...",
+                        self.ref(operands[1]),
+                    ]
+                ]
         if not array.size:
             return []
         # NumPy is quickest when all operands have one shape or none.
-        texts = [self.ref(view.squeezed() if any(view.strides) else view.first()) for view in [*operands, out]]
+        texts = [
+            self.ref(view.squeezed() if any(view.strides) else view.first())
+            for view in [*operands, out]
+        ]
         if is_cast(op):
             return [[self.bind(operator.setitem, "put"), texts[1], "...", texts[0]]]
         return [[self.bind(op.numpy, op.name), *texts]]
@@ -262,8 +342,42 @@ class Emitter(Source):
 
         if 1 in out.shape:
             (first, flip), x = (matrix(b.T), a) if out.shape[0] == 1 else (matrix(a), b)
-            return [routine("gemv"), alpha, first, self.vector(x), beta, self.vector(out), 0, 1, 0, 1, flip, 1]
+            return [
+                routine("gemv"),
+                alpha,
+                first,
+                self.vector(x),
+                beta,
+                self.vector(out),
+                0,
+                1,
+                0,
+                1,
+                flip,
+                1,
+            ]
         if a.shape[1] == 1 and beta and out.size >= SHARED_BY_CORES:
-            return [routine("ger"), alpha, self.vector(b), self.vector(a), 1, 1, self.ref(out.T), 1, 1, 1]
+            return [
+                routine("ger"),
+                alpha,
+                self.vector(b),
+                self.vector(a),
+                1,
+                1,
+                self.ref(out.T),
+                1,
+                1,
+                1,
+            ]
         (first, flip_first), (second, flip_second) = matrix(b.T), matrix(a.T)
-        return [routine("gemm"), alpha, first, second, beta, self.ref(out.T), flip_first, flip_second, 1]
+        return [
+            routine("gemm"),
+            alpha,
+            first,
+            second,
+            beta,
+            self.ref(out.T),
+            flip_first,
+            flip_second,
+            1,
+        ]

@@ -1,6 +1,6 @@
 """`function`: a graph as a Python callable.
 
-    step = function([index], cost, updates=[(W, W - 0.1 * grad(cost, W))], givens={x: data[index]})
+step = function([index], cost, updates=[(W, W - 0.1 * grad(cost, W))], givens={x: data[index]})
 """
 
 import threading
@@ -25,10 +25,20 @@ from tinygraph.rewrite.engine import Rewrite, rewrite
 FINAL_PASSES: list[Callable[[list[Variable], str], list[Variable]]] = []
 
 
-def function(inputs: Sequence[Variable | In], outputs: Any = None, mode: Any = None, updates: Any = None,
-             givens: Any = None, no_default_updates: Any = False, accept_inplace: bool = False,
-             name: str | None = None, rebuild_strict: bool = True, allow_input_downcast: bool | None = None,
-             profile: Any = None, on_unused_input: str | None = None) -> "Function":
+def function(
+    inputs: Sequence[Variable | In],
+    outputs: Any = None,
+    mode: Any = None,
+    updates: Any = None,
+    givens: Any = None,
+    no_default_updates: Any = False,
+    accept_inplace: bool = False,
+    name: str | None = None,
+    rebuild_strict: bool = True,
+    allow_input_downcast: bool | None = None,
+    profile: Any = None,
+    on_unused_input: str | None = None,
+) -> "Function":
     """Compile `outputs` (a variable, a list or a dictionary) as a function of `inputs`.
 
     `givens` replace nodes first. Outputs and `updates` are all computed from the old state, which then changes at
@@ -36,8 +46,14 @@ def function(inputs: Sequence[Variable | In], outputs: Any = None, mode: Any = N
     """
     if not isinstance(inputs, list | tuple):
         raise TypeError(f"the inputs must be a list, even of one; got {inputs!r:.60}")
-    declared = [x if isinstance(x, In) else In(x[0], value=x[1]) if isinstance(x, tuple) and len(x) == 2 else In(x)
-                for x in inputs]
+    declared = [
+        x
+        if isinstance(x, In)
+        else In(x[0], value=x[1])
+        if isinstance(x, tuple) and len(x) == 2
+        else In(x)
+        for x in inputs
+    ]
     layout: Any  # how to return the results: under these keys, as a list (None), or "single"
     if isinstance(outputs, Mapping):
         layout, listed = list(outputs), list(outputs.values())
@@ -46,16 +62,33 @@ def function(inputs: Sequence[Variable | In], outputs: Any = None, mode: Any = N
     else:
         layout, listed = "single", [outputs]
     results = [as_variable(x.variable if isinstance(x, Out) else x) for x in listed]
-    leaves, results, updates = assemble([x.variable for x in declared], results, updates, givens, no_default_updates,
-                                        on_unused_input or config.on_unused_input, rebuild_strict)
+    leaves, results, updates = assemble(
+        [x.variable for x in declared],
+        results,
+        updates,
+        givens,
+        no_default_updates,
+        on_unused_input or config.on_unused_input,
+        rebuild_strict,
+    )
     signature = Signature(declared, allow_input_downcast, name or "the function")
     profile = config.profile if profile is None else profile
     if profile and not isinstance(profile, ProfileStats):
         profile = ProfileStats(message=profile if isinstance(profile, str) else name)
-    return Function(signature, leaves, *without_twins(results, updates), layout, get_mode(mode), name, profile or None)
+    return Function(
+        signature,
+        leaves,
+        *without_twins(results, updates),
+        layout,
+        get_mode(mode),
+        name,
+        profile or None,
+    )
 
 
-def optimised(roots: Sequence[Variable], mode: str = "FAST_RUN", log: list[Rewrite] | None = None) -> list[Variable]:
+def optimised(
+    roots: Sequence[Variable], mode: str = "FAST_RUN", log: list[Rewrite] | None = None
+) -> list[Variable]:
     """The passes, in order. Stability comes first and in every mode, since simplifying could hide its patterns."""
     roots = rewrite(roots, stabilise.FOR_VALUES, log)
     return finished(rewrite(roots, simplify.RULES, log) if mode == "FAST_RUN" else roots, mode)
@@ -83,9 +116,17 @@ class FunctionGraph:
 
 
 class Function:
-    def __init__(self, signature: Signature, inputs: list[Variable], outputs: list[Variable],
-                 updates: dict[SharedVariable, Variable], layout: Any, mode: Mode, name: str | None,
-                 profile: ProfileStats | None = None) -> None:
+    def __init__(
+        self,
+        signature: Signature,
+        inputs: list[Variable],
+        outputs: list[Variable],
+        updates: dict[SharedVariable, Variable],
+        layout: Any,
+        mode: Mode,
+        name: str | None,
+        profile: ProfileStats | None = None,
+    ) -> None:
         self._definition = signature, inputs, outputs, updates, layout, mode, name
         self._signature, self._layout, self.name, self.profile = signature, layout, name, profile
         self._lock = threading.RLock()  # calls share buffers
@@ -106,17 +147,30 @@ class Function:
             return results
         return results[0] if self._layout == "single" else dict(zip(self._layout, results))
 
-    def copy(self, share_memory: bool = False, swap: Mapping[SharedVariable, SharedVariable] | None = None,
-             delete_updates: bool = False, name: str | None = None) -> "Function":
+    def copy(
+        self,
+        share_memory: bool = False,
+        swap: Mapping[SharedVariable, SharedVariable] | None = None,
+        delete_updates: bool = False,
+        name: str | None = None,
+    ) -> "Function":
         """The same function, on the same shared variables except those that `swap` replaces."""
         signature, inputs, outputs, updates, layout, mode, _ = self._definition
         swap, roots = swap or {}, [*outputs, *updates.values()]
         for old, new in swap.items():
             if not isinstance(new, SharedVariable) or old not in {*toposort(roots), *updates}:
-                raise ValueError(f"cannot swap {old} for {new}: both must be shared, and the function must use {old}")
+                raise ValueError(
+                    f"cannot swap {old} for {new}: both must be shared, and the function must use {old}"
+                )
         roots = substitute(roots, {old: in_place_of(old, new, "swap") for old, new in swap.items()})
-        updates = {} if delete_updates else {swap.get(x, x): new for x, new in zip(updates, roots[len(outputs):])}
-        return Function(signature, inputs, roots[:len(outputs)], updates, layout, mode, name or self.name)
+        updates = (
+            {}
+            if delete_updates
+            else {swap.get(x, x): new for x, new in zip(updates, roots[len(outputs) :])}
+        )
+        return Function(
+            signature, inputs, roots[: len(outputs)], updates, layout, mode, name or self.name
+        )
 
     def __getstate__(self) -> tuple:
         return self._definition
@@ -133,6 +187,3 @@ def evaluate(variable: Variable, inputs_to_values: Mapping[Variable, Any] | None
     if key not in evaluators:
         evaluators[key] = function(list(given), variable)
     return evaluators[key](*given.values())
-
-
-Variable.eval = evaluate  # type: ignore[attr-defined]

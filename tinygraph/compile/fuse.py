@@ -10,9 +10,19 @@ from tinygraph.compile.schedule import Plan
 from tinygraph.graph.types import is_float
 from tinygraph.ops.elemwise import Elemwise
 
-C_TYPES = {"bool": "bool", "int8": "signed char", "int16": "short", "int32": "int", "int64": "long long",
-           "uint8": "unsigned char", "uint16": "unsigned short", "uint32": "unsigned int",
-           "uint64": "unsigned long long", "float32": "float", "float64": "double"}
+C_TYPES = {
+    "bool": "bool",
+    "int8": "signed char",
+    "int16": "short",
+    "int32": "int",
+    "int64": "long long",
+    "uint8": "unsigned char",
+    "uint16": "unsigned short",
+    "uint32": "unsigned int",
+    "uint64": "unsigned long long",
+    "float32": "float",
+    "float64": "double",
+}
 LARGEST_GROUP = 64
 
 
@@ -27,24 +37,39 @@ class Group:
 
 def has_c_form(array: Array) -> bool:
     op, dtypes = array.op, [view.dtype for view in array.operands]
-    return (isinstance(op, Elemwise) and op.c is not None and (op.integers_in_c or all(map(is_float, dtypes)))
-            and array.size > 0 and all(dtype in C_TYPES for dtype in [array.dtype, *dtypes]))
+    return (
+        isinstance(op, Elemwise)
+        and op.c is not None
+        and (op.integers_in_c or all(map(is_float, dtypes)))
+        and array.size > 0
+        and all(dtype in C_TYPES for dtype in [array.dtype, *dtypes])
+    )
 
 
 def shares_elements(array: Array, earlier: Array, plan: Plan) -> bool:
     """Whether each element of `array` waits only for the same element of `earlier`."""
-    return (all(view.is_whole for view in array.operands if view.base is earlier)
-            and all(view.is_whole for view in earlier.operands if view.base is plan.writes.get(array)))
+    return all(view.is_whole for view in array.operands if view.base is earlier) and all(
+        view.is_whole for view in earlier.operands if view.base is plan.writes.get(array)
+    )
 
 
-def gather(steps: Sequence[Array], plan: Plan, key: Callable[[Array], Hashable],
-           may_follow: Callable[[Array, Array, Plan], bool] = shares_elements) -> list[Array | Group]:
+def gather(
+    steps: Sequence[Array],
+    plan: Plan,
+    key: Callable[[Array], Hashable],
+    may_follow: Callable[[Array, Array, Plan], bool] = shares_elements,
+) -> list[Array | Group]:
     """`steps` in a new order, in groups. Those of a group have one key; those whose key is None stand alone.
 
     A step joins the group of one that it waits for only if it `may_follow` it.
     """
-    place, keys = {step: number for number, step in enumerate(steps)}, {step: key(step) for step in steps}
-    needs = {step: {x for x in [*step.inputs, *plan.after.get(step, [])] if x in place} for step in steps}
+    place, keys = (
+        {step: number for number, step in enumerate(steps)},
+        {step: key(step) for step in steps},
+    )
+    needs = {
+        step: {x for x in [*step.inputs, *plan.after.get(step, [])] if x in place} for step in steps
+    }
     waiting = {step: len(needs[step]) for step in steps}
     followers, readers = defaultdict(list), defaultdict(set)
     for step in steps:
@@ -92,17 +117,29 @@ def gather(steps: Sequence[Array], plan: Plan, key: Callable[[Array], Hashable],
                 refused.append(step)
         candidates += refused
         operands = [view for array in arrays for view in array.operands if view.base not in arrays]
-        result.append(Group(arrays, list(dict.fromkeys(operands)),
-                            [x for x in arrays if x in stored or not readers[x].issubset(arrays)]))
+        result.append(
+            Group(
+                arrays,
+                list(dict.fromkeys(operands)),
+                [x for x in arrays if x in stored or not readers[x].issubset(arrays)],
+            )
+        )
     return result
 
 
 def c_statements(loop: Group, loads: Sequence[str], stores: Sequence[str]) -> list[str]:
     """The work on one element, given C expressions for that element of each operand and of each result."""
-    names: dict[View | Array, str] = {view: f"x{number}" for number, view in enumerate(loop.operands)}
-    lines = [f"const {C_TYPES[view.dtype]} {names[view]} = {load};" for view, load in zip(loop.operands, loads)]
+    names: dict[View | Array, str] = {
+        view: f"x{number}" for number, view in enumerate(loop.operands)
+    }
+    lines = [
+        f"const {C_TYPES[view.dtype]} {names[view]} = {load};"
+        for view, load in zip(loop.operands, loads)
+    ]
     for number, array in enumerate(loop.arrays):
         names[array] = f"y{number}"
-        formula = array.op.c.format(*[names.get(view.base) or names[view] for view in array.operands])
+        formula = array.op.c.format(
+            *[names.get(view.base) or names[view] for view in array.operands]
+        )
         lines.append(f"const {C_TYPES[array.dtype]} y{number} = {formula};")
     return lines + [f"{store} = {names[array]};" for array, store in zip(loop.results, stores)]

@@ -7,7 +7,18 @@ from typing import Any
 import numpy as np
 
 from tinygraph.backends.cpu import BLAS_DTYPES, cpu
-from tinygraph.compile.arrays import Advance, Assign, Call, Fold, Positions, Product, Put, Take, View, value_of
+from tinygraph.compile.arrays import (
+    Advance,
+    Assign,
+    Call,
+    Fold,
+    Positions,
+    Product,
+    Put,
+    Take,
+    View,
+    value_of,
+)
 from tinygraph.compile.build import Builder
 from tinygraph.graph.op import Pick, Shape
 from tinygraph.graph.traverse import toposort
@@ -32,8 +43,10 @@ class Lowering(Builder):
         self.draws: list[View] = []
 
     def lower(self, roots: Sequence[Variable], arguments: Mapping[Variable, View]) -> list[View]:
-        views: dict[Variable, Any] = {x: view if view.size else self.number(0, view.dtype, view.shape)
-                                      for x, view in arguments.items()}  # an op with several results gets a tuple
+        views: dict[Variable, Any] = {
+            x: view if view.size else self.number(0, view.dtype, view.shape)
+            for x, view in arguments.items()
+        }  # an op with several results gets a tuple
         for node in toposort(roots, stop=arguments):
             if isinstance(node, Constant):
                 views[node] = self.known(node.data)
@@ -50,20 +63,34 @@ class Lowering(Builder):
         op.check(node, *[getattr(value, "shape", None) for value in values])
         if isinstance(op, ShapeOf):
             return self.known(op.perform(cpu, *values))
-        if op.pure and all(view.is_known for view in operands) and not isinstance(op, _VIEWS | Elemwise):
+        if (
+            op.pure
+            and all(view.is_known for view in operands)
+            and not isinstance(op, _VIEWS | Elemwise)
+        ):
             result = op.perform(cpu, *values)
-            return tuple(map(self.known, result)) if isinstance(result, tuple) else self.known(result)
+            return (
+                tuple(map(self.known, result)) if isinstance(result, tuple) else self.known(result)
+            )
         shape = op.infer_shape(*values)
         if node in self.advanced:
             self.draws.append(self.array(Advance(op), operands, shape[1], op.sample_type.dtype))
             return operands[0], self.draws[-1]
         if isinstance(shape, list):
             results = self.array(Call(node, op.fresh), operands, (), "object")
-            return tuple(self.array(Call(Pick(position)(node), op.fresh), [results], tuple(one or ()),
-                                    getattr(node.type.items[position], "dtype", "object"))
-                         for position, one in enumerate(shape))
+            return tuple(
+                self.array(
+                    Call(Pick(position)(node), op.fresh),
+                    [results],
+                    tuple(one or ()),
+                    getattr(node.type.items[position], "dtype", "object"),
+                )
+                for position, one in enumerate(shape)
+            )
         shape = tuple(map(int, shape))
-        return self.instructions(node, operands, shape) or self.array(Call(node, op.fresh), operands, shape, node.dtype)
+        return self.instructions(node, operands, shape) or self.array(
+            Call(node, op.fresh), operands, shape, node.dtype
+        )
 
     def instructions(self, node: Variable, operands: list[View], shape: Shape) -> View | None:
         """None for an op that has no better form than its own `perform`."""
@@ -96,11 +123,15 @@ class Lowering(Builder):
                     return self.elemwise(scalar.div, powers, total)
                 return self.elemwise(scalar.sub, shifted, self.elemwise(scalar.log, total))
             case Dot() if node.dtype in BLAS_DTYPES:
-                return self.reshape(self.product(*[self.cast(view, node.dtype) for view in operands]), shape)
+                return self.reshape(
+                    self.product(*[self.cast(view, node.dtype) for view in operands]), shape
+                )
             case Join():
                 joined, start = self.number(0, node.dtype, shape), 0
                 for part in operands:
-                    key = (slice(None),) * op.axis + (slice(start, start := start + part.shape[op.axis]),)
+                    key = (slice(None),) * op.axis + (
+                        slice(start, start := start + part.shape[op.axis]),
+                    )
                     joined = self.assign("set", joined, key, part)
                 return joined
         return None
@@ -110,10 +141,18 @@ class Lowering(Builder):
         unsigned = x.base.operands[0] if x.base.op is scalar.neg and x == x.base.view else x
         for op in (scalar.absolute, scalar.neg, scalar.exp, scalar.log1p):
             unsigned = self.elemwise(op, unsigned)
-        return self.elemwise(scalar.add, self.elemwise(scalar.maximum, x, self.number(0, x.dtype)), unsigned)
+        return self.elemwise(
+            scalar.add, self.elemwise(scalar.maximum, x, self.number(0, x.dtype)), unsigned
+        )
 
-    def fold(self, kind: str, x: View, axes: tuple[int, ...], accumulator: str | None = None,
-             wanted: str | None = None) -> View:
+    def fold(
+        self,
+        kind: str,
+        x: View,
+        axes: tuple[int, ...],
+        accumulator: str | None = None,
+        wanted: str | None = None,
+    ) -> View:
         """The reduced axes stay, with length 1."""
         shape = tuple(1 if axis in axes else length for axis, length in enumerate(x.shape))
         if shape == x.shape:
@@ -125,11 +164,19 @@ class Lowering(Builder):
         return self.array(Fold(kind, axes), [x], shape, accumulator or x.dtype)
 
     def product(self, a: View, b: View) -> View:
-        a, b = a if len(a.shape) == 2 else a.shuffled(["x", 0]), b if len(b.shape) == 2 else b.shuffled([0, "x"])
+        a, b = (
+            a if len(a.shape) == 2 else a.shuffled(["x", 0]),
+            b if len(b.shape) == 2 else b.shuffled([0, "x"]),
+        )
         shape = a.shape[0], b.shape[1]
         if not a.size:
             return self.number(0, a.dtype, shape)
-        return self.array(Product(), [x if x.T.is_contiguous else self.contiguous(x) for x in (a, b)], shape, a.dtype)
+        return self.array(
+            Product(),
+            [x if x.T.is_contiguous else self.contiguous(x) for x in (a, b)],
+            shape,
+            a.dtype,
+        )
 
     def assign(self, mode: str, x: View, key: Sequence[Any], y: View) -> View:
         region = x.reshaped(x.shape)._replace(offset=0).selected(key)
@@ -139,7 +186,7 @@ class Lowering(Builder):
         return self.array(Assign(mode, region[1:]), [x, y], x.shape, x.dtype)
 
     def indexing(self, op: Index | Scatter, operands: list[View], shape: Shape) -> View | None:
-        x, indices = operands[0], operands[op.data_inputs:]
+        x, indices = operands[0], operands[op.data_inputs :]
         if Index(op.form).is_basic:
             key = build_key(op.form, [value_of(index) for index in indices], x.shape)[:-1]
             if isinstance(op, Scatter):
@@ -149,10 +196,17 @@ class Lowering(Builder):
         if 0 in part or not all(kind in (*ARRAYS, "int") for kind in op.form):
             return None
         # Arrays that index the leading axes pick rows of a matrix.
-        leading, picks = x.shape[:len(indices)], np.broadcast_shapes(*[index.shape for index in indices])
-        count, width = math.prod(picks), math.prod(x.shape[len(indices):])
-        flat = [self.reshape(self.cast(index, "int64").broadcast(picks), (count,)) for index in indices]
-        positions = self.array(Positions(tuple(map(str, op.form)), leading), flat, (count,), "int64")
+        leading, picks = (
+            x.shape[: len(indices)],
+            np.broadcast_shapes(*[index.shape for index in indices]),
+        )
+        count, width = math.prod(picks), math.prod(x.shape[len(indices) :])
+        flat = [
+            self.reshape(self.cast(index, "int64").broadcast(picks), (count,)) for index in indices
+        ]
+        positions = self.array(
+            Positions(tuple(map(str, op.form)), leading), flat, (count,), "int64"
+        )
         if isinstance(op, Index):
             matrix = self.contiguous(x).reshaped((math.prod(leading), width))
             return self.array(Take(), [matrix, positions], (count, width), x.dtype).reshaped(shape)
@@ -164,4 +218,6 @@ def _stand_in(view: View) -> Any:
     """The value if it is known, else something of its shape and dtype."""
     if view.dtype == "object":
         return view.base.op.data if view.is_known else None
-    return value_of(view) if view.is_known else np.broadcast_to(np.zeros((), view.dtype), view.shape)
+    return (
+        value_of(view) if view.is_known else np.broadcast_to(np.zeros((), view.dtype), view.shape)
+    )

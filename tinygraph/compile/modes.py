@@ -1,6 +1,6 @@
 """The ways to run a function: through the tuned step, or node by node while something watches.
 
-    function([x], y, mode=NanGuardMode())       function([x], y, profile=True)
+function([x], y, mode=NanGuardMode())       function([x], y, profile=True)
 """
 
 import atexit
@@ -15,8 +15,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from tinygraph.compile.interpret import Watcher, _circumstances
 from tinygraph.configuration import check_choice, config
+from tinygraph.graph.interpret import Watcher, circumstances
 from tinygraph.graph.variable import Variable
 
 
@@ -42,8 +42,13 @@ class Mode:
 class MonitorMode(Mode):
     """Each node is reported as f(i, node, fn), with its values in `fn.inputs` and `fn.outputs`, once it has run."""
 
-    def __init__(self, pre_func: Callable[..., None] | None = None, post_func: Callable[..., None] | None = None,
-                 optimizer: Any = "default", linker: Any = None) -> None:
+    def __init__(
+        self,
+        pre_func: Callable[..., None] | None = None,
+        post_func: Callable[..., None] | None = None,
+        optimizer: Any = "default",
+        linker: Any = None,
+    ) -> None:
         super().__init__(linker, optimizer)
         self.pre_func, self.post_func = pre_func, post_func
 
@@ -54,7 +59,9 @@ class MonitorMode(Mode):
             position, inputs = next(positions), [[value] for value in arguments]
             for listener, shown in [(self.pre_func, None), (self.post_func, result)]:
                 if listener:
-                    listener(position, node.owner, SimpleNamespace(inputs=inputs, outputs=[[shown]]))
+                    listener(
+                        position, node.owner, SimpleNamespace(inputs=inputs, outputs=[[shown]])
+                    )
 
         return report
 
@@ -76,12 +83,17 @@ class NanGuardMode(Mode):
         return self._guard
 
     def _guard(self, node: Variable, arguments: list[Any], result: Any) -> None:
-        faults: list[Any] = [(self.nan_is_error, "NaN", np.isnan), (self.inf_is_error, "Inf", np.isinf),
-                             (self.big_is_error, "Big value", lambda x: abs(x) > 1e10)]
+        faults: list[Any] = [
+            (self.nan_is_error, "NaN", np.isnan),
+            (self.inf_is_error, "Inf", np.isinf),
+            (self.big_is_error, "Big value", lambda x: abs(x) > 1e10),
+        ]
         for place, value in [*(("an input", value) for value in arguments), ("the result", result)]:
             for is_error, fault, find in faults:
                 if is_error and isinstance(value, np.ndarray) and find(value).any():
-                    raise AssertionError(f"{fault} detected in {place}\n{_circumstances(node, arguments)}")
+                    raise AssertionError(
+                        f"{fault} detected in {place}\n{circumstances(node, arguments)}"
+                    )
 
 
 def DebugMode(*tuning: Any, **more_tuning: Any) -> Mode:
@@ -93,7 +105,13 @@ def get_mode(mode: Any = None) -> Mode:
     if isinstance(mode := mode or config.mode, Mode):
         return mode
     check_choice("mode", mode)
-    return NanGuardMode() if mode == "NanGuardMode" else Mode() if mode in ("FAST_RUN", "Mode") else DebugMode()
+    return (
+        NanGuardMode()
+        if mode == "NanGuardMode"
+        else Mode()
+        if mode in ("FAST_RUN", "Mode")
+        else DebugMode()
+    )
 
 
 class ProfileStats:
@@ -117,11 +135,20 @@ class ProfileStats:
 
         return charge
 
-    def summary(self, file: Any = None, n_ops_to_print: int = 20, n_apply_to_print: int = 20) -> None:
-        total, slowest = sum(self.seconds.values()), sorted(self.seconds.items(), key=lambda item: -item[1])
-        lines = [f"Profile of {self.message or 'a function'}: {self.fct_callcount} calls, node by node, {total:.3g} s"]
-        lines += [f"{seconds / (total or 1):7.1%} {seconds:10.6f} s  {op}  {origin}"
-                  for (op, origin), seconds in slowest[:n_apply_to_print]]
+    def summary(
+        self, file: Any = None, n_ops_to_print: int = 20, n_apply_to_print: int = 20
+    ) -> None:
+        total, slowest = (
+            sum(self.seconds.values()),
+            sorted(self.seconds.items(), key=lambda item: -item[1]),
+        )
+        lines = [
+            f"Profile of {self.message or 'a function'}: {self.fct_callcount} calls, node by node, {total:.3g} s"
+        ]
+        lines += [
+            f"{seconds / (total or 1):7.1%} {seconds:10.6f} s  {op}  {origin}"
+            for (op, origin), seconds in slowest[:n_apply_to_print]
+        ]
         print(*lines, sep="\n", file=file or sys.stderr)
 
     print_summary = summary

@@ -11,12 +11,12 @@ from tinygraph.backends.cpu import cpu, placed_copy
 from tinygraph.compile.backlog import BacklogEmitter
 from tinygraph.compile.cuda import CudaEmitter
 from tinygraph.compile.emit import Emitter
-from tinygraph.compile.interpret import Watcher, interpret
 from tinygraph.compile.native import step_for
 from tinygraph.compile.plan import make_plan
 from tinygraph.compile.prelude import find_arguments, write_prelude
 from tinygraph.compile.schedule import Plan
 from tinygraph.configuration import config
+from tinygraph.graph.interpret import Watcher, interpret
 from tinygraph.graph.types import TensorType
 from tinygraph.graph.variable import SharedVariable, Variable
 
@@ -36,8 +36,14 @@ class Interpreted:
 
     watch: Watcher | None = None
 
-    def __init__(self, inputs: Sequence[Variable], roots: Sequence[Variable], targets: Sequence[SharedVariable],
-                 written: Sequence[Variable], xp: Any = None) -> None:
+    def __init__(
+        self,
+        inputs: Sequence[Variable],
+        roots: Sequence[Variable],
+        targets: Sequence[SharedVariable],
+        written: Sequence[Variable],
+        xp: Any = None,
+    ) -> None:
         self.inputs, self.roots, self.targets, self.written = inputs, roots, targets, written
         self.xp, self.for_user = xp or configured(), xp is None
 
@@ -51,16 +57,28 @@ class Interpreted:
             xp.use()
         values = interpret(self.roots, given, xp, self.watch)
         values = [copied(value) for value in values]
-        results = values[:count] if xp is cpu else (xp.download if self.for_user else xp.upload)(*values[:count])
+        results = (
+            values[:count]
+            if xp is cpu
+            else (xp.download if self.for_user else xp.upload)(*values[:count])
+        )
         xp.store(self.targets, values[count:])
         return results
 
 
 class Program(Interpreted):
-    def __init__(self, inputs: Sequence[Variable], roots: Sequence[Variable], targets: Sequence[SharedVariable],
-                 written: Sequence[Variable], xp: Any = None) -> None:
+    def __init__(
+        self,
+        inputs: Sequence[Variable],
+        roots: Sequence[Variable],
+        targets: Sequence[SharedVariable],
+        written: Sequence[Variable],
+        xp: Any = None,
+    ) -> None:
         super().__init__(inputs, roots, targets, written, xp)
-        self.host_targets = [x for x in targets if self.xp is cpu or not isinstance(x.type, TensorType)]
+        self.host_targets = [
+            x for x in targets if self.xp is cpu or not isinstance(x.type, TensorType)
+        ]
         self.arguments = find_arguments(roots, targets)
         self.prelude = write_prelude(inputs, self.arguments, targets, self.xp)
         self.steps: dict[tuple, Callable[..., Any]] = {}
@@ -87,7 +105,9 @@ class Program(Interpreted):
         raise failure
 
     def new_step(self, shapes: tuple, values: Sequence[Any]) -> Callable[..., Any]:
-        if self.plans_made > MOST_PLANS + self.calls // 100:  # the shapes keep changing, so planning does not pay
+        if (
+            self.plans_made > MOST_PLANS + self.calls // 100
+        ):  # the shapes keep changing, so planning does not pay
             return lambda *values: self.interpret(dict(zip(self.arguments, values)))
         step = step_for(self.plan(values)) if self.xp is cpu else self.emitted(values)
         if len(self.steps) == MOST_PLANS:

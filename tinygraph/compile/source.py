@@ -33,10 +33,16 @@ class Source:
 
     def define(self, name: str, parameters: Sequence[str]) -> Callable[..., Any]:
         """The function, with its text as `.source` and in tracebacks."""
-        lines = [*self.setup, f"def {name}({', '.join(parameters)}):", *(f"    {line}" for line in self.body)]
+        lines = [
+            *self.setup,
+            f"def {name}({', '.join(parameters)}):",
+            *(f"    {line}" for line in self.body),
+        ]
         text, filename = "\n".join(lines) + "\n", f"<tinygraph {name} {next(_numbers)}>"
         exec(compile(text, filename, "exec"), self.namespace)
-        function = self.namespace.pop(name)  # left there it would form a cycle, and hold its buffers too long
+        function = self.namespace.pop(
+            name
+        )  # left there it would form a cycle, and hold its buffers too long
         function.source = text
         linecache.cache[filename] = len(text), None, text.splitlines(True), filename
         weakref.finalize(function, linecache.cache.pop, filename, None)

@@ -1,7 +1,7 @@
 """How a gradient comes about. All of it reads what the real sweep and the real rewrites recorded.
 
-    x = T.scalar("x")
-    print(explain.derivation(T.sin(x**2), x))
+x = T.scalar("x")
+print(explain.derivation(T.sin(x**2), x))
 """
 
 from tinygraph.explain.checking import check_grad, define_op
@@ -12,5 +12,17 @@ from tinygraph.explain.tracing import trace
 from tinygraph.explain.values import Finding
 from tinygraph.explain.working import Step
 
-__all__ = ["Derivation", "Finding", "Step", "check_grad", "define_op", "derivation", "picture", "stability", "to_numpy",
-           "trace", "why_nan", "why_zero"]
+__all__ = [
+    "Derivation",
+    "Finding",
+    "Step",
+    "check_grad",
+    "define_op",
+    "derivation",
+    "picture",
+    "stability",
+    "to_numpy",
+    "trace",
+    "why_nan",
+    "why_zero",
+]

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tinygraph.autodiff.backward import Step, data_inputs, sweep
 from tinygraph.explain.presenting import derivation
 from tinygraph.explain.values import (
     Finding,
@@ -29,7 +30,6 @@ from tinygraph.ops.markers import Marker
 from tinygraph.ops.scalar import switch
 from tinygraph.ops.shape import Fill, ShapeOf
 from tinygraph.printing.drawing import differentiated, outputs_of, summary
-from tinygraph.sweep import Step, data_inputs, sweep
 
 
 def why_zero(cost: Variable, wrt: Variable, values: Values | None = None) -> Finding:
@@ -38,18 +38,34 @@ def why_zero(cost: Variable, wrt: Variable, values: Values | None = None) -> Fin
         raise TypeError(f"why_zero takes one variable, not {wrt!r:.60}")
     turns = {turn.node: turn for turn in sweep(_seeds(cost, {}), [wrt])}
     subject, every_cut = f"The gradient for {called(wrt)}", dict(_cuts(cost, wrt, turns))
-    every_cut = {node: why for node, why in every_cut.items() if node.origin.rule in (None, "gradient")}  # the user's
-    cuts = {node: why for node, why in every_cut.items() if not isinstance(node.op, ShapeOf | Fill)}  # as in any mean
+    every_cut = {
+        node: why for node, why in every_cut.items() if node.origin.rule in (None, "gradient")
+    }  # the user's
+    cuts = {
+        node: why for node, why in every_cut.items() if not isinstance(node.op, ShapeOf | Fill)
+    }  # as in any mean
     if wrt not in turns or turns[wrt].gradient is None:
         if not every_cut:
             return Finding(f"{subject} is zero: the cost does not depend on it.")
-        return _blame(f"{subject} is zero whatever the values, because every path is cut.", cuts or every_cut)
+        return _blame(
+            f"{subject} is zero whatever the values, because every path is cut.", cuts or every_cut
+        )
     if values is None and any(type(x) is Variable and x.op is None for x in toposort([cost])):
-        return _blame(f"{subject} has an open path. Pass values to see whether it is zero there.", cuts)
+        return _blame(
+            f"{subject} has an open path. Pass values to see whether it is zero there.", cuts
+        )
     shares = [share for turn in turns.values() for share in turn.received]
-    gradients = [x for g in [*(turn.gradient for turn in turns.values()), *(share.gradient for share in shares)]
-                 for x in arrays_in(g)]
-    known = values_of([*gradients, *turns, *(x for node in turns for x in node.inputs)], bound([cost], values))
+    gradients = [
+        x
+        for g in [
+            *(turn.gradient for turn in turns.values()),
+            *(share.gradient for share in shares),
+        ]
+        for x in arrays_in(g)
+    ]
+    known = values_of(
+        [*gradients, *turns, *(x for node in turns for x in node.inputs)], bound([cost], values)
+    )
 
     def size(g: Any) -> float:
         return float(np.max([0, *(np.max(abs(known[x]), initial=0) for x in arrays_in(g))]))
@@ -59,16 +75,26 @@ def why_zero(cost: Variable, wrt: Variable, values: Values | None = None) -> Fin
         if not incoming and any(size(share.gradient) for share in turn.received):
             cuts[node] = f"gets gradients that cancel, where it is {summary(known[node])}"
         for share in turn.sent:
-            if incoming and share.gradient is not None and (factor := size(share.gradient) / incoming) < 1e-4:
+            if (
+                incoming
+                and share.gradient is not None
+                and (factor := size(share.gradient) / incoming) < 1e-4
+            ):
                 x = called(share.receiver)
                 effect = f"shrinks the gradient for {x} by a factor of {factor:.3g}"
                 cuts[node] = (effect if factor else f"has slope 0 for {x}") + _where(node, known)
     total = turns[wrt].gradient
-    state = f"is not zero: it is {summary(known[total])}." if size(total) else "is zero at these values."
+    state = (
+        f"is not zero: it is {summary(known[total])}."
+        if size(total)
+        else "is zero at these values."
+    )
     return _blame(f"{subject} {state}", cuts)
 
 
-def _cuts(cost: Variable, wrt: Variable, turns: Mapping[Variable, Step]) -> Iterator[tuple[Variable, str]]:
+def _cuts(
+    cost: Variable, wrt: Variable, turns: Mapping[Variable, Step]
+) -> Iterator[tuple[Variable, str]]:
     """Walk back from the cost. A path through integers is cut where it leaves the floats."""
     reads_wrt = {wrt}
     for node in toposort([cost, *(turn.node for turn in turns.values())]):
@@ -79,20 +105,29 @@ def _cuts(cost: Variable, wrt: Variable, turns: Mapping[Variable, Step]) -> Iter
         if (node := stack.pop()) in seen or node is wrt:
             continue
         seen.add(node)
-        passed = [share.receiver for share in turns[node].sent if share.gradient is not None] if node in turns else []
+        passed = (
+            [share.receiver for share in turns[node].sent if share.gradient is not None]
+            if node in turns
+            else []
+        )
         stack += passed
         if node in turns and turns[node].stabilised:
             continue
         for x in (x for x in node.inputs if x in reads_wrt and x not in passed):
-            if x is not wrt and (_is_discrete(x) or x not in turns and x in data_inputs(node)):  # cut further down
+            if x is not wrt and (
+                _is_discrete(x) or x not in turns and x in data_inputs(node)
+            ):  # cut further down
                 stack.append(x)
             elif isinstance(node.op, Marker):
                 yield node, "stops the gradient on purpose"
             elif x not in data_inputs(node):
                 yield node, f"uses {called(x)} only for a shape or an index"
             else:
-                yield node, f"is a step function of {called(x)}, so its slope is 0" + (
-                    f" ({rule_of(node)} gives {node.dtype})" if _is_discrete(node) else "")
+                yield (
+                    node,
+                    f"is a step function of {called(x)}, so its slope is 0"
+                    + (f" ({rule_of(node)} gives {node.dtype})" if _is_discrete(node) else ""),
+                )
 
 
 def _is_discrete(x: Variable) -> bool:
@@ -106,16 +141,30 @@ def _blame(verdict: str, reasons: Mapping[Variable, str]) -> Finding:
 
 def _where(node: Variable, known: Mapping[Variable, Any], place: tuple | None = None) -> str:
     """The operands' values, or only their elements at one `place` of the result."""
-    operands = {called(x): known[x] if place is None else np.broadcast_to(known[x], known[node].shape)[*place, ...]
-                for x in node.inputs if isinstance(x.type, TensorType) and not isinstance(x, Constant)}
-    return ", where " * bool(operands) + " and ".join(f"{name} is {summary(x)}" for name, x in operands.items())
+    operands = {
+        called(x): known[x]
+        if place is None
+        else np.broadcast_to(known[x], known[node].shape)[*place, ...]
+        for x in node.inputs
+        if isinstance(x.type, TensorType) and not isinstance(x, Constant)
+    }
+    return ", where " * bool(operands) + " and ".join(
+        f"{name} is {summary(x)}" for name, x in operands.items()
+    )
 
 
 def why_nan(outputs: Any, values: Values | None = None) -> Finding:
     """The node at which a NaN or an infinity in `outputs` began. `outputs` are variables, or a compiled function."""
     roots = outputs_of(outputs)
-    defaults = {x: value for x, value in zip(outputs._definition[1], outputs._signature.defaults)
-                if value is not None} if hasattr(outputs, "maker") else {}
+    defaults = (
+        {
+            x: value
+            for x, value in zip(outputs._definition[1], outputs._signature.defaults)
+            if value is not None
+        }
+        if hasattr(outputs, "maker")
+        else {}
+    )
     return _first_fault(as_run(roots), defaults | bound(roots, values))
 
 
@@ -126,23 +175,39 @@ def _first_fault(roots: Sequence[Variable], given: Mapping[Variable, Any]) -> Fi
     def first(candidates: Sequence[Variable], test: Callable[..., Any]) -> Variable | None:
         """Follow such values back, so that one that does no harm is not blamed."""
         found = None
-        while bad := [x for x in candidates if any(test(array).any() for array in arrays_in(known[x]))]:
+        while bad := [
+            x for x in candidates if any(test(array).any() for array in arrays_in(known[x]))
+        ]:
             found, candidates = bad[0], data_inputs(bad[0])
             if found.op in (switch, choose):  # only the branch that was taken counts
-                taken = np.broadcast_to(known[found.inputs[0]], known[found].shape)[test(known[found])]
+                taken = np.broadcast_to(known[found.inputs[0]], known[found].shape)[
+                    test(known[found])
+                ]
                 candidates = [found.inputs[1 if taken[0] else 2]]
         return found
 
     lines = []
     blamed: list[Variable] = []
-    for word, test in ("NaN", np.isnan), ("infinity", np.isinf):  # inf - inf and 0 * inf begin with an infinity
+    for word, test in (
+        ("NaN", np.isnan),
+        ("infinity", np.isinf),
+    ):  # inf - inf and 0 * inf begin with an infinity
         if (node := first(data_inputs(blamed[0]) if blamed else roots, test)) is not None:
-            place = tuple(np.argwhere(test(known[node]))[0].tolist()) if isinstance(node.type, TensorType) else ()
+            place = (
+                tuple(np.argwhere(test(known[node]))[0].tolist())
+                if isinstance(node.type, TensorType)
+                else ()
+            )
             rule = differentiated(node)
-            lines.append(f"{'That' if blamed else 'The first'} {word} " + ("arises in " if node.op else "is given in ")
-                         + spelled(node) + (f" at {list(place)}" if place else "")
-                         + _where(node, known, place if isinstance(node.op, Elemwise) else None)
-                         + (f"\n  in the gradient of {spelled(rule)}" if rule else "") + located(node))
+            lines.append(
+                f"{'That' if blamed else 'The first'} {word} "
+                + ("arises in " if node.op else "is given in ")
+                + spelled(node)
+                + (f" at {list(place)}" if place else "")
+                + _where(node, known, place if isinstance(node.op, Elemwise) else None)
+                + (f"\n  in the gradient of {spelled(rule)}" if rule else "")
+                + located(node)
+            )
             blamed.append(node)
     return Finding("\n".join(lines) or "Every value is finite.", blamed)
 
@@ -154,13 +219,22 @@ def stability(cost: Variable, wrt: Any, values: Values | None = None) -> Finding
     for title, worked in ("As written", literal), ("Stabilised", stable):
         columns.append([title, *map(str, worked._results)])
         if values is not None:
-            given, roots = bound([cost, *worked._wrt], values), as_run([cost, *worked._gradients], worked._stable)
+            given, roots = (
+                bound([cost, *worked._wrt], values),
+                as_run([cost, *worked._gradients], worked._stable),
+            )
             names = ["cost", *(worked._working.gradient_of(x).text for x in worked._wrt)]
-            columns[-1] += [f"{name} is {summary(x)}" for name, x in zip(names, evaluate(roots, given))]
+            columns[-1] += [
+                f"{name} is {summary(x)}" for name, x in zip(names, evaluate(roots, given))
+            ]
             fault = _first_fault(roots[::-1], given) if worked is literal else fault
     height, width = max(map(len, columns)), max(map(len, columns[0]))
     left, right = ([column[0], *[""] * (height - len(column)), *column[1:]] for column in columns)
     lines = [f"{a:{width}}  |  {b}".rstrip() for a, b in zip(left, right)]
-    identities = dict.fromkeys(turn.stabilised.rule.__doc__ for turn in stable._turns if turn.stabilised)
-    lines += [f"Used: {identity}" for identity in identities] or ["No part of the cost has a stable form."]
+    identities = dict.fromkeys(
+        turn.stabilised.rule.__doc__ for turn in stable._turns if turn.stabilised
+    )
+    lines += [f"Used: {identity}" for identity in identities] or [
+        "No part of the cost has a stable form."
+    ]
     return Finding("\n".join(lines + [f"As written: {fault}"] * bool(fault.nodes)), fault.nodes)

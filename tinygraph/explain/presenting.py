@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
+from tinygraph.autodiff.backward import sweep
 from tinygraph.explain import page
 from tinygraph.explain.export import worked_module
 from tinygraph.explain.values import Values, as_run, bound, values_of
@@ -23,7 +24,6 @@ from tinygraph.printing.notation import in_latex, source_of_length, textbook
 from tinygraph.rewrite.engine import rewrite
 from tinygraph.rewrite.simplify import RULES
 from tinygraph.rewrite.stabilise import FOR_GRADIENTS
-from tinygraph.sweep import sweep
 
 LONGEST_ASIDE = 40  # characters of a step's simplified result
 DOCUMENT = r"""\documentclass[fleqn]{article}
@@ -36,7 +36,9 @@ DOCUMENT = r"""\documentclass[fleqn]{article}
 """
 
 
-def derivation(cost: Variable, wrt: Any, values: Values | None = None, *, stable: bool = True) -> "Derivation":
+def derivation(
+    cost: Variable, wrt: Any, values: Values | None = None, *, stable: bool = True
+) -> "Derivation":
     """The worked gradient of the scalar `cost` for `wrt`, one variable or several, with numbers if given `values`.
 
     With `stable=False` it follows the formula as written, where `grad` would take a stable one in its place.
@@ -54,10 +56,14 @@ def picture(thing: Any, values: Values | None = None) -> Any:
 class Derivation(Sequence[Step]):
     """The steps of one backward sweep. Print it, or leave it as the value of a Jupyter cell."""
 
-    def __init__(self, cost: Variable, wrt: list[Variable], values: Values | None, stable: bool) -> None:
+    def __init__(
+        self, cost: Variable, wrt: list[Variable], values: Values | None, stable: bool
+    ) -> None:
         self._cost, self._wrt, self._stable = cost, wrt, stable
         self._turns = list(sweep(_seeds(cost, {}), wrt, rules=FOR_GRADIENTS if stable else ()))
-        self._working = working = Working(cost, self._turns, Names(toposort([cost, *wrt])), textbook)
+        self._working = working = Working(
+            cost, self._turns, Names(toposort([cost, *wrt])), textbook
+        )
         self._given = bound([cost, *wrt], values)
         nodes = [*working.symbols, *(step.result for step in self if step.result)]
         self._values = {} if values is None else values_of(nodes, self._given, stable)
@@ -66,7 +72,9 @@ class Derivation(Sequence[Step]):
         for step in self:
             step.shape, step._evaluate = self._shapes[step.target], self._value_of
         found = {turn.node: turn.gradient for turn in self._turns}
-        self._gradients = [found.get(x) or grad(constant(0.0), x, disconnected_inputs="ignore") for x in wrt]
+        self._gradients = [
+            found.get(x) or grad(constant(0.0), x, disconnected_inputs="ignore") for x in wrt
+        ]
         self._results = self._simplify()
 
     def __len__(self) -> int:
@@ -90,21 +98,46 @@ class Derivation(Sequence[Step]):
     def _length(self, x: Variable, axis: int) -> str:
         """A number if one is known, else the length of an input."""
         if (x, axis) not in self._lengths:
-            source, place = (x, axis) if x.broadcastable[axis] else source_of_length(x, axis % x.ndim)
-            held = source._storage if isinstance(source, SharedVariable) else getattr(source, "data", None)
+            source, place = (
+                (x, axis) if x.broadcastable[axis] else source_of_length(x, axis % x.ndim)
+            )
+            held = (
+                source._storage
+                if isinstance(source, SharedVariable)
+                else getattr(source, "data", None)
+            )
             name = self._working.symbols.get(source, symbol("?")).text
-            own = ("1" if x.broadcastable[axis] else str(held.shape[place]) if held is not None else
-                   f"{name}.shape[{place}]" if place else f"len({name})")
-            others = [self._lengths.get((y, axis), own) for y in x.inputs if isinstance(x.op, Elemwise)
-                      and y.ndim >= -axis and not y.broadcastable[axis]]
+            own = (
+                "1"
+                if x.broadcastable[axis]
+                else str(held.shape[place])
+                if held is not None
+                else f"{name}.shape[{place}]"
+                if place
+                else f"len({name})"
+            )
+            others = [
+                self._lengths.get((y, axis), own)
+                for y in x.inputs
+                if isinstance(x.op, Elemwise) and y.ndim >= -axis and not y.broadcastable[axis]
+            ]
             self._lengths[x, axis] = next(filter(str.isdigit, others), own)
         return self._lengths[x, axis]
 
     def _simplify(self) -> list[Definition]:
         """Run the compiler's rewrites on all lines at once. Notes each step's short form, and returns the results."""
         working, steps = self._working, [step for step in self if step.result]
-        totals = {turn.node: turn.gradient for turn in self._turns if turn.node in working.gradients and turn.gradient}
-        lines: list[Any] = [*working.symbols, *(step.result for step in steps), *totals.values(), *self._gradients]
+        totals = {
+            turn.node: turn.gradient
+            for turn in self._turns
+            if turn.node in working.gradients and turn.gradient
+        }
+        lines: list[Any] = [
+            *working.symbols,
+            *(step.result for step in steps),
+            *totals.values(),
+            *self._gradients,
+        ]
         simple = dict(zip(lines, rewrite(as_run(lines, self._stable), RULES)))
         forward: dict[Variable, Formula] = {}
         for x, name in working.symbols.items():
@@ -116,17 +149,31 @@ class Derivation(Sequence[Step]):
                 step.simplified, step._latex = found.text.string, f"{step._latex} = {found.latex}"
 
         # The results use only the user's names. A part that needs another takes the one it has above.
-        known = {simple[x]: name for x, name in reversed(working.symbols.items())
-                 if x.op is None or x.name and simple[x].op and x is not self._cost}
+        known = {
+            simple[x]: name
+            for x, name in reversed(working.symbols.items())
+            if x.op is None or x.name and simple[x].op and x is not self._cost
+        }
         above = {simple[g]: working.gradients[x] for x, g in reversed(totals.items())} | forward
         roots = [simple[g] for g in self._gradients]
-        formulas, parts = write(roots, known, lambda x: above.get(x) or symbol(working.names.numbered("u")),
-                                lambda x: textbook(x, known), shared=12, longest=60)
+        formulas, parts = write(
+            roots,
+            known,
+            lambda x: above.get(x) or symbol(working.names.numbered("u")),
+            lambda x: textbook(x, known),
+            shared=12,
+            longest=60,
+        )
         names = [working.gradient_of(x) for x in self._wrt]
-        return [*parts, *(Definition(*line) for line in zip(roots, names, formulas) if line[1] != line[2])]
+        return [
+            *parts,
+            *(Definition(*line) for line in zip(roots, names, formulas) if line[1] != line[2]),
+        ]
 
     @staticmethod
-    def _short_formulas(roots: Sequence[Variable], known: Mapping[Variable, Formula]) -> dict[Variable, Formula]:
+    def _short_formulas(
+        roots: Sequence[Variable], known: Mapping[Variable, Formula]
+    ) -> dict[Variable, Formula]:
         short = dict(known)
         for node in toposort(roots, lambda x: textbook(x, known).operands, stop=known):
             layout = textbook(node, known)
@@ -137,7 +184,9 @@ class Derivation(Sequence[Step]):
         return short
 
     def _forward(self) -> Iterator[tuple[str, list[Definition]]]:
-        for is_written, parts in groupby(self._working.forward, lambda part: part.node in self._working.as_written):
+        for is_written, parts in groupby(
+            self._working.forward, lambda part: part.node in self._working.as_written
+        ):
             yield "Forward" if is_written else "Stable forms", list(parts)
 
     def _numbers(self, node: Variable | None) -> str:
@@ -145,14 +194,30 @@ class Derivation(Sequence[Step]):
 
     def __repr__(self) -> str:
         def row(rule: str, shape: str, line: Any, numbers: str = "") -> str:
-            return f"  {rule:{rule_width}}  {shape:{shape_width}}  {line}" + (f"  →  {numbers}" if numbers else "")
+            return f"  {rule:{rule_width}}  {shape:{shape_width}}  {line}" + (
+                f"  →  {numbers}" if numbers else ""
+            )
 
         rule_width = max((len(step.rule) for step in self), default=0)
-        shape_width = max(map(len, ["", *(self._shapes[x.node] for x in self._working.forward),
-                                    *(step.shape for step in self)]))
+        shape_width = max(
+            map(
+                len,
+                [
+                    "",
+                    *(self._shapes[x.node] for x in self._working.forward),
+                    *(step.shape for step in self),
+                ],
+            )
+        )
         lines = []
         for title, parts in self._forward():
-            lines += [title, *(row("", self._shapes[part.node], part, self._numbers(part.node)) for part in parts)]
+            lines += [
+                title,
+                *(
+                    row("", self._shapes[part.node], part, self._numbers(part.node))
+                    for part in parts
+                ),
+            ]
         lines.append(f"Backward: dv is the gradient of {self._working.names[self._cost]} for v")
         for step in self:
             lines += [row("", "", f"# {step.note}")] * bool(step.note)
@@ -162,6 +227,7 @@ class Derivation(Sequence[Step]):
 
     def latex(self, document: bool = False) -> str:
         """An align* environment (from amsmath), or a whole `document`. The gradient for v is v with a bar."""
+
         def words(text: str) -> str:
             return rf"& {in_latex(text, 'mathbf')}"
 
@@ -173,7 +239,10 @@ class Derivation(Sequence[Step]):
         lines.append(words("Backward") + rf"\quad \overline{{v}} = \partial\,{cost} / \partial v")
         for step in self:
             lines += [f"& {in_latex(line)}" for line in textwrap.wrap(step.note, 60)]
-            lines += [*rows(step._parts), rf"{step._latex} && {in_latex(step.rule)} \quad {in_latex(step.shape)}"]
+            lines += [
+                *rows(step._parts),
+                rf"{step._latex} && {in_latex(step.rule)} \quad {in_latex(step.shape)}",
+            ]
         lines += [words("Result"), *rows(self._results)]
         text = "\\begin{align*}\n" + " \\\\\n".join(lines) + "\n\\end{align*}"
         return DOCUMENT % text if document else text
@@ -184,11 +253,20 @@ class Derivation(Sequence[Step]):
     def _boxes(self) -> dict[Variable, Box]:
         """A box for each line of the forward pass and each leaf."""
         symbols = self._working.symbols
-        boxes = {x: Box(name.text.string, kind_of_leaf(x)) for x, name in symbols.items() if x.op is None}
+        boxes = {
+            x: Box(name.text.string, kind_of_leaf(x)) for x, name in symbols.items() if x.op is None
+        }
         for part in self._working.forward:
-            below = toposort(textbook(part.node, symbols).operands, lambda x: textbook(x, symbols).operands, symbols)
-            boxes[part.node] = Box(str(part), "random" if is_random(part.node) else "forward",
-                                   [x for x in below if x in boxes])
+            below = toposort(
+                textbook(part.node, symbols).operands,
+                lambda x: textbook(x, symbols).operands,
+                symbols,
+            )
+            boxes[part.node] = Box(
+                str(part),
+                "random" if is_random(part.node) else "forward",
+                [x for x in below if x in boxes],
+            )
         read = {self._cost, *self._wrt, *(x for box in boxes.values() for x in box.reads)}
         return {x: box for x, box in boxes.items() if x.op is not None or x in read}
 
@@ -198,18 +276,29 @@ class Derivation(Sequence[Step]):
         arrived: dict[Variable, list[Variable]] = {}  # the boxes that hold the gradient for a node
         picked: dict[Variable, list[Variable]] = {}
         for step in self:
-            key = Variable(step.target.type)  # a box needs a key of its own, as two steps may have one result
+            key = Variable(
+                step.target.type
+            )  # a box needs a key of its own, as two steps may have one result
             senders = arrived.get(step.node) or picked.get(step.node, [])
-            if isinstance(step.target.op, Pick):  # an op with several results has no gradient of its own
+            if isinstance(
+                step.target.op, Pick
+            ):  # an op with several results has no gradient of its own
                 picked.setdefault(step.target.inputs[0], []).append(key)
-            boxes[key] = Box(f"{step.name} = {step.formula}", "backward", senders, beside=step.target)
+            boxes[key] = Box(
+                f"{step.name} = {step.formula}", "backward", senders, beside=step.target
+            )
             values[key] = step.result and values.get(step.result)
-            arrived[step.target] = [key, *([] if step.rule == "fan-out" else arrived.get(step.target, []))]
+            arrived[step.target] = [
+                key,
+                *([] if step.rule == "fan-out" else arrived.get(step.target, [])),
+            ]
         return draw(boxes, values)
 
     def code(self) -> str:
         """These very lines as a NumPy module, whose `compute` returns the cost and the gradients."""
-        return "\n".join(line for line, _ in worked_module(self._cost, self._wrt, self._turns)) + "\n"
+        return (
+            "\n".join(line for line, _ in worked_module(self._cost, self._wrt, self._turns)) + "\n"
+        )
 
     def html(self) -> str:
         """A page that steps through the sweep. It is one file, and needs no network."""

@@ -20,29 +20,72 @@ from tinygraph.ops.nnet import RowWise
 from tinygraph.ops.random import Draw
 from tinygraph.ops.reduce import Cumulative, Reduce
 from tinygraph.ops.shape import Alloc, DimShuffle, Fill, Join, Rebroadcast, Reshape, ShapeOf
-from tinygraph.printing.notation import ATOM, OPERATORS, PRODUCT, SUM, Layout, axes, key, length_read_by, slots, stacked
+from tinygraph.printing.notation import (
+    ATOM,
+    OPERATORS,
+    PRODUCT,
+    SUM,
+    Layout,
+    axes,
+    key,
+    length_read_by,
+    slots,
+    stacked,
+)
 from tinygraph.tensor import nlinalg
 
 # The functions that a module defines if it calls them: their parameters, then their statements.
 HELPERS = {
     "softplus": ("x", "return np.logaddexp(0, x)  # log(1 + exp(x)), without overflow"),
     "sigmoid": ("x", "return np.exp(-np.logaddexp(0, -x))  # 1 / (1 + exp(-x)), without overflow"),
-    "logsoftmax": ("x", "x = x - x.max(axis=1, keepdims=True, initial=-np.inf)",
-                   "return x - np.log(np.exp(x).sum(axis=1, keepdims=True))"),
-    "softmax": ("x", "powers = np.exp(x - x.max(axis=1, keepdims=True, initial=-np.inf))",
-                "return powers / powers.sum(axis=1, keepdims=True)"),
-    "round_half_away_from_zero": ("x", "return np.trunc(x) + np.sign(x) * (np.abs(x - np.trunc(x)) >= 0.5)"),
+    "logsoftmax": (
+        "x",
+        "x = x - x.max(axis=1, keepdims=True, initial=-np.inf)",
+        "return x - np.log(np.exp(x).sum(axis=1, keepdims=True))",
+    ),
+    "softmax": (
+        "x",
+        "powers = np.exp(x - x.max(axis=1, keepdims=True, initial=-np.inf))",
+        "return powers / powers.sum(axis=1, keepdims=True)",
+    ),
+    "round_half_away_from_zero": (
+        "x",
+        "return np.trunc(x) + np.sign(x) * (np.abs(x - np.trunc(x)) >= 0.5)",
+    ),
     "erf": ("x", "import math", "return np.vectorize(math.erf, [x.dtype])(x)"),
     "erfc": ("x", "import math", "return np.vectorize(math.erfc, [x.dtype])(x)"),
-    "fill": ("model, value", "return np.broadcast_to(value, np.broadcast_shapes(np.shape(model), np.shape(value)))"),
+    "fill": (
+        "model, value",
+        "return np.broadcast_to(value, np.broadcast_shapes(np.shape(model), np.shape(value)))",
+    ),
     "set_at": ("x, key, values", "x = np.array(x)", "x[key] = values", "return x"),
-    "inc_at": ("x, key, values", "x = np.array(x)", "np.add.at(x, key, np.asarray(values, x.dtype))", "return x"),
-    "generator": ("*state", "made = np.random.RandomState()", "made.set_state(state)", "return made"),
+    "inc_at": (
+        "x, key, values",
+        "x = np.array(x)",
+        "np.add.at(x, key, np.asarray(values, x.dtype))",
+        "return x",
+    ),
+    "generator": (
+        "*state",
+        "made = np.random.RandomState()",
+        "made.set_state(state)",
+        "return made",
+    ),
 }
-_RENAMED = {scalar.maximum: "maximum", scalar.minimum: "minimum", scalar.switch: "where", scalar.absolute: "abs"}
+_RENAMED = {
+    scalar.maximum: "maximum",
+    scalar.minimum: "minimum",
+    scalar.switch: "where",
+    scalar.absolute: "abs",
+}
 _LINEAR_ALGEBRA: dict[Any, str] = {nlinalg._det: "det", nlinalg._inverse: "inv"}
-_SAMPLERS = {"uniform": "uniform({2}, {3}, {1})", "normal": "normal({2}, {3}, {1})", "poisson": "poisson({2}, {1})",
-             "binomial": "binomial({2}, {3}, {1})", "random_integers": "randint({2}, np.int64({3}) + 1, {1})"}
+_SAMPLERS = {
+    "uniform": "uniform({2}, {3}, {1})",
+    "normal": "normal({2}, {3}, {1})",
+    "poisson": "poisson({2}, {1})",
+    "binomial": "binomial({2}, {3}, {1})",
+    "random_integers": "randint({2}, np.int64({3}) + 1, {1})",
+}
 
 
 class Unspellable(NotImplementedError):
@@ -65,7 +108,11 @@ def _is_literal(x: Variable) -> bool:
 
 def numbers(data: np.ndarray) -> str:
     """Python's spelling, from which each number is read back exactly."""
-    text = str(data[()]) if not data.ndim else f"[{', '.join(numbers(np.asarray(row)) for row in data)}]"
+    text = (
+        str(data[()])
+        if not data.ndim
+        else f"[{', '.join(numbers(np.asarray(row)) for row in data)}]"
+    )
     return text if data.ndim else text.replace("inf", "np.inf").replace("nan", "np.nan")
 
 
@@ -83,14 +130,20 @@ def _elementwise(node: Variable, named: Container[Variable]) -> Layout:
         return Layout(inputs, f"np.{node.dtype}({{0}})")
     # Theano's dtypes are NumPy's as long as an array has the common dtype. If none has, all operands are converted.
     pairs = list(zip(inputs, op.operand_dtypes(*[x.dtype for x in inputs])))
-    arrays = [x for x in inputs[op is scalar.switch:] if x in named or not _is_literal(x)]
+    arrays = [x for x in inputs[op is scalar.switch :] if x in named or not _is_literal(x)]
     converted = all(x.dtype != pairs[-1][1] for x in arrays)
-    operands = tuple(_bare(x, dtype) if arrays and x not in arrays else scalar.cast(x, dtype) if converted else x
-                     for x, dtype in pairs)
+    operands = tuple(
+        _bare(x, dtype) if arrays and x not in arrays else scalar.cast(x, dtype) if converted else x
+        for x, dtype in pairs
+    )
     if op in OPERATORS:
         text, _, tightness = OPERATORS[op]
         return Layout(operands, text.replace("}*{", "} * {").replace("}/{", "} / {"), "", tightness)
-    if op in _RENAMED or isinstance(op.numpy, np.ufunc) and getattr(np, op.numpy.__name__, None) is op.numpy:
+    if (
+        op in _RENAMED
+        or isinstance(op.numpy, np.ufunc)
+        and getattr(np, op.numpy.__name__, None) is op.numpy
+    ):
         name = f"np.{_RENAMED.get(op) or op.numpy.__name__}"
     else:
         name = op.name if op.name in HELPERS and op in TABLE.values() else _refuse(node)
@@ -98,7 +151,9 @@ def _elementwise(node: Variable, named: Container[Variable]) -> Layout:
 
 
 def _refuse(node: Variable) -> Any:
-    raise Unspellable(f"{node.op} has no spelling in plain NumPy ({node.origin}); list its result among the inputs")
+    raise Unspellable(
+        f"{node.op} has no spelling in plain NumPy ({node.origin}); list its result among the inputs"
+    )
 
 
 def _template(node: Variable) -> str:
@@ -121,8 +176,9 @@ def _template(node: Variable) -> str:
             moved, last = list(summed), list(range(-len(summed), 0))
             return f"np.moveaxis({{0}}, {moved}, {last}).reshape(*np.delete({{0:6}}.shape, {moved}), -1).argmax(-1)"
         case Reduce(kind, summed, dtype):
-            settings = [axes(summed)] * bool(node.ndim) + [f'dtype="{dtype}"'] * (kind in ("sum", "prod") and (
-                dtype != x.dtype or not is_float(dtype)))
+            settings = [axes(summed)] * bool(node.ndim) + [f'dtype="{dtype}"'] * (
+                kind in ("sum", "prod") and (dtype != x.dtype or not is_float(dtype))
+            )
             return f"np.{kind}({', '.join(['{0}', *settings])})"
         case Index(form):
             return f"{{0:6}}[{key(form, node.inputs[1:], 1)}]"
@@ -138,9 +194,15 @@ def _template(node: Variable) -> str:
             return f'np.arange({every}, dtype="{dtype}")'
         case RowWise():
             return f"{op}({{0}})"
-    return {Fill: "fill({1}, {0})", ShapeOf: "np.array(np.shape({0}), int)", Nonzero: "np.stack(np.nonzero({0}))",
-            Reshape: f"np.reshape({{0}}, ({sizes}))", Alloc: f"np.broadcast_to({{0}}, ({sizes}))",
-            RepeatedRange: "np.arange({0}).repeat({1})", IfElse: "({1} if {0} else {2})"}.get(type(op)) or _refuse(node)
+    return {
+        Fill: "fill({1}, {0})",
+        ShapeOf: "np.array(np.shape({0}), int)",
+        Nonzero: "np.stack(np.nonzero({0}))",
+        Reshape: f"np.reshape({{0}}, ({sizes}))",
+        Alloc: f"np.broadcast_to({{0}}, ({sizes}))",
+        RepeatedRange: "np.arange({0}).repeat({1})",
+        IfElse: "({1} if {0} else {2})",
+    }.get(type(op)) or _refuse(node)
 
 
 def in_numpy(node: Variable, named: Container[Variable] = ()) -> Layout:
@@ -162,8 +224,15 @@ def in_numpy(node: Variable, named: Container[Variable] = ()) -> Layout:
         source = inputs[0]
         if isinstance(source.op, External) and source.op.compute in _LINEAR_ALGEBRA:
             return Layout(source.inputs, f"np.linalg.{_LINEAR_ALGEBRA[source.op.compute]}({{0}})")
-        if not (isinstance(source.op, Draw) and op.position == 1 and source.op.distribution in _SAMPLERS):
+        if not (
+            isinstance(source.op, Draw) and op.position == 1 and source.op.distribution in _SAMPLERS
+        ):
             _refuse(source)
-        return Layout(tuple(map(_bare, source.inputs)), f"np.{node.dtype}({{0}}.{_SAMPLERS[source.op.distribution]})")
-    typed = () if isinstance(op, ARange) else inputs[:op.data_inputs or None]  # the rest are sizes and indices
-    return Layout((*typed, *map(_bare, inputs[len(typed):])), _template(node))
+        return Layout(
+            tuple(map(_bare, source.inputs)),
+            f"np.{node.dtype}({{0}}.{_SAMPLERS[source.op.distribution]})",
+        )
+    typed = (
+        () if isinstance(op, ARange) else inputs[: op.data_inputs or None]
+    )  # the rest are sizes and indices
+    return Layout((*typed, *map(_bare, inputs[len(typed) :])), _template(node))

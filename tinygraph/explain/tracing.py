@@ -21,18 +21,27 @@ def trace(function: Function, /, *arguments: Any, **named: Any) -> Finding:
     _, _, outputs, updates, *_ = function._definition
     log: list[Rewrite] = []
     written = [*outputs, *updates.values()]
-    optimised(written, function.maker.mode, log)  # the rewrites depend on the graph alone, so they come out as before
+    optimised(
+        written, function.maker.mode, log
+    )  # the rewrites depend on the graph alone, so they come out as before
     names = Names(x for x in toposort([*written, *(found.after for found in log)]) if is_given(x))
     known = {x: symbol(name) for x, name in names.items()}
     lines = [f"Rewrites: {len(log)}"]
     for number, (rule, before, after) in enumerate(log, 1):
-        formulas, parts = write([before, after], known, lambda x: symbol(names.numbered("v")), literal, 24, 24)
+        formulas, parts = write(
+            [before, after], known, lambda x: symbol(names.numbered("v")), literal, 24, 24
+        )
         known.update((part.node, part.name) for part in parts)
         old, new = (formula.text.string for formula in formulas)
         old = f"Bypass({old})" if isinstance(before.op, Bypass) else old  # which formulas leave out
-        lines += [f"{number}. {rule.__name__}: {rule.__doc__}", f"     {old}  →  {new}",
-                  *(f"     where {part}" for part in parts)]
-    return Finding("\n".join([*lines, "", _step(function, arguments, named)]), [found.before for found in log])
+        lines += [
+            f"{number}. {rule.__name__}: {rule.__doc__}",
+            f"     {old}  →  {new}",
+            *(f"     where {part}" for part in parts),
+        ]
+    return Finding(
+        "\n".join([*lines, "", _step(function, arguments, named)]), [found.before for found in log]
+    )
 
 
 def _step(function: Function, arguments: tuple, named: dict[str, Any]) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tinygraph.compile.assemble import MissingInputError
-from tinygraph.compile.interpret import interpret
+from tinygraph.graph.interpret import interpret
 from tinygraph.graph.traverse import leaves, toposort
 from tinygraph.graph.variable import Constant, SharedVariable, Variable
 from tinygraph.printing.formulas import Names, brief, is_given
@@ -15,7 +15,9 @@ from tinygraph.printing.notation import printable
 from tinygraph.rewrite.engine import rewrite
 from tinygraph.rewrite.stabilise import FOR_VALUES, marker
 
-Values = Mapping[Any, Any]  # by variable or by name; shared variables have their own unless they are given one
+Values = Mapping[
+    Any, Any
+]  # by variable or by name; shared variables have their own unless they are given one
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,7 +42,9 @@ def bound(roots: Iterable[Variable], values: Values | None) -> dict[Variable, An
         if x is None or x.op is not None:
             raise ValueError(f"{key} is not one of the inputs, which are {', '.join(by_name)}")
         try:
-            given[x] = x.type.filter(value, allow_downcast=getattr(x.type, "dtype", "").startswith("float"))
+            given[x] = x.type.filter(
+                value, allow_downcast=getattr(x.type, "dtype", "").startswith("float")
+            )
         except TypeError as error:
             raise TypeError(f"bad value for {x}: {error}") from None
     return given
@@ -54,17 +58,28 @@ def evaluate(roots: Sequence[Variable], given: Mapping[Variable, Any]) -> list[A
     for x in leaves(roots):
         if x not in given and not isinstance(x, Constant | SharedVariable):
             raise MissingInputError(f"{x} needs a value")
-    return [np.array(value) if isinstance(value, np.ndarray) else value for value in interpret(roots, given)]
+    return [
+        np.array(value) if isinstance(value, np.ndarray) else value
+        for value in interpret(roots, given)
+    ]
 
 
-def values_of(nodes: Iterable[Variable], given: Mapping[Variable, Any], stable: bool = True) -> dict[Variable, Any]:
+def values_of(
+    nodes: Iterable[Variable], given: Mapping[Variable, Any], stable: bool = True
+) -> dict[Variable, Any]:
     nodes = list(nodes)
     return dict(zip(nodes, evaluate(as_run(nodes, stable), given)))
 
 
 def arrays_in(value: Any) -> list[Any]:
     """An op with several results has a tuple for its value, and a dictionary for its gradient."""
-    items = value.values() if isinstance(value, dict) else value if isinstance(value, tuple) else [value]
+    items = (
+        value.values()
+        if isinstance(value, dict)
+        else value
+        if isinstance(value, tuple)
+        else [value]
+    )
     return [item for item in items if isinstance(item, np.ndarray | Variable)]
 
 

@@ -11,13 +11,22 @@ from tinygraph.graph.types import RandomStateType, TensorType
 from tinygraph.graph.variable import Constant, SharedVariable, Variable
 
 
-def constant(x: Any, name: str | None = None, ndim: int | None = None, dtype: Any = None) -> Constant:
+def constant(
+    x: Any, name: str | None = None, ndim: int | None = None, dtype: Any = None
+) -> Constant:
     """A fixed value. Its axes of length 1 are broadcastable."""
-    data = np.array(x, config.floatX if dtype == "floatX" else dtype or _narrowest(x), order="C", ndmin=ndim or 0)
+    data = np.array(
+        x,
+        config.floatX if dtype == "floatX" else dtype or _narrowest(x),
+        order="C",
+        ndmin=ndim or 0,
+    )
     if data.dtype.kind not in "biuf":
         raise TypeError(f"cannot make a tensor of {x!r:.60}")
     if ndim is not None and data.ndim != ndim:
-        raise ValueError(f"a value of shape {data.shape} cannot be a constant with {ndim} dimensions")
+        raise ValueError(
+            f"a value of shape {data.shape} cannot be a constant with {ndim} dimensions"
+        )
     data = data.astype(data.dtype.name, copy=False)  # in this machine's byte order
     return Constant(TensorType(data.dtype.name, [length == 1 for length in data.shape]), data, name)
 
@@ -25,10 +34,15 @@ def constant(x: Any, name: str | None = None, ndim: int | None = None, dtype: An
 def _narrowest(x: Any) -> str | None:
     """Python numbers get a narrow dtype, so that `2 * x` keeps the dtype of x."""
     if type(x) is int:
-        return next((f"int{bits}" for bits in (8, 16, 32, 64) if -(2 ** (bits - 1)) <= x < 2 ** (bits - 1)), None)
+        return next(
+            (f"int{bits}" for bits in (8, 16, 32, 64) if -(2 ** (bits - 1)) <= x < 2 ** (bits - 1)),
+            None,
+        )
     if type(x) is float:
         with np.errstate(over="ignore"):
-            return "float32" if config.floatX == "float32" or float(np.float32(x)) == x else "float64"
+            return (
+                "float32" if config.floatX == "float32" or float(np.float32(x)) == x else "float64"
+            )
     return None
 
 
@@ -38,8 +52,14 @@ def as_variable(x: Any) -> Variable:
     return x if isinstance(x, Variable) else constant(x)
 
 
-def shared(value: Any, name: str | None = None, strict: bool = False, allow_downcast: bool | None = None,
-           borrow: bool = False, broadcastable: Sequence[bool] | None = None) -> SharedVariable:
+def shared(
+    value: Any,
+    name: str | None = None,
+    strict: bool = False,
+    allow_downcast: bool | None = None,
+    borrow: bool = False,
+    broadcastable: Sequence[bool] | None = None,
+) -> SharedVariable:
     """A variable that holds a copy of `value` between calls, or with `borrow` the array itself."""
     if isinstance(value, Variable):
         raise TypeError(f"shared takes a value, not the symbolic variable {value}")

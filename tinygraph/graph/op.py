@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import astuple, dataclass, is_dataclass
 from typing import Any, ClassVar
 
+from tinygraph.configuration import config
 from tinygraph.graph.leaves import as_variable
+from tinygraph.graph.test_values import attach_test_value
 from tinygraph.graph.variable import Variable
 
 Shape = tuple[int, ...]
@@ -29,7 +31,10 @@ class Op:
 
     def __call__(self, *arguments: Any) -> Variable:
         inputs = [as_variable(argument) for argument in arguments]
-        return Variable(self.infer_type(*inputs), self, inputs)
+        node = Variable(self.infer_type(*inputs), self, inputs)
+        if config.compute_test_value != "off":
+            attach_test_value(node)
+        return node
 
     def infer_type(self, *inputs: Any, **unused: Any) -> Any:
         """The result's type. Raises if the inputs' types do not suit."""
@@ -47,8 +52,10 @@ class Op:
 
         A gradient may keep the shape to which its input was broadcast: the sweep sums it back.
         """
-        raise NullTypeGradError(f"{self} has no gradient, yet the cost depends on its input ({y.origin}); "
-                                "to treat the result as fixed, name it in consider_constant")
+        raise NullTypeGradError(
+            f"{self} has no gradient, yet the cost depends on its input ({y.origin}); "
+            "to treat the result as fixed, name it in consider_constant"
+        )
 
     def wanted_grads(self, g: Any, y: Variable, wanted: Sequence[bool]) -> Sequence[Any]:
         """As `grad`, for an op that saves work by knowing which data inputs need a gradient."""
@@ -71,7 +78,7 @@ class ShapedOp(Op):
     """An op whose result's shape follows from the shapes of its data inputs and the values of the others."""
 
     def sizing_inputs(self, inputs: Sequence[Variable]) -> Sequence[Variable] | None:
-        return () if self.data_inputs is None else inputs[self.data_inputs:]
+        return () if self.data_inputs is None else inputs[self.data_inputs :]
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,9 @@ class Origin(NamedTuple):
     source: Any = None  # the variable that the rule was applied to
 
     def __str__(self) -> str:
-        return f"{self.file}, line {self.line}: {linecache.getline(self.file, self.line).strip()}".rstrip(": ")
+        return f"{self.file}, line {self.line}: {linecache.getline(self.file, self.line).strip()}".rstrip(
+            ": "
+        )
 
 
 _derivation: ContextVar[Origin | None] = ContextVar("derivation", default=None)
@@ -41,4 +43,6 @@ def current_origin() -> Origin:
 
 
 def _is_engine(module: str) -> bool:
-    return module.startswith("tinygraph.") and not module.startswith(("tinygraph.models", "tinygraph.scripts"))
+    return module.startswith("tinygraph.") and not module.startswith(
+        ("tinygraph.models", "tinygraph.scripts")
+    )

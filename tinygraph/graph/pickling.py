@@ -25,14 +25,22 @@ class _Record:
         for ancestor in ancestors:
             ancestor.written = False
         self.written = True
-        labels = {key: value for key, value in vars(variable).items() if key not in ("inputs", "_evaluators")}
+        labels = {
+            key: value
+            for key, value in vars(variable).items()
+            if key not in ("inputs", "_evaluators")
+        }
         labels["origin"] = variable.origin._replace(source=None)
         if isinstance(variable, SharedVariable):
             labels["_owned"] = False  # the pickle may hold the same array elsewhere
             for elsewhere in ("_on_card", "_backlog"):
                 if labels.pop(elsewhere, None) is not None:
                     labels["_storage"] = variable._settled()
-        return _new, (type(variable), tuple(ancestors), tuple(map(_record, variable.inputs))), labels
+        return (
+            _new,
+            (type(variable), tuple(ancestors), tuple(map(_record, variable.inputs))),
+            labels,
+        )
 
 
 _records: WeakValueDictionary[int, _Record] = WeakValueDictionary()
@@ -42,7 +50,9 @@ def _record(variable: Variable) -> _Record:
     return _records.get(id(variable)) or _records.setdefault(id(variable), _Record(variable))
 
 
-def _new(kind: type[Variable], ancestors: tuple[Variable, ...], inputs: tuple[Variable, ...]) -> Variable:
+def _new(
+    kind: type[Variable], ancestors: tuple[Variable, ...], inputs: tuple[Variable, ...]
+) -> Variable:
     variable = object.__new__(kind)
     variable.inputs = inputs
     return variable
@@ -53,7 +63,10 @@ def _last(variables: list[Variable]) -> Variable:
 
 
 def reduce_variable(variable: Variable) -> tuple[Any, ...]:
-    unwritten = toposort([variable], lambda node: () if id(node) in _records and _record(node).written else node.inputs)
+    unwritten = toposort(
+        [variable],
+        lambda node: () if id(node) in _records and _record(node).written else node.inputs,
+    )
     return _last, ([_record(node) for node in unwritten],)
 
 

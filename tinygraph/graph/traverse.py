@@ -7,8 +7,11 @@ from operator import attrgetter
 from tinygraph.graph.variable import Variable
 
 
-def toposort(outputs: Iterable[Variable], inputs_of: Callable[[Variable], Sequence[Variable]] = attrgetter("inputs"),
-             stop: Container[Variable] = ()) -> list[Variable]:
+def toposort(
+    outputs: Iterable[Variable],
+    inputs_of: Callable[[Variable], Sequence[Variable]] = attrgetter("inputs"),
+    stop: Container[Variable] = (),
+) -> list[Variable]:
     """`outputs` and all that they depend on, each after its inputs. Nodes in `stop` are treated as leaves."""
     order, seen = [], set()
     stack = [(node, False) for node in reversed(list(outputs))]
@@ -34,7 +37,9 @@ def count_uses(outputs: Sequence[Variable]) -> Counter[Variable]:
     return Counter([*outputs, *(x for node in toposort(outputs) for x in node.inputs)])
 
 
-def substitute(outputs: Sequence[Variable], replacements: Mapping[Variable, Variable]) -> list[Variable]:
+def substitute(
+    outputs: Sequence[Variable], replacements: Mapping[Variable, Variable]
+) -> list[Variable]:
     """`outputs` with all `replacements` made at once. Whatever they do not reach is shared, not copied."""
     new = dict(replacements)
     for node in toposort(outputs, stop=replacements):

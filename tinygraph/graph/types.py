@@ -10,8 +10,20 @@ import numpy as np
 from tinygraph.configuration import config
 from tinygraph.graph.variable import Variable
 
-DTYPES = ("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64",
-          "float16", "float32", "float64")
+DTYPES = (
+    "bool",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+    "float16",
+    "float32",
+    "float64",
+)
 
 
 @cache
@@ -47,11 +59,19 @@ class TensorType:
         return Variable(self, name=name)
 
     def __repr__(self) -> str:
-        names = {(): "scalar", (False,): "vector", (False, False): "matrix", (True, False): "row", (False, True): "col"}
+        names = {
+            (): "scalar",
+            (False,): "vector",
+            (False, False): "matrix",
+            (True, False): "row",
+            (False, True): "col",
+        }
         otherwise = self.broadcastable if any(self.broadcastable) else f"{self.ndim}D"
         return f"TensorType({self.dtype}, {names.get(self.broadcastable, otherwise)})"
 
-    def filter(self, value: Any, strict: bool = False, allow_downcast: bool | None = None) -> np.ndarray:
+    def filter(
+        self, value: Any, strict: bool = False, allow_downcast: bool | None = None
+    ) -> np.ndarray:
         """`value` as a C-ordered array of this type, or a TypeError that says why it is not one."""
         if not (type(value) is np.ndarray and value.dtype == self.dtype):
             if strict:
@@ -59,11 +79,15 @@ class TensorType:
                 raise TypeError(f"strict=True takes only an array of {self.dtype}, not {arrived}")
             value = self._convert(value, allow_downcast)
         if value.ndim != len(self.broadcastable):
-            raise TypeError(f"expected {self.ndim} dimensions, got {value.ndim} with shape {value.shape}")
+            raise TypeError(
+                f"expected {self.ndim} dimensions, got {value.ndim} with shape {value.shape}"
+            )
         if True in self.broadcastable:
             for axis, length in enumerate(value.shape):
                 if self.broadcastable[axis] and length != 1:
-                    raise TypeError(f"axis {axis} is broadcastable and must have length 1, got shape {value.shape}")
+                    raise TypeError(
+                        f"axis {axis} is broadcastable and must have length 1, got shape {value.shape}"
+                    )
         return np.asarray(value, order="C")
 
     def _convert(self, value: Any, allow_downcast: bool | None) -> np.ndarray:
@@ -73,7 +97,11 @@ class TensorType:
         if given.dtype == self.dtype:
             return given
         if given.dtype.kind not in "biuf":
-            arrived = "a symbolic variable (try givens)" if isinstance(value, Variable) else f"{value!r:.60}"
+            arrived = (
+                "a symbolic variable (try givens)"
+                if isinstance(value, Variable)
+                else f"{value!r:.60}"
+            )
             raise TypeError(f"expected numbers, got {arrived}")
         with np.errstate(all="ignore"):
             converted = given.astype(self.dtype)
@@ -83,8 +111,10 @@ class TensorType:
         else:
             exact = ((given == converted) | (converted != converted)).all()
         if not (exact or allow_downcast):
-            raise TypeError(f"expected {self.dtype}, got {given.dtype} with shape {given.shape}, which may lose "
-                            f"precision; convert it to {self.dtype} or pass allow_input_downcast=True")
+            raise TypeError(
+                f"expected {self.dtype}, got {given.dtype} with shape {given.shape}, which may lose "
+                f"precision; convert it to {self.dtype} or pass allow_input_downcast=True"
+            )
         return converted
 
 

@@ -22,8 +22,14 @@ class Variable:
     __match_args__ = ("op", "inputs")
     __array_priority__ = 1000  # so that `array + variable` is ours to answer
 
-    def __init__(self, type: Any, op: Any = None, inputs: Sequence[Variable] = (), name: str | None = None,
-                 origin: Origin | None = None) -> None:
+    def __init__(
+        self,
+        type: Any,
+        op: Any = None,
+        inputs: Sequence[Variable] = (),
+        name: str | None = None,
+        origin: Origin | None = None,
+    ) -> None:
         self.type = type
         self.op = op
         self.inputs = tuple(inputs)
@@ -61,7 +67,15 @@ class Variable:
             return str(self.name)
         return f"<{self.type}>" if self.op is None else f"{self.op}.0"
 
-    if TYPE_CHECKING:  # tensor/methods.py supplies the operators and methods, because they need the ops
+    def _formula(self, depth: int = 3) -> str:
+        """The top of its formula, down to the names that the user gave."""
+        from tinygraph.printing.formulas import brief
+
+        return brief(self, depth)
+
+    if (
+        TYPE_CHECKING
+    ):  # tensor/methods.py supplies the operators and methods, because they need the ops
 
         def _unary(self) -> Variable: ...
         def _binary(self, other: Any) -> Variable: ...
@@ -69,7 +83,9 @@ class Variable:
         def __iter__(self) -> Iterator[Variable]: ...
 
         __neg__ = __abs__ = __invert__ = _unary
-        __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = __getitem__ = _binary
+        __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = (
+            __getitem__
+        ) = _binary
         __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rpow__ = __and__ = __or__ = _binary
         __lt__ = __le__ = __gt__ = __ge__ = _binary
 
@@ -102,7 +118,11 @@ class Constant(Variable):
     def __repr__(self) -> str:
         if self.name is not None:
             return str(self.name)
-        return " ".join(str(self.data).split()) if self.data.size <= 6 else f"<constant {self.data.shape}>"
+        return (
+            " ".join(str(self.data).split())
+            if self.data.size <= 6
+            else f"<constant {self.data.shape}>"
+        )
 
 
 class SharedVariable(Variable):
@@ -112,8 +132,15 @@ class SharedVariable(Variable):
     _on_card: Any = None  # the value on a GPU. While `_storage` is there too the two are equal, and `_owned` is false
     _backlog: Any = None  # updates that a fast path has yet to add to `_storage`
 
-    def __init__(self, type: Any, value: Any, name: str | None = None, strict: bool = False,
-                 allow_downcast: bool | None = None, borrow: bool = False) -> None:
+    def __init__(
+        self,
+        type: Any,
+        value: Any,
+        name: str | None = None,
+        strict: bool = False,
+        allow_downcast: bool | None = None,
+        borrow: bool = False,
+    ) -> None:
         super().__init__(type, name=name)
         self._conversion = strict, allow_downcast
         self.set_value(value, borrow)
@@ -141,5 +168,9 @@ class SharedVariable(Variable):
             value = self.type.filter(new_value, *self._conversion)
         except TypeError as error:
             raise TypeError(f"bad value for the shared variable {self}: {error}") from None
-        self._storage, self._on_card, self._backlog = value if borrow else copy.deepcopy(value), None, None
+        self._storage, self._on_card, self._backlog = (
+            value if borrow else copy.deepcopy(value),
+            None,
+            None,
+        )
         self._owned = False  # a function makes a copy of its own before it first writes in place

@@ -11,8 +11,8 @@ import numpy as np
 
 from tinygraph.backends.cpu import cpu
 from tinygraph.compile.function import finished, optimised
-from tinygraph.compile.interpret import interpret
 from tinygraph.compile.program import Interpreted, Program, copied
+from tinygraph.graph.interpret import host, interpret
 from tinygraph.graph.traverse import leaves, substitute, toposort
 from tinygraph.graph.types import TensorType
 from tinygraph.graph.variable import SharedVariable, Variable
@@ -43,7 +43,11 @@ class HistoryType:
 
 
 def stack_type(x: Variable) -> Any:
-    return TensorType(x.dtype, (False, *x.broadcastable)) if isinstance(x.type, TensorType) else HistoryType(x.type)
+    return (
+        TensorType(x.dtype, (False, *x.broadcastable))
+        if isinstance(x.type, TensorType)
+        else HistoryType(x.type)
+    )
 
 
 def stand_in(x: Variable) -> Variable:
@@ -51,39 +55,61 @@ def stand_in(x: Variable) -> Variable:
 
 
 def row_of(sequence: Variable) -> Variable:
-    return TensorType(sequence.dtype, sequence.broadcastable[1:])(sequence.name and f"{sequence.name}[t]")
+    return TensorType(sequence.dtype, sequence.broadcastable[1:])(
+        sequence.name and f"{sequence.name}[t]"
+    )
 
 
 class Runner:
     """The step, compiled once. The states are private shared variables, so that the step may update them in place."""
 
-    def __init__(self, body: Body, recorded: Sequence[Variable], last_only: Collection[Variable], mode: str) -> None:
+    def __init__(
+        self, body: Body, recorded: Sequence[Variable], last_only: Collection[Variable], mode: str
+    ) -> None:
         self.body, self.recorded, self.last_only = body, recorded, last_only
         self.lock = threading.Lock()
-        self.states = [object.__new__(SharedVariable) for _ in body.states]  # each run gives them their values
+        self.states = [
+            object.__new__(SharedVariable) for _ in body.states
+        ]  # each run gives them their values
         for shared, state in zip(self.states, body.states):
             Variable.__init__(shared, state.type, name=state.name, origin=state.origin)
-        written = substitute([*recorded, *body.stop, *body.following], dict(zip(body.states, self.states)))
+        written = substitute(
+            [*recorded, *body.stop, *body.following], dict(zip(body.states, self.states))
+        )
         read = set(leaves(written))
-        self.rows, self.fixed = [x for x in body.rows if x in read], [x for x in body.fixed if x in read]
+        self.rows, self.fixed = (
+            [x for x in body.rows if x in read],
+            [x for x in body.fixed if x in read],
+        )
         kind, roots = Program if mode == "FAST_RUN" else Interpreted, optimised(written, mode)
         written = finished(written, "FAST_COMPILE")
-        self.program = cache(lambda xp: kind([*self.rows, *self.fixed], roots, self.states, written, xp))
+        self.program = cache(
+            lambda xp: kind([*self.rows, *self.fixed], roots, self.states, written, xp)
+        )
 
     def run(self, xp: Any, steps: int, values: Sequence[Any]) -> tuple:
         """The number of steps taken, the last states, and a stack of the values of each recorded node."""
+        xp = cpu if xp is host else xp
         body, step = self.body, self.program(xp).run
         given = dict(zip(body.leaves, values))
         if steps < 0:
-            raise ValueError(f"n_steps is {steps}, but it cannot be negative; to run backwards use go_backwards")
+            raise ValueError(
+                f"n_steps is {steps}, but it cannot be negative; to run backwards use go_backwards"
+            )
         for x in body.rows:
             if len(given[x]) < steps:
-                raise ValueError(f"n_steps is {steps}, but the sequence behind {x} has only {len(given[x])} rows")
+                raise ValueError(
+                    f"n_steps is {steps}, but the sequence behind {x} has only {len(given[x])} rows"
+                )
         if not steps:
             return np.asarray(0), *[copied(given[x]) for x in body.states], *self.no_rows(xp, given)
         sequences = [given[x] if xp is cpu else xp.settle(given[x]) for x in self.rows]
-        fixed = [xp.settle(given[x]) if isinstance(x.type, TensorType) else given[x] for x in self.fixed]
-        stacks = [_Stack(xp, x, 1 if body.stop else steps, x in self.last_only) for x in self.recorded]
+        fixed = [
+            xp.settle(given[x]) if isinstance(x.type, TensorType) else given[x] for x in self.fixed
+        ]
+        stacks = [
+            _Stack(xp, x, 1 if body.stop else steps, x in self.last_only) for x in self.recorded
+        ]
         with self.lock:
             xp.store(self.states, [copied(given[x]) for x in body.states])
             for t in range(steps):
@@ -93,7 +119,7 @@ class Runner:
                 if body.stop and results[-1]:
                     break
             last = [xp.load(state) for state in self.states]
-        return np.asarray(t + 1), *last, *[stack.rows[:t + 1] for stack in stacks]
+        return np.asarray(t + 1), *last, *[stack.rows[: t + 1] for stack in stacks]
 
     def no_rows(self, xp: Any, given: dict[Variable, Any]) -> Iterator[Any]:
         """Empty stacks. Their rows have the shapes that a step on rows of zeros gives, if such a step can be taken."""
@@ -117,8 +143,10 @@ class _Stack:
         if not isinstance(self.x.type, TensorType):
             self.rows.append(row)
         elif t and row.shape != self.rows.shape[1:]:
-            raise ValueError(f"a loop's results must keep their shape, but {self.x} ({self.x.origin}) "
-                             f"went from {self.rows.shape[1:]} to {row.shape} at step {t}")
+            raise ValueError(
+                f"a loop's results must keep their shape, but {self.x} ({self.x.origin}) "
+                f"went from {self.rows.shape[1:]} to {row.shape} at step {t}"
+            )
         elif self.last_only:
             self.rows = row[None]
         else:

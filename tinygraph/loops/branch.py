@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from functools import cache, reduce
 from typing import Any
 
-from tinygraph.compile.interpret import perform
+from tinygraph.autodiff.backward import sweep
+from tinygraph.graph.interpret import perform
 from tinygraph.graph.leaves import as_variable, constant
 from tinygraph.graph.op import Op, Pick, unpack
 from tinygraph.graph.traverse import substitute, toposort
@@ -17,23 +18,30 @@ from tinygraph.graph.variable import Constant, Variable
 from tinygraph.ops.elemwise import broadcast_pattern
 from tinygraph.ops.scalar import eq, neq, or_
 from tinygraph.ops.shape import Fill, patternbroadcast
-from tinygraph.sweep import sweep
 
 
 @dataclass(frozen=True)
 class IfElse(Op):
     def infer_type(self, condition: Variable, a: Variable, b: Variable) -> Any:
         if condition.ndim:
-            raise TypeError(f"ifelse needs a scalar condition, but {condition} is {condition.type}; try T.switch")
+            raise TypeError(
+                f"ifelse needs a scalar condition, but {condition} is {condition.type}; try T.switch"
+            )
         if a.type != b.type:
-            raise TypeError(f"the branches of ifelse must have one type, but {a} is {a.type} and {b} is {b.type}")
+            raise TypeError(
+                f"the branches of ifelse must have one type, but {a} is {a.type} and {b} is {b.type}"
+            )
         return a.type
 
     def perform(self, xp: Any, condition: Any, a: Any, b: Any) -> Any:
         return a if condition else b
 
     def grad(self, g: Variable, y: Variable, condition: Variable, a: Variable, b: Variable) -> list:
-        return [None, self(condition, g, zeros_like(a, g.dtype)), self(condition, zeros_like(b, g.dtype), g)]
+        return [
+            None,
+            self(condition, g, zeros_like(a, g.dtype)),
+            self(condition, zeros_like(b, g.dtype), g),
+        ]
 
 
 choose = IfElse()
@@ -45,9 +53,13 @@ def zeros_like(x: Variable, dtype: str) -> Variable:
 
 def ifelse(condition: Any, then_branch: Any, else_branch: Any, name: str | None = None) -> Any:
     """`then_branch` if the scalar `condition` is not 0, else `else_branch`. Each is a variable or a list of them."""
-    first, second = ([*x] if isinstance(x, list | tuple) else [x] for x in (then_branch, else_branch))
+    first, second = (
+        [*x] if isinstance(x, list | tuple) else [x] for x in (then_branch, else_branch)
+    )
     if len(first) != len(second):
-        raise ValueError(f"the branches of ifelse must be equally long, not {len(first)} and {len(second)}")
+        raise ValueError(
+            f"the branches of ifelse must be equally long, not {len(first)} and {len(second)}"
+        )
     condition, results = as_variable(condition), []
     for pair in zip(map(as_variable, first), map(as_variable, second)):
         if all(isinstance(x.type, TensorType) for x in pair) and pair[0].ndim == pair[1].ndim:
@@ -60,12 +72,20 @@ def ifelse(condition: Any, then_branch: Any, else_branch: Any, name: str | None 
 
 def always_needed(roots: Sequence[Variable], stop: Collection[Variable] = ()) -> set[Variable]:
     """The nodes that are computed whichever way the conditions go."""
-    needed = set(toposort(roots, lambda node: node.inputs[:1] if node.op == choose else node.inputs, stop))
-    return needed | {x for x in toposort(roots, stop=stop) if isinstance(x.op, Pick) and x.inputs[0] in needed}
+    needed = set(
+        toposort(roots, lambda node: node.inputs[:1] if node.op == choose else node.inputs, stop)
+    )
+    return needed | {
+        x for x in toposort(roots, stop=stop) if isinstance(x.op, Pick) and x.inputs[0] in needed
+    }
 
 
-def gradients(seeds: Mapping[Variable, Variable], wrt: Collection[Variable],
-              constants: Collection[Variable] = (), known: Collection[Variable] = ()) -> dict[Variable, Any]:
+def gradients(
+    seeds: Mapping[Variable, Variable],
+    wrt: Collection[Variable],
+    constants: Collection[Variable] = (),
+    known: Collection[Variable] = (),
+) -> dict[Variable, Any]:
     """The sweep's result for each of `wrt` that it reaches. What flows back through a branch is lazy, too.
 
     A gradient's guard is a flag without which it is zero (None if there is none). Where gradients with different guards
@@ -82,19 +102,32 @@ def gradients(seeds: Mapping[Variable, Variable], wrt: Collection[Variable],
 
     wrt, found = set(wrt), {}
     guards: dict[int, Variable | None] = {}  # by the id of a share
-    guarded: dict[Variable, tuple[Variable, Any]] = {}  # for a gradient: its guard, and a node of its shape
+    guarded: dict[
+        Variable, tuple[Variable, Any]
+    ] = {}  # for a gradient: its guard, and a node of its shape
     for step in list(sweep(seeds, wrt, constants, known=known)):
         arrived = {guards.get(id(share)): None for share in step.received}
         flags = [flag for flag in arrived if flag is not None]
         guard = None if None in arrived else undivided.get(frozenset(flags), reduce(or_, flags))
         for share in step.received:
-            if (flag := guards.get(id(share))) is not None and (flag is not guard or step.node in wrt):
-                for g in share.gradient.values() if isinstance(share.gradient, dict) else [share.gradient]:
-                    guarded[g] = flag, share.sender if isinstance(share.gradient, dict) else step.node
+            if (flag := guards.get(id(share))) is not None and (
+                flag is not guard or step.node in wrt
+            ):
+                for g in (
+                    share.gradient.values()
+                    if isinstance(share.gradient, dict)
+                    else [share.gradient]
+                ):
+                    guarded[g] = (
+                        flag,
+                        share.sender if isinstance(share.gradient, dict) else step.node,
+                    )
         for share in step.sent:
             guards[id(share)] = guard
             if step.node.op == choose and share.raw is not None:
-                guards[id(share)] = sides(guard, step.node.inputs[0])[share.raw.inputs[1] is not step.gradient]
+                guards[id(share)] = sides(guard, step.node.inputs[0])[
+                    share.raw.inputs[1] is not step.gradient
+                ]
         if step.node in wrt:
             found[step.node] = step.gradient
     new: dict[Variable, Variable] = {}
@@ -124,7 +157,9 @@ class OnDemand(Op):
                 continue
             needs = node.inputs
             if node.op == choose:
-                needs = needs[:1] if needs[0] not in values else (needs[1 if values[needs[0]] else 2],)
+                needs = (
+                    needs[:1] if needs[0] not in values else (needs[1 if values[needs[0]] else 2],)
+                )
             if missing := [x for x in needs if x not in values]:
                 stack += [node, *missing]
             elif node.op == choose:
@@ -151,8 +186,15 @@ def enclose_branches(roots: list[Variable], mode: str) -> list[Variable]:
     inside = set(reached) - early
     inside |= {node for node in nodes if isinstance(node.op, Pick) and node.inputs[0] in inside}
     read = [*roots, *(x for node in nodes if node not in inside for x in node.inputs)]
-    arguments, results = [x for x in reached if x in early], list(dict.fromkeys(x for x in read if x in inside))
-    places = {x: Variable(x.type, name=x.name or (str(x) if isinstance(x, Constant) else None), origin=x.origin)
-              for x in arguments}
+    arguments, results = (
+        [x for x in reached if x in early],
+        list(dict.fromkeys(x for x in read if x in inside)),
+    )
+    places = {
+        x: Variable(
+            x.type, name=x.name or (str(x) if isinstance(x, Constant) else None), origin=x.origin
+        )
+        for x in arguments
+    }
     op = OnDemand(tuple(places.values()), tuple(substitute(results, places)))
     return substitute(roots, dict(zip(results, unpack(op(*arguments)))))

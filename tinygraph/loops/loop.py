@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
+from tinygraph.autodiff.backward import data_inputs
 from tinygraph.configuration import config
 from tinygraph.graph.op import Op, Pick, unpack
 from tinygraph.graph.traverse import leaves, substitute, toposort
@@ -20,7 +21,6 @@ from tinygraph.ops.markers import Bypass
 from tinygraph.ops.scalar import cast, eq, maximum, switch
 from tinygraph.ops.shape import DimShuffle, Rebroadcast, Reshape, concatenate, lengths
 from tinygraph.rewrite.engine import rewrite
-from tinygraph.sweep import data_inputs
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,10 @@ class Loop(Op):
 
     @cached_property
     def pure(self) -> bool:  # type: ignore[override]
-        return all(x.op is None or x.op.pure for x in toposort([*self.recorded, *self.body.following, *self.body.stop]))
+        return all(
+            x.op is None or x.op.pure
+            for x in toposort([*self.recorded, *self.body.following, *self.body.stop])
+        )
 
     @cached_property
     def runner(self) -> Runner:
@@ -49,15 +52,35 @@ class Loop(Op):
     def perform(self, xp: Any, steps: Any, *values: Any) -> tuple:
         return self.runner.run(xp, int(steps), values)
 
-    def wanted_grads(self, g: dict[int, Variable], y: Variable, wanted: Sequence[bool]) -> Sequence[Any]:
+    def wanted_grads(
+        self, g: dict[int, Variable], y: Variable, wanted: Sequence[bool]
+    ) -> Sequence[Any]:
         body, (taken, *results) = self.body, unpack(y)
         outer, final = dict(zip(body.leaves, y.inputs[1:])), dict(zip(body.states, results))
-        active = _active(body, [x for x, want in zip(outer, wanted[1:]) if want and isinstance(x.type, TensorType)
-                                and (is_float(x.dtype) or outer[x].op is None)])
-        of_last = {x: g[position] for position, x in enumerate(body.states, 1) if position in g and x in active}
-        of_stacks = {x: g[position] for position, x in enumerate(self.recorded, 1 + len(body.states)) if position in g}
+        active = _active(
+            body,
+            [
+                x
+                for x, want in zip(outer, wanted[1:])
+                if want
+                and isinstance(x.type, TensorType)
+                and (is_float(x.dtype) or outer[x].op is None)
+            ],
+        )
+        of_last = {
+            x: g[position]
+            for position, x in enumerate(body.states, 1)
+            if position in g and x in active
+        }
+        of_stacks = {
+            x: g[position]
+            for position, x in enumerate(self.recorded, 1 + len(body.states))
+            if position in g
+        }
         sequences = {row_of(stack): stack for stack in of_stacks.values()}
-        slopes, found = _step_backwards(body, active, dict(zip(of_stacks, sequences)), list(of_last))
+        slopes, found = _step_backwards(
+            body, active, dict(zip(of_stacks, sequences)), list(of_last)
+        )
         if not found:
             return [None] * len(y.inputs)
 
@@ -68,7 +91,9 @@ class Loop(Op):
         records = tuple(x for x in saved if saved[x] in read)
         sequences |= {x: outer[x] for x in body.rows} | {time: ARange("int64")(0, taken, 1)}
         recalled = {}
-        for x, stack in zip(records, unpack(Loop(body, records)(*y.inputs))[1 + len(body.states):]):
+        for x, stack in zip(
+            records, unpack(Loop(body, records)(*y.inputs))[1 + len(body.states) :]
+        ):
             if isinstance(x.type, TensorType):
                 sequences[saved[x]] = stack
             else:
@@ -79,30 +104,52 @@ class Loop(Op):
 
         # Run it from the last step down to `start`.
         start = 0 if body.truncate == -1 else maximum(taken - body.truncate, 0)
-        first = {slope: cast(of_last.get(x) or zeros_like(final.get(x, outer[x]), slope.dtype), slope.dtype)
-                 for x, slope in slopes.items()}
-        last, stacks = loop(taken - start, {x: whole[start:taken][::-1] for x, whole in sequences.items() if x in read},
-                            first, roots[:len(first)], roots[len(first):], fixed.values())
+        first = {
+            slope: cast(
+                of_last.get(x) or zeros_like(final.get(x, outer[x]), slope.dtype), slope.dtype
+            )
+            for x, slope in slopes.items()
+        }
+        last, stacks = loop(
+            taken - start,
+            {x: whole[start:taken][::-1] for x, whole in sequences.items() if x in read},
+            first,
+            roots[: len(first)],
+            roots[len(first) :],
+            fixed.values(),
+        )
         for x, result in zip(list(found), [*last, *stacks]):
             if x in body.rows:
-                stack = Reshape()(result, taken - start, *lengths(outer[x])[1:])  # no rows may mean no known shape
+                stack = Reshape()(
+                    result, taken - start, *lengths(outer[x])[1:]
+                )  # no rows may mean no known shape
                 result = inc_subtensor(zeros_like(outer[x], stack.dtype)[start:taken], stack[::-1])
-            elif x in body.windows and body.truncate != -1:  # by `start`, the window has moved on that many rows
-                result = concatenate([zeros_like(result, result.dtype)[:start], result])[:outer[x].shape[0]]
+            elif (
+                x in body.windows and body.truncate != -1
+            ):  # by `start`, the window has moved on that many rows
+                result = concatenate([zeros_like(result, result.dtype)[:start], result])[
+                    : outer[x].shape[0]
+                ]
             elif x in body.states and body.truncate != -1:
                 result = switch(eq(start, 0), result, 0)
             found[x] = result
         return [None, *map(found.get, outer)]
 
     def __reduce__(self) -> tuple:
-        return Loop, tuple(getattr(self, field.name) for field in fields(self))  # without the compiled step
+        return Loop, tuple(
+            getattr(self, field.name) for field in fields(self)
+        )  # without the compiled step
 
     def __str__(self) -> str:
         return "scan"
 
 
-def _step_backwards(body: Body, active: list[Variable], of_outputs: dict[Variable, Variable],
-                    carried: list[Variable]) -> tuple[dict[Variable, Variable], dict[Variable, Variable]]:
+def _step_backwards(
+    body: Body,
+    active: list[Variable],
+    of_outputs: dict[Variable, Variable],
+    carried: list[Variable],
+) -> tuple[dict[Variable, Variable], dict[Variable, Variable]]:
     """The gradients of states and fixed values that the step is handed; and those that it hands on, then the rows'.
 
     A state carries a gradient if it starts with one, or gets one from a later step.
@@ -114,8 +161,11 @@ def _step_backwards(body: Body, active: list[Variable], of_outputs: dict[Variabl
         ends = [*of_outputs.items(), *[(following[x], slopes[x]) for x in carried]]
         # Each end is a new node, so that ends may coincide and a stable formula may still look past them.
         seeds = {Rebroadcast(x.broadcastable)(x): slope for x, slope in ends}
-        found = {x: cast(slope, _slope_like(x).dtype) for x, slope in gradients(seeds | sums, active).items()
-                 if slope is not None and slope is not sums.get(x)}
+        found = {
+            x: cast(slope, _slope_like(x).dtype)
+            for x, slope in gradients(seeds | sums, active).items()
+            if slope is not None and slope is not sums.get(x)
+        }
         if not (more := [x for x in body.states if x in found and x not in carried]):
             break
         carried = carried + more
@@ -139,17 +189,27 @@ def _active(body: Body, wanted: list[Variable]) -> list[Variable]:
         for node in toposort(body.following):
             if not reached.isdisjoint(data_inputs(node)):
                 reached.add(node)
-        more = [x for x, after in zip(body.states, body.following)
-                if after in reached and x not in reached and is_float(getattr(x.type, "dtype", ""))]
+        more = [
+            x
+            for x, after in zip(body.states, body.following)
+            if after in reached and x not in reached and is_float(getattr(x.type, "dtype", ""))
+        ]
         if not more:
             return wanted
         wanted = wanted + more
 
 
-def loop(steps: Variable, sequences: Mapping[Variable, Variable], first: Mapping[Variable, Variable],
-         following: Sequence[Variable], outputs: Sequence[Variable], fixed: Collection[Variable] = (),
-         stop: Sequence[Variable] = (), truncate: int = -1,
-         windows: Collection[Variable] = ()) -> tuple[list[Variable], list[Variable]]:
+def loop(
+    steps: Variable,
+    sequences: Mapping[Variable, Variable],
+    first: Mapping[Variable, Variable],
+    following: Sequence[Variable],
+    outputs: Sequence[Variable],
+    fixed: Collection[Variable] = (),
+    stop: Sequence[Variable] = (),
+    truncate: int = -1,
+    windows: Collection[Variable] = (),
+) -> tuple[list[Variable], list[Variable]]:
     """The last states and the stacked outputs. The keys of `sequences` and `first` are the step's own leaves.
 
     Whatever does not depend on those keys is computed once, before the loop, and becomes an input of the op.
@@ -160,23 +220,43 @@ def loop(steps: Variable, sequences: Mapping[Variable, Variable], first: Mapping
     for node in toposort(roots, stop=boundary):
         if node in varying or not varying.isdisjoint(node.inputs):
             varying.add(node)
-        elif (isinstance(node, Constant) and all(node.broadcastable)
-              or isinstance(node.op, Elemwise) and numbers.issuperset(node.inputs)):
+        elif (
+            isinstance(node, Constant)
+            and all(node.broadcastable)
+            or isinstance(node.op, Elemwise)
+            and numbers.issuperset(node.inputs)
+        ):
             numbers.add(node)  # they stay in, for the rewrites to see
         elif node.op is None or node in boundary:
             outside.add(node)
-        elif node in needed and not isinstance(node.op, DimShuffle) and not isinstance(node.type, TupleType):
-            outside.add(node)  # but not a branch, which is lazy, nor a transpose, which costs nothing
-    places = {x: stand_in(x) for x in [*toposort(roots, stop=outside), *fixed]
-              if x in outside or x in boundary and not isinstance(x, Constant)}
+        elif (
+            node in needed
+            and not isinstance(node.op, DimShuffle)
+            and not isinstance(node.type, TupleType)
+        ):
+            outside.add(
+                node
+            )  # but not a branch, which is lazy, nor a transpose, which costs nothing
+    places = {
+        x: stand_in(x)
+        for x in [*toposort(roots, stop=outside), *fixed]
+        if x in outside or x in boundary and not isinstance(x, Constant)
+    }
     roots = substitute(roots, places)
     end = len(following) + len(outputs)
-    body = Body(list(sequences), list(first), list(places.values()), roots[:len(following)], roots[end:], truncate,
-                windows)
-    recorded = tuple(dict.fromkeys(roots[len(following):end]))
+    body = Body(
+        list(sequences),
+        list(first),
+        list(places.values()),
+        roots[: len(following)],
+        roots[end:],
+        truncate,
+        windows,
+    )
+    recorded = tuple(dict.fromkeys(roots[len(following) : end]))
     _, *results = unpack(Loop(body, recorded)(steps, *sequences.values(), *first.values(), *places))
-    stacks = dict(zip(recorded, results[len(first):]))
-    return results[:len(first)], [stacks[x] for x in roots[len(following):end]]
+    stacks = dict(zip(recorded, results[len(first) :]))
+    return results[: len(first)], [stacks[x] for x in roots[len(following) : end]]
 
 
 def merge_loops(roots: list[Variable], mode: str) -> list[Variable]:
@@ -185,8 +265,12 @@ def merge_loops(roots: list[Variable], mode: str) -> list[Variable]:
     if not any(isinstance(node.op, Loop) for node in nodes):
         return roots
     read_whole = {*roots, *(x for node in nodes if not _is_last_row(node) for x in node.inputs)}
-    picks = {x: x.inputs[0] for x in nodes if isinstance(x.op, Pick) and isinstance(x.inputs[0].op, Loop)}
-    records: dict[tuple, dict[Variable, bool]] = {}  # for each run of a body: is a node's whole stack read?
+    picks = {
+        x: x.inputs[0] for x in nodes if isinstance(x.op, Pick) and isinstance(x.inputs[0].op, Loop)
+    }
+    records: dict[
+        tuple, dict[Variable, bool]
+    ] = {}  # for each run of a body: is a node's whole stack read?
     for pick, source in picks.items():
         record = records.setdefault((source.op.body, source.inputs), {})
         if (position := pick.op.position - 1 - len(source.op.body.states)) >= 0:
@@ -201,7 +285,12 @@ def merge_loops(roots: list[Variable], mode: str) -> list[Variable]:
         source, position = picks[node], node.op.position
         body, key = source.op.body, (source.op.body, source.inputs)
         if key not in merged:
-            op = Loop(body, tuple(records[key]), frozenset(x for x, whole in records[key].items() if not whole), mode)
+            op = Loop(
+                body,
+                tuple(records[key]),
+                frozenset(x for x, whole in records[key].items() if not whole),
+                mode,
+            )
             merged[key] = Variable(op.infer_type(), op, new[source].inputs, origin=source.origin)
         if position >= (stacks := 1 + len(body.states)):
             position = stacks + merged[key].op.recorded.index(source.op.recorded[position - stacks])
@@ -210,5 +299,10 @@ def merge_loops(roots: list[Variable], mode: str) -> list[Variable]:
 
 
 def _is_last_row(node: Variable) -> bool:
-    return (isinstance(node.op, Index) and node.op.form[:1] == ("int",) and len(node.inputs) == 2
-            and isinstance(node.inputs[1], Constant) and node.inputs[1].data == -1)
+    return (
+        isinstance(node.op, Index)
+        and node.op.form[:1] == ("int",)
+        and len(node.inputs) == 2
+        and isinstance(node.inputs[1], Constant)
+        and node.inputs[1].data == -1
+    )

@@ -32,7 +32,10 @@ def worth_saving(body: Body, recorded: Sequence[Variable]) -> list[Variable]:
     roots = [*recorded, *body.following]
     saved = list(body.states)
     needed = always_needed(roots)
-    varies, reshapes = {*body.rows, *body.states}, set[Variable]()  # from step to step: in value, and in shape
+    varies, reshapes = (
+        {*body.rows, *body.states},
+        set[Variable](),
+    )  # from step to step: in value, and in shape
     for node in toposort(roots):
         if node.op is None:
             continue
@@ -41,7 +44,14 @@ def worth_saving(body: Body, recorded: Sequence[Variable]) -> list[Variable]:
             reshapes.add(node)
         if not (reshapes if isinstance(node.op, ShapeOf) else varies).isdisjoint(node.inputs):
             varies.add(node)
-            costly = isinstance(node.op, Pick) or node.op.fresh and not isinstance(node.op, Elemwise)
-            if costly and node in needed and node not in reshapes and isinstance(node.type, TensorType):
+            costly = (
+                isinstance(node.op, Pick) or node.op.fresh and not isinstance(node.op, Elemwise)
+            )
+            if (
+                costly
+                and node in needed
+                and node not in reshapes
+                and isinstance(node.type, TensorType)
+            ):
                 saved.append(node)
     return saved

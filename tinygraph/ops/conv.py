@@ -31,18 +31,26 @@ class _Sliding(ShapedOp):
 
     def result_shape(self, images: Shape, filters: Shape, expected: Shape | None = None) -> Shape:
         if images[1] != filters[2]:
-            raise ValueError(f"the images have {images[1]} channels, but the filters are for {filters[2]}")
+            raise ValueError(
+                f"the images have {images[1]} channels, but the filters are for {filters[2]}"
+            )
         image, window = (images[0], *images[2:-1]), (filters[1], *filters[3:])
         stops = tuple(map(Slide.stops, self.slides, image, window))
         if min(stops + window) < 1:
-            raise ValueError(f"a filter of size {window} does not fit into an image of size {image}")
+            raise ValueError(
+                f"a filter of size {window} does not fit into an image of size {image}"
+            )
         shape = (stops[0], filters[0], *stops[1:], images[-1])
         if expected not in (None, shape):
-            raise ValueError(f"images of size {image} and filters of size {window} give a result of shape {shape}, "
-                             f"not {expected}, as (row, channel, column, ..., batch)")
+            raise ValueError(
+                f"images of size {image} and filters of size {window} give a result of shape {shape}, "
+                f"not {expected}, as (row, channel, column, ..., batch)"
+            )
         return shape
 
-    def strips(self, xp: Any, dtype: Any, images: Shape, filters: Shape) -> tuple[list[Any], list[Any]]:
+    def strips(
+        self, xp: Any, dtype: Any, images: Shape, filters: Shape
+    ) -> tuple[list[Any], list[Any]]:
         """Views of zeros that can hold the images, unfolded as (padded row, channel, *window, *stops, batch).
 
         For each row of the result: the block that the filters cover. For each element of the window along the other
@@ -51,11 +59,15 @@ class _Sliding(ShapedOp):
         result, down = self.result_shape(images, filters), self.slides[0]
         above, below = down.padding(filters[1])
         room = xp.zeros((above + images[0] + below, *filters[2:], *result[2:]), dtype)
-        covered = [room[row * down.stride:row * down.stride + down.span(filters[1]):down.dilation]
-                   for row in range(result[0])]
-        unpadded = room[above:above + images[0]]
-        parts = [(unpadded[(_ALL, _ALL, *element, *stops)], (_ALL, _ALL, *pixels))
-                 for element, stops, pixels in contacts(self.slides[1:], images[2:-1], filters[3:])]
+        covered = [
+            room[row * down.stride : row * down.stride + down.span(filters[1]) : down.dilation]
+            for row in range(result[0])
+        ]
+        unpadded = room[above : above + images[0]]
+        parts = [
+            (unpadded[(_ALL, _ALL, *element, *stops)], (_ALL, _ALL, *pixels))
+            for element, stops, pixels in contacts(self.slides[1:], images[2:-1], filters[3:])
+        ]
         return covered, parts
 
     def unfolded(self, xp: Any, images: Any, filters: Shape) -> Any:
@@ -89,8 +101,10 @@ class Correlate(_Sliding):
         return result
 
     def grad(self, g: Variable, y: Variable, images: Variable, filters: Variable) -> list[Variable]:
-        return [ImageGradient(self.slides)(g, filters, *lengths(images)),
-                FilterGradient(self.slides)(images, g, *lengths(filters))]
+        return [
+            ImageGradient(self.slides)(g, filters, *lengths(images)),
+            FilterGradient(self.slides)(images, g, *lengths(filters)),
+        ]
 
     def infer_shape(self, images: Any, filters: Any) -> Shape:
         return self.result_shape(images.shape, filters.shape)
@@ -109,8 +123,13 @@ class ImageGradient(_Sliding):
             images[pixels] += part
         return images
 
-    def grad(self, g: Variable, y: Variable, result: Variable, filters: Variable, *sizes: Variable) -> list[Variable]:
-        return [Correlate(self.slides)(g, filters), FilterGradient(self.slides)(g, result, *lengths(filters))]
+    def grad(
+        self, g: Variable, y: Variable, result: Variable, filters: Variable, *sizes: Variable
+    ) -> list[Variable]:
+        return [
+            Correlate(self.slides)(g, filters),
+            FilterGradient(self.slides)(g, result, *lengths(filters)),
+        ]
 
     def infer_shape(self, g: Any, filters: Any, *sizes: Any) -> Shape:
         self.result_shape(shape := tuple(map(int, sizes)), filters.shape, g.shape)
@@ -127,8 +146,13 @@ class FilterGradient(_Sliding):
             filters += xp.dot(_matrix(g[row]), windows.T).reshape(filters.shape)
         return filters
 
-    def grad(self, g: Variable, y: Variable, images: Variable, result: Variable, *sizes: Variable) -> list[Variable]:
-        return [ImageGradient(self.slides)(result, g, *lengths(images)), Correlate(self.slides)(images, g)]
+    def grad(
+        self, g: Variable, y: Variable, images: Variable, result: Variable, *sizes: Variable
+    ) -> list[Variable]:
+        return [
+            ImageGradient(self.slides)(result, g, *lengths(images)),
+            Correlate(self.slides)(images, g),
+        ]
 
     def infer_shape(self, images: Any, g: Any, *sizes: Any) -> Shape:
         self.result_shape(images.shape, shape := tuple(map(int, sizes)), g.shape)

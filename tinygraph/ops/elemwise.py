@@ -11,13 +11,17 @@ from tinygraph.graph.types import TensorType, is_float, upcast
 from tinygraph.graph.variable import Variable
 
 Pattern = tuple[bool, ...]
-Signature = tuple[list[str], str]  # the dtypes to which the operands are converted, and the result's dtype
+Signature = tuple[
+    list[str], str
+]  # the dtypes to which the operands are converted, and the result's dtype
 
 
 def broadcast_pattern(patterns: Sequence[Pattern]) -> Pattern:
     """Axes line up from the right. An axis stays broadcastable if it is so in every pattern that has it."""
     rank = max(map(len, patterns))
-    return tuple(map(all, zip(*[(True,) * (rank - len(pattern)) + pattern for pattern in patterns])))
+    return tuple(
+        map(all, zip(*[(True,) * (rank - len(pattern)) + pattern for pattern in patterns]))
+    )
 
 
 def check_broadcast(patterns: Sequence[Pattern], shapes: Sequence[Shape]) -> None:
@@ -26,9 +30,13 @@ def check_broadcast(patterns: Sequence[Pattern], shapes: Sequence[Shape]) -> Non
     for pattern, shape in zip(patterns, shapes):
         for axis in range(-len(shape), 0):
             if not pattern[axis] and lengths.setdefault(axis, shape[axis]) != shape[axis]:
-                hint = "; an axis of length 1 broadcasts only if its type says so (see T.addbroadcast)"
-                raise ValueError(f"dimension mismatch: shapes {' and '.join(map(str, shapes))} differ on axis "
-                                 f"{axis + max(map(len, shapes))}{hint if 1 in (lengths[axis], shape[axis]) else ''}")
+                hint = (
+                    "; an axis of length 1 broadcasts only if its type says so (see T.addbroadcast)"
+                )
+                raise ValueError(
+                    f"dimension mismatch: shapes {' and '.join(map(str, shapes))} differ on axis "
+                    f"{axis + max(map(len, shapes))}{hint if 1 in (lengths[axis], shape[axis]) else ''}"
+                )
 
 
 def promoted(*dtypes: str) -> Signature:
@@ -72,7 +80,9 @@ class Elemwise(ShapedOp):
     name: str
     signature: Callable[..., Signature]
     numpy: Callable[..., Any]  # takes the operands, then optionally `out`, which may be one of them
-    derivative: Callable[..., Sequence[Any]] | None  # (g, y, *operands) -> their gradients; None for a step function
+    derivative: (
+        Callable[..., Sequence[Any]] | None
+    )  # (g, y, *operands) -> their gradients; None for a step function
     c: str | None = None
     latex: str | None = None
     arity: int = 1
@@ -99,7 +109,9 @@ class Elemwise(ShapedOp):
 
     def perform(self, xp: Any, *values: Any) -> Any:
         dtypes = self.operand_dtypes(*[value.dtype.name for value in values])
-        return self.numpy(*[value.astype(dtype, copy=False) for value, dtype in zip(values, dtypes)])
+        return self.numpy(
+            *[value.astype(dtype, copy=False) for value, dtype in zip(values, dtypes)]
+        )
 
     def grad(self, g: Variable, y: Variable, *inputs: Variable) -> Sequence[Any]:
         return [None] * self.arity if self.derivative is None else self.derivative(g, y, *inputs)
@@ -109,7 +121,11 @@ class Elemwise(ShapedOp):
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         # A row holds lambdas, so it is pickled by name.
-        return (_row, (self.name,)) if TABLE.get(self.name) is self else super().__reduce_ex__(protocol)
+        return (
+            (_row, (self.name,))
+            if TABLE.get(self.name) is self
+            else super().__reduce_ex__(protocol)
+        )
 
     def __str__(self) -> str:
         return self.name

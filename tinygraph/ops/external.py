@@ -1,8 +1,8 @@
 """Ops that hand their inputs to a Python function, on the host.
 
-    @as_op(itypes=[T.dvector], otypes=[T.dscalar])
-    def median(x):
-        return numpy.median(x)
+@as_op(itypes=[T.dvector], otypes=[T.dscalar])
+def median(x):
+    return numpy.median(x)
 """
 
 import functools
@@ -43,24 +43,34 @@ class External(Op):
         if self.gradient is None:
             return super().grad(g, y, *inputs)
         results = unpack(y)
-        return self.gradient([g.get(k) or result.zeros_like() for k, result in enumerate(results)], results, *inputs)
+        return self.gradient(
+            [g.get(k) or result.zeros_like() for k, result in enumerate(results)], results, *inputs
+        )
 
     def __str__(self) -> str:
         return self.name
 
 
-def as_op(itypes: Any, otypes: Any, infer_shape: Any = None) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def as_op(
+    itypes: Any, otypes: Any, infer_shape: Any = None
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Make a function of arrays into one of variables, without a gradient. `infer_shape` only saved Theano work."""
-    taken, given = (tuple(types) if isinstance(types, list | tuple) else (types,) for types in (itypes, otypes))
+    taken, given = (
+        tuple(types) if isinstance(types, list | tuple) else (types,) for types in (itypes, otypes)
+    )
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(function)
         def symbolic(*arguments: Any) -> Any:
             inputs = [as_variable(x) for x in arguments]
             if [(x.dtype, x.ndim) for x in inputs] != [(kind.dtype, kind.ndim) for kind in taken]:
-                raise TypeError(f"{symbolic.__name__} takes {list(taken)}, not {[x.type for x in inputs]}")
+                raise TypeError(
+                    f"{symbolic.__name__} takes {list(taken)}, not {[x.type for x in inputs]}"
+                )
             # The op holds `symbolic`, since that is what pickle finds under the function's name.
-            results = unpack(External(symbolic.__name__, given, functools.partial(_call, symbolic))(*inputs))
+            results = unpack(
+                External(symbolic.__name__, given, functools.partial(_call, symbolic))(*inputs)
+            )
             return results[0] if len(results) == 1 else results
 
         return symbolic

@@ -49,7 +49,9 @@ def check_bounds(kind: str, index: Any, axis: int, size: int) -> None:
     for value in (int(index.min()), int(index.max())) if index.size else ():
         if not lowest <= value < size:
             if kind == "label":
-                raise IndexError(f"label {value} is out of bounds for {size} classes: labels run from 0 to {size - 1}")
+                raise IndexError(
+                    f"label {value} is out of bounds for {size} classes: labels run from 0 to {size - 1}"
+                )
             raise IndexError(f"index {value} is out of bounds for axis {axis} with size {size}")
 
 
@@ -61,7 +63,12 @@ def build_key(form: Form, indices: Sequence[Any], shape: Shape) -> tuple:
         elif kind == "int":
             entry = int(entry)
         elif isinstance(entry, slice):
-            entry = slice(*[None if part is None else int(part) for part in (entry.start, entry.stop, entry.step)])
+            entry = slice(
+                *[
+                    None if part is None else int(part)
+                    for part in (entry.start, entry.stop, entry.step)
+                ]
+            )
         key.append(entry)
     return (*key, ...)  # with the ellipsis, one element is still an array
 
@@ -73,7 +80,9 @@ def selected_shape(form: Form, indices: Sequence[Any], shape: Shape) -> Shape:
         if kind in ARRAYS and entry.size and not shape[axis]:
             raise IndexError(f"every index is out of bounds for axis {axis} with size 0")
         key.append(np.broadcast_to(0, entry.shape) if kind in ARRAYS else entry)
-    return np.broadcast_to(np.empty((), []), shape)[(*key, ...)].shape  # elements of no bytes cost nothing to copy
+    return np.broadcast_to(np.empty((), []), shape)[
+        (*key, ...)
+    ].shape  # elements of no bytes cost nothing to copy
 
 
 def _sizing(form: Form, indices: Sequence[Variable]) -> list[Variable] | None:
@@ -146,11 +155,17 @@ class Scatter(Op):
     def infer_type(self, x: Variable, y: Variable, *indices: Variable) -> TensorType:
         rank = Index(self.form).infer_type(x, *indices).ndim
         if y.ndim > rank:
-            raise TypeError(f"cannot put the {y.ndim} dimensions of {y} into a part of {x} that has {rank}")
+            raise TypeError(
+                f"cannot put the {y.ndim} dimensions of {y} into a part of {x} that has {rank}"
+            )
         return x.type
 
     def perform(self, xp: Any, x: Any, y: Any, *indices: Any) -> Any:
-        result, key, y = xp.array(x), build_key(self.form, indices, x.shape), y.astype(x.dtype, copy=False)
+        result, key, y = (
+            xp.array(x),
+            build_key(self.form, indices, x.shape),
+            y.astype(x.dtype, copy=False),
+        )
         if self.mode == "set":
             result[key] = y
         elif Index(self.form).is_basic:
@@ -159,7 +174,9 @@ class Scatter(Op):
             xp.add.at(result, key[:-1], y)
         return result
 
-    def grad(self, g: Variable, y: Variable, x: Variable, part: Variable, *indices: Variable) -> list[Variable]:
+    def grad(
+        self, g: Variable, y: Variable, x: Variable, part: Variable, *indices: Variable
+    ) -> list[Variable]:
         return [g if self.mode == "inc" else self(g, 0, *indices), Index(self.form)(g, *indices)]
 
     def sizing_inputs(self, inputs: Sequence[Variable]) -> Sequence[Variable] | None:
@@ -174,16 +191,21 @@ class Scatter(Op):
 
 
 def getitem(x: Variable, key: Any) -> Variable:
-    parts = [part if part is None or part is ... or isinstance(part, slice) else _as_index(part)
-             for part in (key if isinstance(key, tuple) else (key,))]
-    used = sum(part.ndim if isinstance(part, Variable) and part.dtype == "bool" else 1
-               for part in parts if part is not None and part is not ...)
+    parts = [
+        part if part is None or part is ... or isinstance(part, slice) else _as_index(part)
+        for part in (key if isinstance(key, tuple) else (key,))
+    ]
+    used = sum(
+        part.ndim if isinstance(part, Variable) and part.dtype == "bool" else 1
+        for part in parts
+        if part is not None and part is not ...
+    )
     if used > x.ndim:
         raise IndexError(f"too many indices: {x} has {x.ndim} dimensions, but {used} were indexed")
     if parts.count(...) > 1:
         raise IndexError("an index can have only one ellipsis")
     if ... in parts:
-        parts[parts.index(...):parts.index(...) + 1] = [slice(None)] * (x.ndim - used)
+        parts[parts.index(...) : parts.index(...) + 1] = [slice(None)] * (x.ndim - used)
     form: list[Slice | str | None] = []
     indices = []
     for part in parts:
@@ -200,9 +222,19 @@ def getitem(x: Variable, key: Any) -> Variable:
 
 
 def _as_index(part: Any, scalar: bool = False) -> Variable:
-    index = constant(part, dtype="int64") if isinstance(part, list) and not part else as_variable(part)
-    if is_float(index.dtype) or (scalar and index.ndim) or (index.dtype == "bool" and not index.ndim):
-        wanted = "a slice takes integer scalars" if scalar else "an index must hold integers, or be a mask"
+    index = (
+        constant(part, dtype="int64") if isinstance(part, list) and not part else as_variable(part)
+    )
+    if (
+        is_float(index.dtype)
+        or (scalar and index.ndim)
+        or (index.dtype == "bool" and not index.ndim)
+    ):
+        wanted = (
+            "a slice takes integer scalars"
+            if scalar
+            else "an index must hold integers, or be a mask"
+        )
         raise TypeError(f"{wanted}, but {index} is {index.type}")
     return index
 
@@ -214,12 +246,19 @@ def _scatter(part: Variable, y: Any, mode: str) -> Variable:
     return Scatter(part.op.form, mode)(x, y, *indices)
 
 
-def set_subtensor(x: Variable, y: Any, inplace: bool = False, tolerate_inplace_aliasing: bool = False) -> Variable:
+def set_subtensor(
+    x: Variable, y: Any, inplace: bool = False, tolerate_inplace_aliasing: bool = False
+) -> Variable:
     """set_subtensor(z[key], y) is a copy of z with z[key] = y. The other arguments only tuned Theano's compiler."""
     return _scatter(x, y, "set")
 
 
-def inc_subtensor(x: Variable, y: Any, inplace: bool = False, set_instead_of_inc: bool = False,
-                  tolerate_inplace_aliasing: bool = False) -> Variable:
+def inc_subtensor(
+    x: Variable,
+    y: Any,
+    inplace: bool = False,
+    set_instead_of_inc: bool = False,
+    tolerate_inplace_aliasing: bool = False,
+) -> Variable:
     """inc_subtensor(z[key], y) is a copy of z with z[key] += y."""
     return _scatter(x, y, "set" if set_instead_of_inc else "inc")

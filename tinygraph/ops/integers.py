@@ -27,7 +27,9 @@ class ARange(Op):
         self.infer_shape(start, stop, step)
         return xp.arange(start.item(), stop.item(), step.item(), dtype=self.dtype)
 
-    def grad(self, g: Variable, y: Variable, start: Variable, stop: Variable, step: Variable) -> list:
+    def grad(
+        self, g: Variable, y: Variable, start: Variable, stop: Variable, step: Variable
+    ) -> list:
         return [g, None, g * self(0, y.shape[0], 1)]  # element i is start + i * step
 
     def sizing_inputs(self, inputs: Sequence[Variable]) -> Sequence[Variable]:

@@ -34,7 +34,9 @@ class Dot(ShapedOp):
 
     def infer_shape(self, a: Any, b: Any) -> Shape:
         if a.shape[-1] != b.shape[0]:
-            raise ValueError(f"shapes {a.shape} and {b.shape} are not aligned for dot: {a.shape[-1]} != {b.shape[0]}")
+            raise ValueError(
+                f"shapes {a.shape} and {b.shape} are not aligned for dot: {a.shape[-1]} != {b.shape[0]}"
+            )
         return a.shape[:-1] + b.shape[1:]
 
     def __str__(self) -> str:

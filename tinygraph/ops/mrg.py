@@ -19,7 +19,10 @@ from tinygraph.graph.variable import Variable
 PRIMES = 2**31 - 1, 2**31 - 21069
 _MODULI = np.array(PRIMES, "uint64").reshape(2, 1, 1)
 # Arrays are (recurrence, lag, stream), with the newest value first. Three products of 31-bit numbers fit in uint64.
-_STEP = np.array([[[0, 2**22, 129], [1, 0, 0], [0, 1, 0]], [[2**15, 0, 2**15 + 1], [1, 0, 0], [0, 1, 0]]], "uint64")
+_STEP = np.array(
+    [[[0, 2**22, 129], [1, 0, 0], [0, 1, 0]], [[2**15, 0, 2**15 + 1], [1, 0, 0], [0, 1, 0]]],
+    "uint64",
+)
 
 
 @cache
@@ -48,7 +51,9 @@ def next_seed(seed: np.ndarray) -> np.ndarray:
 class Streams:
     """The state of a random variable. It never changes, so a draw copies nothing of the streams that it leaves."""
 
-    lags: tuple[np.ndarray, ...]  # three of (recurrence, 1, stream), for the streams that have moved
+    lags: tuple[
+        np.ndarray, ...
+    ]  # three of (recurrence, 1, stream), for the streams that have moved
     start: np.ndarray  # where all streams began
 
     @staticmethod
@@ -56,8 +61,13 @@ class Streams:
         """Each stream starts 2**72 steps after the one before."""
         start, doublings = seed.reshape(2, 3, 1).astype("uint64"), 72
         while start.shape[2] < count:
-            start, doublings = np.concatenate([start, _leap(doublings) @ start % _MODULI], 2), doublings + 1
-        return Streams(tuple(start[:, lag, None, :0] for lag in range(3)), start[:, :, :count].copy())
+            start, doublings = (
+                np.concatenate([start, _leap(doublings) @ start % _MODULI], 2),
+                doublings + 1,
+            )
+        return Streams(
+            tuple(start[:, lag, None, :0] for lag in range(3)), start[:, :, :count].copy()
+        )
 
     def draw(self, count: int) -> tuple["Streams", np.ndarray]:
         """The state afterwards, and `count` integers from 1 to 2**31 - 1. The streams take turns."""
@@ -77,12 +87,22 @@ class Streams:
         values += weights[1] * lags[1][..., :width]
         values += weights[2] * lags[2][..., :width]
         for half, prime in zip(values, PRIMES):
-            half -= half // prime * prime  # NumPy divides by one number much faster than it takes remainders
-        history = [*(values[:, step, None] for step in range(steps - 1, max(-1, steps - 4), -1)), *lags]
+            half -= (
+                half // prime * prime
+            )  # NumPy divides by one number much faster than it takes remainders
+        history = [
+            *(values[:, step, None] for step in range(steps - 1, max(-1, steps - 4), -1)),
+            *lags,
+        ]
         if width < lags[0].shape[2]:  # the other streams rest
-            history = [np.concatenate([new[..., :width], old[..., width:]], 2) for new, old in zip(history, lags)]
+            history = [
+                np.concatenate([new[..., :width], old[..., width:]], 2)
+                for new, old in zip(history, lags)
+            ]
         difference = (values[0] - values[1]).ravel().astype("int32")
-        difference += (difference - 1) >> 31 & PRIMES[0]  # adds the prime where the difference is not positive
+        difference += (difference - 1) >> 31 & PRIMES[
+            0
+        ]  # adds the prime where the difference is not positive
         return Streams(tuple(history[:3]), self.start), difference
 
     def __deepcopy__(self, memo: dict) -> "Streams":
@@ -91,9 +111,13 @@ class Streams:
 
 @dataclass(frozen=True)
 class StreamsType:
-    def filter(self, value: Any, strict: bool = False, allow_downcast: bool | None = None) -> Streams:
+    def filter(
+        self, value: Any, strict: bool = False, allow_downcast: bool | None = None
+    ) -> Streams:
         if not isinstance(value, Streams):
-            raise TypeError(f"expected the state of an MRG_RandomStreams variable, got {type(value).__name__}")
+            raise TypeError(
+                f"expected the state of an MRG_RandomStreams variable, got {type(value).__name__}"
+            )
         return value
 
 
@@ -113,7 +137,9 @@ class MrgUniform(Op):
         _, shape = self.infer_shape(streams, *sizes)
         streams, integers = streams.draw(math.prod(shape))
         sample = integers.astype(self.sample_type.dtype)
-        sample *= 2.0**-31 if sample.dtype == "float64" else 2.0**-31 - 2.0**-55  # float32 may round up to 2**31
+        sample *= (
+            2.0**-31 if sample.dtype == "float64" else 2.0**-31 - 2.0**-55
+        )  # float32 may round up to 2**31
         return streams, xp.asarray(sample.reshape(shape))
 
     def sizing_inputs(self, inputs: Sequence[Variable]) -> Sequence[Variable]:

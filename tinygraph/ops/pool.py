@@ -20,7 +20,9 @@ class _Pooling(ShapedOp):
 
     def infer_type(self, *inputs: Any, **unused: Any) -> TensorType:
         x = inputs[0]
-        return TensorType(x.dtype, [single and size == 1 for single, size in zip(x.broadcastable, self.sizes)])
+        return TensorType(
+            x.dtype, [single and size == 1 for single, size in zip(x.broadcastable, self.sizes)]
+        )
 
     def infer_shape(self, *values: Any, **unused: Any) -> Shape:
         return self.pooled(values[0].shape)
@@ -37,7 +39,9 @@ class _Pooling(ShapedOp):
 
 class MaxPool(_Pooling):
     def perform(self, xp: Any, x: Any) -> Any:
-        lowest = -np.inf if x.dtype.kind == "f" else 0 if x.dtype.kind == "b" else np.iinfo(x.dtype).min
+        lowest = (
+            -np.inf if x.dtype.kind == "f" else 0 if x.dtype.kind == "b" else np.iinfo(x.dtype).min
+        )
         x, result = xp.ascontiguousarray(x), xp.full(self.pooled(x.shape), lowest, x.dtype)
         for _, stops, pixels in self.contacts(x.shape):
             xp.maximum(result[stops], x[pixels], out=result[stops])
@@ -53,7 +57,9 @@ class SumPool(_Pooling):
     def perform(self, xp: Any, values: Any, x: Any = None, maxima: Any = None) -> Any:
         result = xp.zeros(self.pooled(values.shape), values.dtype)
         for _, stops, pixels in self.contacts(values.shape):
-            result[stops] += values[pixels] if maxima is None else values[pixels] * (x[pixels] == maxima[stops])
+            result[stops] += (
+                values[pixels] if maxima is None else values[pixels] * (x[pixels] == maxima[stops])
+            )
         return result
 
     def grad(self, g: Variable, y: Variable, values: Variable, *choice: Variable) -> list[Any]:
@@ -78,11 +84,15 @@ class Unpool(_Pooling):
                 xp.multiply(g[stops], chosen, out=result[pixels])
         return result
 
-    def grad(self, g: Variable, y: Variable, values: Variable, x: Variable, *maxima: Variable) -> list[Any]:
+    def grad(
+        self, g: Variable, y: Variable, values: Variable, x: Variable, *maxima: Variable
+    ) -> list[Any]:
         choice = (x, *maxima) if maxima else ()
         return [SumPool(self.sizes, self.slides)(g, *choice), None, *[None] * len(maxima)]
 
     def infer_shape(self, g: Any, x: Any, *maxima: Any) -> Shape:
         if g.shape != self.pooled(x.shape):
-            raise ValueError(f"pooling a shape of {x.shape} gives {self.pooled(x.shape)}, not {g.shape}")
+            raise ValueError(
+                f"pooling a shape of {x.shape} gives {self.pooled(x.shape)}, not {g.shape}"
+            )
         return x.shape

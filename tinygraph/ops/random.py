@@ -22,15 +22,21 @@ def _binomial(generator: np.random.RandomState, shape: Shape, n: Any, p: Any) ->
 
 
 def _permutation(generator: np.random.RandomState, shape: Shape, n: Any) -> Any:
-    return np.array([generator.permutation(int(n)) for _ in range(math.prod(shape))]).reshape(*shape, int(n))
+    return np.array([generator.permutation(int(n)) for _ in range(math.prod(shape))]).reshape(
+        *shape, int(n)
+    )
 
 
 def _multinomial(generator: np.random.RandomState, shape: Shape, n: Any, p: Any) -> Any:
     counts = np.empty((*shape, p.shape[-1]), "int64")
     trials, chances = np.broadcast_to(n, shape), np.broadcast_to(p, counts.shape).astype("float64")
     for row in np.ndindex(shape):
-        total = chances[row].sum()  # rounding to float32 may have lifted it just over 1, which NumPy refuses
-        counts[row] = generator.multinomial(trials[row], chances[row] / total if 1 < total < 1 + 1e-5 else chances[row])
+        total = chances[
+            row
+        ].sum()  # rounding to float32 may have lifted it just over 1, which NumPy refuses
+        counts[row] = generator.multinomial(
+            trials[row], chances[row] / total if 1 < total < 1 + 1e-5 else chances[row]
+        )
     return counts
 
 
@@ -42,7 +48,9 @@ DISTRIBUTIONS: dict[str, Any] = {
     "uniform": lambda generator, shape, low, high: generator.uniform(low, high, shape),
     "normal": lambda generator, shape, mean, deviation: generator.normal(mean, deviation, shape),
     "poisson": lambda generator, shape, rate: generator.poisson(rate, shape),
-    "random_integers": lambda generator, shape, low, high: generator.randint(low, high.astype("int64") + 1, shape),
+    "random_integers": lambda generator, shape, low, high: generator.randint(
+        low, high.astype("int64") + 1, shape
+    ),
     "binomial": _binomial,
     "permutation": _permutation,
     "multinomial": _multinomial,
@@ -62,7 +70,9 @@ class Draw(Op):
     def infer_type(self, *inputs: Variable) -> TupleType:
         return TupleType((RandomStateType(), self.sample_type))
 
-    def perform(self, xp: Any, generator: np.random.RandomState, size: Any, *parameters: Any) -> tuple:
+    def perform(
+        self, xp: Any, generator: np.random.RandomState, size: Any, *parameters: Any
+    ) -> tuple:
         generator = copy.deepcopy(generator)
         return generator, self.advance(generator, size, *parameters)
 

@@ -14,7 +14,9 @@ from tinygraph.ops.shape import DimShuffle, spread
 def restore_axes(reduced: Variable, axes: tuple[int, ...]) -> Variable:
     """Put the reduced axes back, with length 1."""
     remaining = iter(range(reduced.ndim))
-    order = tuple("x" if axis in axes else next(remaining) for axis in range(reduced.ndim + len(axes)))
+    order = tuple(
+        "x" if axis in axes else next(remaining) for axis in range(reduced.ndim + len(axes))
+    )
     return DimShuffle(order)(reduced) if axes else reduced
 
 
@@ -57,12 +59,18 @@ class Reduce(ShapedOp):
             other_zeros = zero.sum(self.axes, keepdims=True) - zero
             # A lone zero stays a factor, and is not replaced by a constant, since a second derivative needs its slope.
             lone_zero = switch(eq(other_zeros, 1), zeros.sum(self.axes, keepdims=True) - zeros, 0)
-            return [g * switch(other_zeros, lone_zero, 1) * (restore_axes(self(nonzero), self.axes) / nonzero)]
+            return [
+                g
+                * switch(other_zeros, lone_zero, 1)
+                * (restore_axes(self(nonzero), self.axes) / nonzero)
+            ]
         return [g * eq(x, restore_axes(y, self.axes))]  # every tied element gets the whole gradient
 
     def infer_shape(self, x: Any) -> Shape:
         if not self.accumulator and any(x.shape[axis] == 0 for axis in self.axes):
-            raise ValueError(f"{self.kind} of no elements: the shape is {x.shape} and the axes are {self.axes}")
+            raise ValueError(
+                f"{self.kind} of no elements: the shape is {x.shape} and the axes are {self.axes}"
+            )
         return _without(x.shape, self.axes)
 
     def __str__(self) -> str:

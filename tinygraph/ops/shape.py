@@ -29,13 +29,18 @@ def _pattern_of(sizes: Sequence[Variable]) -> list[bool]:
     for size in sizes:
         if size.ndim or is_float(size.dtype):
             raise TypeError(f"a length must be an integer scalar, but {size} is {size.type}")
-    return [all(map(_is_one, toposort([size], lambda x: x.inputs if x.op is mul else ()))) for size in sizes]
+    return [
+        all(map(_is_one, toposort([size], lambda x: x.inputs if x.op is mul else ())))
+        for size in sizes
+    ]
 
 
 def _is_one(factor: Variable) -> bool:
     """Whether a length is 1 by its type: the number itself, or x.shape[i] for a broadcastable axis."""
     match factor.inputs:
-        case [Variable(ShapeOf(), [x]), Constant() as axis] if hasattr(factor.op, "form"):  # an Index
+        case [Variable(ShapeOf(), [x]), Constant() as axis] if hasattr(
+            factor.op, "form"
+        ):  # an Index
             return -x.ndim <= int(axis.data) < x.ndim and x.broadcastable[int(axis.data)]
     return factor.op is mul or isinstance(factor, Constant) and factor.data == 1
 
@@ -75,10 +80,18 @@ class DimShuffle(ShapedOp):
 
     def perform(self, xp: Any, x: Any) -> Any:
         kept = [axis for axis in self.order if axis != "x"]
-        return x.transpose(kept + [axis for axis in range(x.ndim) if axis not in kept]).reshape(self.infer_shape(x))
+        return x.transpose(kept + [axis for axis in range(x.ndim) if axis not in kept]).reshape(
+            self.infer_shape(x)
+        )
 
     def grad(self, g: Variable, y: Variable, x: Variable) -> list[Variable]:
-        return [DimShuffle(tuple(self.order.index(axis) if axis in self.order else "x" for axis in range(x.ndim)))(g)]
+        return [
+            DimShuffle(
+                tuple(
+                    self.order.index(axis) if axis in self.order else "x" for axis in range(x.ndim)
+                )
+            )(g)
+        ]
 
     def infer_shape(self, x: Any) -> Shape:
         return tuple(1 if axis == "x" else x.shape[axis] for axis in self.order)
@@ -105,7 +118,9 @@ class Rebroadcast(ShapedOp):
     def infer_shape(self, x: Any) -> Shape:
         for axis, length in enumerate(x.shape):
             if self.pattern[axis] and length != 1:
-                raise ValueError(f"axis {axis} was declared broadcastable, but the shape is {x.shape}")
+                raise ValueError(
+                    f"axis {axis} was declared broadcastable, but the shape is {x.shape}"
+                )
         return x.shape
 
 
@@ -125,7 +140,9 @@ class Reshape(ShapedOp):
         return [Reshape()(g, *lengths(x))]
 
     def infer_shape(self, x: Any, *sizes: Any) -> Shape:
-        return np.broadcast_to(False, math.prod(x.shape)).reshape([int(size) for size in sizes]).shape
+        return (
+            np.broadcast_to(False, math.prod(x.shape)).reshape([int(size) for size in sizes]).shape
+        )
 
 
 @dataclass(frozen=True)
@@ -136,7 +153,9 @@ class Alloc(ShapedOp):
 
     def infer_type(self, value: Variable, *sizes: Variable) -> TensorType:
         if value.ndim > len(sizes):
-            raise TypeError(f"cannot spread the {value.ndim} dimensions of {value} over {len(sizes)}")
+            raise TypeError(
+                f"cannot spread the {value.ndim} dimensions of {value} over {len(sizes)}"
+            )
         return TensorType(value.dtype, _pattern_of(sizes))
 
     def perform(self, xp: Any, value: Any, *sizes: Any) -> Any:
@@ -153,11 +172,15 @@ class Alloc(ShapedOp):
 class Fill(Op):
     """Fill()(value, model) broadcasts `value` against `model`, of which it reads only the shape."""
 
-    from_gradient: bool = False  # then the forward pass has matched the shapes, and a rewrite need not
+    from_gradient: bool = (
+        False  # then the forward pass has matched the shapes, and a rewrite need not
+    )
     data_inputs = 1
 
     def infer_type(self, value: Variable, model: Variable) -> TensorType:
-        return TensorType(value.dtype, broadcast_pattern([value.broadcastable, model.broadcastable]))
+        return TensorType(
+            value.dtype, broadcast_pattern([value.broadcastable, model.broadcastable])
+        )
 
     def check(self, node: Variable, *shapes: Shape) -> None:
         check_broadcast([x.broadcastable for x in node.inputs], shapes)
@@ -190,7 +213,10 @@ class Join(ShapedOp):
 
     def infer_type(self, *parts: Variable) -> TensorType:
         if len({part.ndim for part in parts}) > 1:
-            raise TypeError("cannot join tensors of different ranks: " + ", ".join(f"{x} has {x.ndim}" for x in parts))
+            raise TypeError(
+                "cannot join tensors of different ranks: "
+                + ", ".join(f"{x} has {x.ndim}" for x in parts)
+            )
         pattern = [any(column) for column in zip(*[part.broadcastable for part in parts])]
         pattern[self.axis] &= len(parts) == 1
         return TensorType(parts[0].dtype, pattern)
@@ -209,9 +235,11 @@ class Join(ShapedOp):
 
     def infer_shape(self, *parts: Any) -> Shape:
         first, axis = parts[0].shape, self.axis
-        if len({part.shape[:axis] + part.shape[axis + 1:] for part in parts}) > 1:
-            raise ValueError(f"cannot join shapes {', '.join(str(part.shape) for part in parts)} along axis {axis}")
-        return (*first[:axis], sum(part.shape[axis] for part in parts), *first[axis + 1:])
+        if len({part.shape[:axis] + part.shape[axis + 1 :] for part in parts}) > 1:
+            raise ValueError(
+                f"cannot join shapes {', '.join(str(part.shape) for part in parts)} along axis {axis}"
+            )
+        return (*first[:axis], sum(part.shape[axis] for part in parts), *first[axis + 1 :])
 
 
 def shape(x: Any) -> Variable:
@@ -221,7 +249,10 @@ def shape(x: Any) -> Variable:
 def lengths(x: Variable) -> list[Variable]:
     """The shape of `x`, as scalars."""
     whole = shape(x)
-    return [constant(1, dtype="int64") if single else whole[axis] for axis, single in enumerate(x.broadcastable)]
+    return [
+        constant(1, dtype="int64") if single else whole[axis]
+        for axis, single in enumerate(x.broadcastable)
+    ]
 
 
 def patternbroadcast(x: Any, broadcastable: Sequence[bool]) -> Variable:
@@ -266,4 +297,8 @@ def _from_items(items: Sequence[Any]) -> Variable:
 
 
 def _holds_variable(item: Any) -> bool:
-    return any(map(_holds_variable, item)) if isinstance(item, list | tuple) else isinstance(item, Variable)
+    return (
+        any(map(_holds_variable, item))
+        if isinstance(item, list | tuple)
+        else isinstance(item, Variable)
+    )

@@ -12,17 +12,24 @@ class Slide(NamedTuple):
     """A window's way along an axis. At stop i, its element k lies at i * stride + k * dilation, padding included."""
 
     stride: int = 1
-    border: Any = (0, 0)  # the padding before and after; or "full", "half" or "cover", which depend on the window
+    border: Any = (
+        0,
+        0,
+    )  # the padding before and after; or "full", "half" or "cover", which depend on the window
     dilation: int = 1
 
     def span(self, size: int) -> int:
         return (size - 1) * self.dilation + 1
 
     def padding(self, size: int) -> tuple[int, int]:
-        if self.border == "cover":  # the last window may stick out, as long as it brings a new pixel
+        if (
+            self.border == "cover"
+        ):  # the last window may stick out, as long as it brings a new pixel
             return 0, min(size, self.stride) - 1
         span = self.span(size)
-        return {"full": (span - 1, span - 1), "half": (span // 2, span // 2)}.get(self.border, self.border)
+        return {"full": (span - 1, span - 1), "half": (span // 2, span // 2)}.get(
+            self.border, self.border
+        )
 
     def stops(self, length: int, size: int) -> int:
         """How many windows fit."""
@@ -33,14 +40,19 @@ class Slide(NamedTuple):
         """The stops at which this element of the window is not on padding, and the pixels on which it lies then."""
         shift = element * self.dilation - self.padding(size)[0]
         first = max(0, -(shift // self.stride))
-        count = max(0, min(self.stops(length, size), (length - 1 - shift) // self.stride + 1) - first)
+        count = max(
+            0, min(self.stops(length, size), (length - 1 - shift) // self.stride + 1) - first
+        )
         start = first * self.stride + shift
         return slice(first, first + count), slice(start, start + count * self.stride, self.stride)
 
 
 @lru_cache(256)
-def contacts(slides: Sequence[Slide], lengths: Sequence[int], sizes: Sequence[int],
-             ) -> list[tuple[tuple[int, ...], Slices, Slices]]:
+def contacts(
+    slides: Sequence[Slide],
+    lengths: Sequence[int],
+    sizes: Sequence[int],
+) -> list[tuple[tuple[int, ...], Slices, Slices]]:
     """For each element of a window with several axes: its position, its stops and its pixels."""
     found = []
     for element in product(*map(range, sizes)):

@@ -46,16 +46,35 @@ OPERATORS = {
     scalar.mod: ("{0:4} % {1:5}", r"{0:4} \bmod {1:5}", MODULO),
     scalar.power: ("{0:6}**{1:6}", "{0:6}^{{{1}}}", POWER),
     scalar.sqr: ("{0:6}**2", "{0:6}^2", POWER),
-    **{op: (f"{{0:2}} {sign} {{1:2}}", f"{{0:2}} {latex} {{1:2}}", COMPARISON) for op, sign, latex in [
-        (scalar.lt, "<", "<"), (scalar.le, "<=", r"\le"), (scalar.gt, ">", ">"), (scalar.ge, ">=", r"\ge")]},
+    **{
+        op: (f"{{0:2}} {sign} {{1:2}}", f"{{0:2}} {latex} {{1:2}}", COMPARISON)
+        for op, sign, latex in [
+            (scalar.lt, "<", "<"),
+            (scalar.le, "<=", r"\le"),
+            (scalar.gt, ">", ">"),
+            (scalar.ge, ">=", r"\ge"),
+        ]
+    },
 }
-_MARKERS = {ZeroGrad: "zero_grad", DisconnectedGrad: "disconnected_grad", ClipGrad: "grad_clip",
-            ScaleGrad: "grad_scale"}
+_MARKERS = {
+    ZeroGrad: "zero_grad",
+    DisconnectedGrad: "disconnected_grad",
+    ClipGrad: "grad_clip",
+    ScaleGrad: "grad_scale",
+}
 _GREEK = "alpha beta gamma delta epsilon zeta eta theta kappa lambda mu nu xi pi rho sigma tau phi chi psi omega"
-_IN_LATEX = {"\\": r"\backslash{}", "^": r"\wedge{}", "~": r"\sim{}", " ": r"\ ", "'": r"{}\prime{}",
-             **{sign: "\\" + sign for sign in "#$%&_{}"},
-             **{unicodedata.lookup(f"greek small letter {name.replace('mb', 'm')}"): f"\\{name}{{}}"
-                for name in _GREEK.split()}}
+_IN_LATEX = {
+    "\\": r"\backslash{}",
+    "^": r"\wedge{}",
+    "~": r"\sim{}",
+    " ": r"\ ",
+    "'": r"{}\prime{}",
+    **{sign: "\\" + sign for sign in "#$%&_{}"},
+    **{
+        unicodedata.lookup(f"greek small letter {name.replace('mb', 'm')}"): f"\\{name}{{}}"
+        for name in _GREEK.split()
+    },
+}
 
 
 def printable(text: Any) -> str:
@@ -64,7 +83,10 @@ def printable(text: Any) -> str:
 
 def in_latex(text: str, font: str = "mathrm") -> str:
     """Any text as itself, in math mode, which pdflatex and Jupyter read alike."""
-    letters = [_IN_LATEX.get(letter) or (letter if letter.isascii() else f"[U{ord(letter):04X}]") for letter in text]
+    letters = [
+        _IN_LATEX.get(letter) or (letter if letter.isascii() else f"[U{ord(letter):04X}]")
+        for letter in text
+    ]
     return f"\\{font}{{{''.join(letters)}}}"
 
 
@@ -79,15 +101,25 @@ def _braced(text: str) -> str:
 def call(name: Any, operands: tuple[Variable, ...], *settings: str) -> Layout:
     name, parts = printable(name), slots(len(operands))
     in_math = [*parts, *(_braced(in_latex(setting)) for setting in settings)]
-    return Layout(operands, f"{_braced(name)}({', '.join([*parts, *settings])})",
-                  f"{_braced(in_latex(name))}({', '.join(in_math)})")
+    return Layout(
+        operands,
+        f"{_braced(name)}({', '.join([*parts, *settings])})",
+        f"{_braced(in_latex(name))}({', '.join(in_math)})",
+    )
 
 
 def key(form: tuple, indices: tuple[Variable, ...], start: int) -> str:
     """What stands between the brackets of x[...], for indices that are the operands from `start` on."""
     slot = dict(zip(indices, slots(len(indices), start))) | {None: ""}
-    return ", ".join(f"{slot[x.start]}:{slot[x.stop]}" + (f":{slot[x.step]}" if kind.step else "")
-                     if isinstance(kind, Slice) else slot[x] or "None" for kind, x, _ in entries(form, indices)) or "()"
+    return (
+        ", ".join(
+            f"{slot[x.start]}:{slot[x.stop]}" + (f":{slot[x.step]}" if kind.step else "")
+            if isinstance(kind, Slice)
+            else slot[x] or "None"
+            for kind, x, _ in entries(form, indices)
+        )
+        or "()"
+    )
 
 
 def axes(numbers: tuple[int, ...]) -> str:
@@ -104,7 +136,9 @@ def _constant(data: Any) -> Layout:
         return _alike((), text)
     text = str(data[()]).removesuffix(".0")
     latex = re.sub(r"e\+?(-?)0*(\d+)", r" \\cdot 10^{{\1\2}}", text).replace("inf", r"\infty")
-    return Layout((), text, f"({latex})" if "^" in latex else latex, SUM if text.startswith("-") else ATOM)
+    return Layout(
+        (), text, f"({latex})" if "^" in latex else latex, SUM if text.startswith("-") else ATOM
+    )
 
 
 def literal(node: Variable) -> Layout:
@@ -129,7 +163,9 @@ def literal(node: Variable) -> Layout:
         return Layout(inputs, "{0:6}.T", r"{0:6}^\top")
     if isinstance(op, DimShuffle):
         if [axis for axis in op.order if axis != "x"] == list(range(inputs[0].ndim)) and op.order:
-            return _alike(inputs, f"{{0:6}}[{', '.join('None' if x == 'x' else ':' for x in op.order)}]")
+            return _alike(
+                inputs, f"{{0:6}}[{', '.join('None' if x == 'x' else ':' for x in op.order)}]"
+            )
         return call("dimshuffle", inputs, repr(op.order))
     if isinstance(op, Index):
         return _alike(inputs, f"{{0:6}}[{key(op.form, inputs[1:], 1)}]")
@@ -155,7 +191,11 @@ _PICKS_LABELS = Index(("array", "label")), Index(("array", "array"))
 def stacked(x: Variable) -> tuple[Variable, ...]:
     """The scalars of which x is the vector, if it is one."""
     parts = x.inputs if isinstance(x.op, Join) else ()
-    return tuple(part.inputs[0] for part in parts) if all(part.op == DimShuffle(("x",)) for part in parts) else ()
+    return (
+        tuple(part.inputs[0] for part in parts)
+        if all(part.op == DimShuffle(("x",)) for part in parts)
+        else ()
+    )
 
 
 def _counts_up(x: Variable) -> bool:
@@ -172,7 +212,9 @@ def _size_of(x: Variable, axis: int) -> Variable | None:
 
 def _axis_read_by(node: Variable) -> tuple[Variable, int] | None:
     match node:
-        case Variable(Index(("int",)), [Variable(ShapeOf(), [x]), Constant(data=axis)]) if -x.ndim <= axis < x.ndim:
+        case Variable(Index(("int",)), [Variable(ShapeOf(), [x]), Constant(data=axis)]) if (
+            -x.ndim <= axis < x.ndim
+        ):
             return x, int(axis) % x.ndim
     return None
 
@@ -183,14 +225,20 @@ def source_of_length(x: Variable, axis: int) -> tuple[Variable, int]:
         op = x.op
         if isinstance(op, Elemwise | Fill | RowWise | Marker | Rebroadcast):
             axis -= x.ndim
-            full = [y for y in (x.inputs[:1] if isinstance(op, Marker) else x.inputs)
-                    if y.ndim >= -axis and not y.broadcastable[axis]] or [max(x.inputs, key=lambda y: y.ndim)]
+            full = [
+                y
+                for y in (x.inputs[:1] if isinstance(op, Marker) else x.inputs)
+                if y.ndim >= -axis and not y.broadcastable[axis]
+            ] or [max(x.inputs, key=lambda y: y.ndim)]
             x = min(full, key=lambda y: (not isinstance(y, SharedVariable), y.op is not None))
             axis += x.ndim
         elif isinstance(op, DimShuffle) and op.order[axis] != "x":
             x, axis = x.inputs[0], op.order[axis]
         elif isinstance(op, Reduce):
-            x, axis = x.inputs[0], [kept for kept in range(x.inputs[0].ndim) if kept not in op.axes][axis]
+            x, axis = (
+                x.inputs[0],
+                [kept for kept in range(x.inputs[0].ndim) if kept not in op.axes][axis],
+            )
         elif isinstance(op, Scatter) or op == dot and axis < x.inputs[0].ndim - 1:
             x = x.inputs[0]
         elif op == dot:
@@ -212,9 +260,17 @@ def length_read_by(node: Variable) -> tuple[Variable, int] | None:
 def _hot_labels(x: Variable) -> Variable | None:
     """y, if x is zeros with a 1 in column y[i] of each row i."""
     match x:
-        case Variable(Scatter(("array", "label"), "inc"), [Variable(Fill(), [zero, _]), one, rows, y]):
-            rows = rows.inputs[0] if rows.op is scalar.add and _is_filled(rows.inputs[1], 0) else rows
-            return y if _counts_up(rows) and is_number(zero, 0) and is_number(one, 1) and y.ndim == 1 else None
+        case Variable(
+            Scatter(("array", "label"), "inc"), [Variable(Fill(), [zero, _]), one, rows, y]
+        ):
+            rows = (
+                rows.inputs[0] if rows.op is scalar.add and _is_filled(rows.inputs[1], 0) else rows
+            )
+            return (
+                y
+                if _counts_up(rows) and is_number(zero, 0) and is_number(one, 1) and y.ndim == 1
+                else None
+            )
     return None
 
 
@@ -224,8 +280,13 @@ def _is_filled(x: Variable, number: int) -> bool:
 
 def textbook(node: Variable, named: Container[Variable] = ()) -> Layout:
     """As `literal`, but with the usual spelling for some groups of ops. It does not look into what has a name."""
+
     def is_(x: Variable, op: Any) -> bool:
-        return x.name is None and x not in named and (isinstance(x.op, op) if isinstance(op, type) else x.op == op)
+        return (
+            x.name is None
+            and x not in named
+            and (isinstance(x.op, op) if isinstance(op, type) else x.op == op)
+        )
 
     op, inputs = node.op, node.inputs
     if op is scalar.mul:
@@ -239,17 +300,28 @@ def textbook(node: Variable, named: Container[Variable] = ()) -> Layout:
                 return Layout((a,), "{0}", "{0}")  # each row of onehot(y) adds up to 1
     if op is scalar.div and is_(inputs[0], op) and inputs[0].inputs[1] is inputs[1]:
         return Layout(inputs[0].inputs, "{0:4}/{1:6}**2", r"\frac{{{0}}}{{{1:6}^2}}", PRODUCT)
-    if op == transposed and is_(inputs[0], dot) and is_((factors := inputs[0].inputs)[0], transposed):
+    if (
+        op == transposed
+        and is_(inputs[0], dot)
+        and is_((factors := inputs[0].inputs)[0], transposed)
+    ):
         return Layout((factors[1], *factors[0].inputs), "dot({0:6}.T, {1})", r"{0:6}^\top\,{1:5}")
     if scalar.is_cast(op) and is_float(node.dtype) and inputs[0].dtype == "int64" and not node.ndim:
         return Layout(inputs, "{0}", "{0}")  # a count
     if found := length_read_by(node):
         x, axis = found
-        return call("len", (x,)) if axis == 0 else Layout((x,), f"{{0:6}}.shape[{axis}]",
-                                                          rf"{{0:6}}.\mathrm{{{{shape}}}}[{axis}]")
+        return (
+            call("len", (x,))
+            if axis == 0
+            else Layout((x,), f"{{0:6}}.shape[{axis}]", rf"{{0:6}}.\mathrm{{{{shape}}}}[{axis}]")
+        )
     if y := _hot_labels(node):
         return call("onehot", (y,))
-    if (_is_filled(node, 0) or _is_filled(node, 1)) and node.ndim == inputs[1].ndim and inputs[0] not in named:
+    if (
+        (_is_filled(node, 0) or _is_filled(node, 1))
+        and node.ndim == inputs[1].ndim
+        and inputs[0] not in named
+    ):
         return call("zeros_like" if _is_filled(node, 0) else "ones_like", inputs[1:])
     if _counts_up(node):
         return call("arange", inputs[1:2])

@@ -35,13 +35,19 @@ def first_rewrite(node: Variable, rules: Sequence[Rule]) -> Rewrite | None:
 def typed_like(x: Variable, model: Variable) -> Variable:
     if not isinstance(model.type, TensorType):
         return x
-    return patternbroadcast(shape_padleft(cast(x, model.dtype), model.ndim - x.ndim), model.broadcastable)
+    return patternbroadcast(
+        shape_padleft(cast(x, model.dtype), model.ndim - x.ndim), model.broadcastable
+    )
 
 
-def rewrite(outputs: Sequence[Variable], rules: Sequence[Rule], log: list[Rewrite] | None = None) -> list[Variable]:
+def rewrite(
+    outputs: Sequence[Variable], rules: Sequence[Rule], log: list[Rewrite] | None = None
+) -> list[Variable]:
     final: dict[Variable, Variable] = {}
     twins: dict[Any, Variable] = {}
-    awaiting: dict[Variable, Rewrite] = {}  # a rule's result is rewritten in turn, before it takes the node's place
+    awaiting: dict[
+        Variable, Rewrite
+    ] = {}  # a rule's result is rewritten in turn, before it takes the node's place
     stack = toposort(outputs)[::-1]
     while stack:
         node = stack.pop()

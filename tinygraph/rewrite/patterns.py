@@ -8,14 +8,18 @@ from tinygraph.ops.shape import DimShuffle, Fill
 
 def is_number(x: Variable, number: float) -> bool:
     """Whether x is this one number, so that leaving it out of an elementwise op changes no shape."""
-    while isinstance(x.op, DimShuffle) or scalar.is_cast(x.op) and number in (0, 1):  # every dtype holds these two
+    while (
+        isinstance(x.op, DimShuffle) or scalar.is_cast(x.op) and number in (0, 1)
+    ):  # every dtype holds these two
         x = x.inputs[0]
     return isinstance(x, Constant) and all(x.broadcastable) and x.data.item() == number
 
 
 def is_one_beside(x: Variable, other: Variable) -> bool:
     """Whether x is 1, or ones_like(other)."""
-    return is_number(x, 1) or (isinstance(x.op, Fill) and is_number(x.inputs[0], 1) and x.inputs[1] is other)
+    return is_number(x, 1) or (
+        isinstance(x.op, Fill) and is_number(x.inputs[0], 1) and x.inputs[1] is other
+    )
 
 
 def negated(x: Variable) -> Variable | None:

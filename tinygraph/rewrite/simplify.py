@@ -21,7 +21,9 @@ from tinygraph.rewrite.patterns import is_number, negated, taken_from_one
 
 def fold_constants(node: Variable) -> Variable | None:
     """An op on constants is a constant."""
-    keeps_size = isinstance(node.op, Elemwise | DimShuffle | Rebroadcast | Reshape | Index | Reduce | Join)
+    keeps_size = isinstance(
+        node.op, Elemwise | DimShuffle | Rebroadcast | Reshape | Index | Reduce | Join
+    )
     if not (keeps_size and all(isinstance(x, Constant) for x in node.inputs)):
         return None
     values = [x.data for x in node.inputs]
@@ -47,7 +49,11 @@ def neutral_operand(node: Variable) -> Variable | None:
 
 def square(node: Variable) -> Variable | None:
     """x ** 2 = x * x"""
-    return scalar.sqr(cast(node.inputs[0], node.dtype)) if node.op is power and is_number(node.inputs[1], 2) else None
+    return (
+        scalar.sqr(cast(node.inputs[0], node.dtype))
+        if node.op is power and is_number(node.inputs[1], 2)
+        else None
+    )
 
 
 def doubled(node: Variable) -> Variable | None:
@@ -71,7 +77,9 @@ def idle_rearrangement(node: Variable) -> Variable | None:
         if node.op.order == tuple(range(x.ndim)):
             return x
         if isinstance(x.op, DimShuffle):
-            return DimShuffle(tuple(axis if axis == "x" else x.op.order[axis] for axis in node.op.order))(*x.inputs)
+            return DimShuffle(
+                tuple(axis if axis == "x" else x.op.order[axis] for axis in node.op.order)
+            )(*x.inputs)
     return None
 
 
@@ -83,11 +91,15 @@ def _without_sign(x: Variable) -> Variable | None:
 
 def sign_of_product(node: Variable) -> Variable | None:
     """(-a) * b = -(a * b), and so for every op that is linear in a. It brings signs together, where they cancel."""
-    linear = node.op in (mul, div, dot) or isinstance(node.op, DimShuffle) or getattr(node.op, "kind", "") == "sum"
+    linear = (
+        node.op in (mul, div, dot)
+        or isinstance(node.op, DimShuffle)
+        or getattr(node.op, "kind", "") == "sum"
+    )
     if linear and is_float(node.dtype):
         for position, x in enumerate(node.inputs):
             if (positive := _without_sign(x)) is not None:
-                return -node.op(*node.inputs[:position], positive, *node.inputs[position + 1:])
+                return -node.op(*node.inputs[:position], positive, *node.inputs[position + 1 :])
     return None
 
 
@@ -110,8 +122,14 @@ def spread_last(node: Variable) -> Variable | None:
         for position, x in enumerate(node.inputs):
             if x.op == spread:
                 value, model = x.inputs
-                return spread(node.op(*node.inputs[:position], value, *node.inputs[position + 1:]), model)
-    if isinstance(node.op, DimShuffle) and (x := node.inputs[0]).op == spread and not x.inputs[0].ndim:
+                return spread(
+                    node.op(*node.inputs[:position], value, *node.inputs[position + 1 :]), model
+                )
+    if (
+        isinstance(node.op, DimShuffle)
+        and (x := node.inputs[0]).op == spread
+        and not x.inputs[0].ndim
+    ):
         return spread(x.inputs[0], node.op(x.inputs[1]))
     return None
 
@@ -134,7 +152,9 @@ def _last_factor(x: Variable) -> tuple[Variable | None, Variable]:
 
 
 def _are_opposite(a: Variable, b: Variable) -> bool:
-    return negated(a) is b or negated(b) is a or (a.op is b.op is sub and a.inputs == b.inputs[::-1])
+    return (
+        negated(a) is b or negated(b) is a or (a.op is b.op is sub and a.inputs == b.inputs[::-1])
+    )
 
 
 def slope_of_cross_entropy(node: Variable) -> Variable | None:
@@ -145,7 +165,10 @@ def slope_of_cross_entropy(node: Variable) -> Variable | None:
             if _are_opposite(z.inputs[0], z_of_opposite.inputs[0]):
                 g, complement = _last_factor(other_weight)
                 t = taken_from_one(complement)
-                if t is not None and ((None, weight) if g is None else _last_factor(weight)) == (g, t):
+                if t is not None and ((None, weight) if g is None else _last_factor(weight)) == (
+                    g,
+                    t,
+                ):
                     difference = t - z if ones is node.inputs[0] else z - t
                     return difference if g is None else g * difference
     return None
@@ -154,10 +177,19 @@ def slope_of_cross_entropy(node: Variable) -> Variable | None:
 def slope_of_softmax_loss(node: Variable) -> Variable | None:
     """g - p sum(g) = c (p - onehot(y)), where p is a softmax and g holds -c at each row's label y and 0 elsewhere."""
     match node:
-        case Variable(scalar.sub, [
-            Variable(Scatter(("array", "label"), "inc"), [Variable(Fill(), [zero, _]) as zeros, amount, *key]) as g,
-            Variable(scalar.mul, [p, Variable(DimShuffle((0, "x")), [Variable(Reduce("sum", (1,)), [summed])])]),
-        ]) if summed is g and p.op == softmax and is_number(zero, 0) and amount.op == spread:
+        case Variable(
+            scalar.sub,
+            [
+                Variable(
+                    Scatter(("array", "label"), "inc"),
+                    [Variable(Fill(), [zero, _]) as zeros, amount, *key],
+                ) as g,
+                Variable(
+                    scalar.mul,
+                    [p, Variable(DimShuffle((0, "x")), [Variable(Reduce("sum", (1,)), [summed])])],
+                ),
+            ],
+        ) if summed is g and p.op == softmax and is_number(zero, 0) and amount.op == spread:
             c = amount.inputs[0]
             if c.ndim == 0:
                 onehot = g.op(zeros, scalar.number(1, g), *key)
@@ -178,5 +210,18 @@ def slice_first(node: Variable) -> Variable | None:
     return None
 
 
-RULES = [fold_constants, neutral_operand, square, doubled, halved_and_doubled, idle_rearrangement, idle_spread,
-         spread_last, sign_of_product, sign_of_sum, slope_of_cross_entropy, slope_of_softmax_loss, slice_first]
+RULES = [
+    fold_constants,
+    neutral_operand,
+    square,
+    doubled,
+    halved_and_doubled,
+    idle_rearrangement,
+    idle_spread,
+    spread_last,
+    sign_of_product,
+    sign_of_sum,
+    slope_of_cross_entropy,
+    slope_of_softmax_loss,
+    slice_first,
+]

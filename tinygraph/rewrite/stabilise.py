@@ -13,7 +13,18 @@ from tinygraph.ops.integers import ARange
 from tinygraph.ops.markers import DisconnectedGrad, Marker
 from tinygraph.ops.nnet import logsoftmax, softmax
 from tinygraph.ops.reduce import Reduce, restore_axes
-from tinygraph.ops.scalar import cast, exp, is_cast, log, log1p, maximum, minimum, number, sigmoid, softplus
+from tinygraph.ops.scalar import (
+    cast,
+    exp,
+    is_cast,
+    log,
+    log1p,
+    maximum,
+    minimum,
+    number,
+    sigmoid,
+    softplus,
+)
 from tinygraph.ops.shape import DimShuffle, Join, Rebroadcast, Reshape
 from tinygraph.rewrite.engine import typed_like
 from tinygraph.rewrite.patterns import added_to_one, is_number, negated, taken_from_one
@@ -28,7 +39,10 @@ def _logit(p: Variable) -> Variable | None:
     """a, if p is sigmoid(a), by name or written out."""
     if p.op is sigmoid:
         return cast(p.inputs[0], p.dtype)
-    if p.op in (scalar.div, scalar.inv) and (a := _exponent(added_to_one(p.inputs[-1]))) is not None:
+    if (
+        p.op in (scalar.div, scalar.inv)
+        and (a := _exponent(added_to_one(p.inputs[-1]))) is not None
+    ):
         if p.op is scalar.inv or is_number(p.inputs[0], 1):
             return -a
         if _exponent(p.inputs[0]) is a:
@@ -41,10 +55,18 @@ def _softmax_logits(p: Variable) -> Variable | None:
     if p.op == softmax:
         return p.inputs[0]
     match p:
-        case Variable(scalar.div, [powers, Variable(DimShuffle((0, "x")) | Index(), [total]) as column]):
-            if total.op == Reduce("sum", (1,), p.dtype, "float64") and column.broadcastable[1:] == (True,):
+        case Variable(
+            scalar.div, [powers, Variable(DimShuffle((0, "x")) | Index(), [total]) as column]
+        ):
+            if total.op == Reduce("sum", (1,), p.dtype, "float64") and column.broadcastable[1:] == (
+                True,
+            ):
                 a, summed = powers.inputs[:1], total.inputs[0]
-                if powers.op is summed.op is exp and a == summed.inputs and p.ndim == powers.ndim == column.ndim == 2:
+                if (
+                    powers.op is summed.op is exp
+                    and a == summed.inputs
+                    and p.ndim == powers.ndim == column.ndim == 2
+                ):
                     return _exponent(powers)
     return None
 
@@ -55,7 +77,11 @@ def _beneath(p: Variable, complement: bool) -> list[tuple[Variable, bool]]:
         return [(rest, not complement)]
     if isinstance(p.op, Join):
         return [(part, complement) for part in p.inputs]
-    if isinstance(p.op, DimShuffle | Rebroadcast | Reshape | Index) or is_cast(p.op) and is_float(p.dtype):
+    if (
+        isinstance(p.op, DimShuffle | Rebroadcast | Reshape | Index)
+        or is_cast(p.op)
+        and is_float(p.dtype)
+    ):
         return [(p.inputs[0], complement)]
     return []
 
@@ -78,7 +104,9 @@ def _logarithm(top: Variable, of_complement: bool) -> Variable | None:
         else:
             parts = [found[x, flipped] or log(1 - x if flipped else x) for x, flipped in beneath]
             subtracts = p.op in (scalar.add, scalar.sub)
-            found[key] = typed_like(parts[0] if subtracts else p.op(*parts, *p.inputs[len(parts):]), p)
+            found[key] = typed_like(
+                parts[0] if subtracts else p.op(*parts, *p.inputs[len(parts) :]), p
+            )
     return found[top, of_complement]
 
 
@@ -120,7 +148,9 @@ def _is_shifted(a: Variable) -> bool:
     shift = a.inputs[1] if a.op is scalar.sub else a
     while isinstance(shift.op, DimShuffle | Index | Marker):
         shift = shift.inputs[0]
-    return a.op is scalar.sub and (shift.op is minimum or isinstance(shift.op, Reduce) and shift.op.kind == "max")
+    return a.op is scalar.sub and (
+        shift.op is minimum or isinstance(shift.op, Reduce) and shift.op.kind == "max"
+    )
 
 
 def log_of_sum_of_exps(node: Variable) -> Variable | None:
@@ -129,7 +159,11 @@ def log_of_sum_of_exps(node: Variable) -> Variable | None:
         return None
     view = node.inputs[0]
     total = view.inputs[0] if isinstance(view.op, DimShuffle) else view
-    a, b = (_exponent(x) for x in (total.inputs[0], total.inputs[-1])) if total.inputs else (None, None)
+    a, b = (
+        (_exponent(x) for x in (total.inputs[0], total.inputs[-1]))
+        if total.inputs
+        else (None, None)
+    )
     if a is None or b is None or _is_shifted(a):
         return None
     if isinstance(total.op, Reduce) and total.op.kind == "sum":
@@ -163,7 +197,11 @@ def log_of_one_plus(node: Variable) -> Variable | None:
 
 def exp_less_one(node: Variable) -> Variable | None:
     """exp(x) - 1 = expm1(x), which keeps the digits of a tiny x."""
-    if node.op is scalar.sub and is_number(node.inputs[1], 1) and (x := _exponent(node.inputs[0])) is not None:
+    if (
+        node.op is scalar.sub
+        and is_number(node.inputs[1], 1)
+        and (x := _exponent(node.inputs[0])) is not None
+    ):
         return scalar.expm1(x)
     return None
 
@@ -173,6 +211,12 @@ def marker(node: Variable) -> Variable | None:
     return node.inputs[0] if isinstance(node.op, Marker) else None
 
 
-FOR_GRADIENTS = [log_of_probability, log_of_one_plus_exp, log_of_sum_of_exps, written_out_sigmoid, written_out_softmax,
-                 labels_of_log_softmax]
+FOR_GRADIENTS = [
+    log_of_probability,
+    log_of_one_plus_exp,
+    log_of_sum_of_exps,
+    written_out_sigmoid,
+    written_out_softmax,
+    labels_of_log_softmax,
+]
 FOR_VALUES = [marker, *FOR_GRADIENTS, log_of_one_plus, exp_less_one]

@@ -7,7 +7,13 @@ from tinygraph.graph.types import TensorType
 from tinygraph.graph.variable import Variable
 
 _PREFIXES = {"b": "int8", "w": "int16", "i": "int32", "l": "int64", "f": "float32", "d": "float64"}
-_PATTERNS = {"scalar": (), "vector": (False,), "matrix": (False, False), "row": (True, False), "col": (False, True)}
+_PATTERNS = {
+    "scalar": (),
+    "vector": (False,),
+    "matrix": (False, False),
+    "row": (True, False),
+    "col": (False, True),
+}
 _PATTERNS |= {f"tensor{rank}": (False,) * rank for rank in range(3, 8)}
 
 
@@ -35,7 +41,9 @@ def _plural(make: Callable[..., Variable]) -> Callable[..., Any]:
 
 CONSTRUCTORS: dict[str, Any] = {}
 for _name, _pattern in _PATTERNS.items():
-    _makers = {"": _of_any_dtype(_pattern)} | {key: TensorType(dtype, _pattern) for key, dtype in _PREFIXES.items()}
+    _makers = {"": _of_any_dtype(_pattern)} | {
+        key: TensorType(dtype, _pattern) for key, dtype in _PREFIXES.items()
+    }
     for _prefix, _make in _makers.items():
         CONSTRUCTORS[_prefix + _name] = _make
         CONSTRUCTORS[_prefix + ("matrices" if _name == "matrix" else _name + "s")] = _plural(_make)

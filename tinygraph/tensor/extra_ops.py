@@ -19,7 +19,9 @@ def to_one_hot(y: Any, nb_class: Any, dtype: Any = None) -> Variable:
     return set_subtensor(zeros((y.shape[0], nb_class), dtype)[arange(y.shape[0]), y], 1)
 
 
-def bincount(x: Any, weights: Any = None, minlength: Any = None, assert_nonneg: bool = False) -> Variable:
+def bincount(
+    x: Any, weights: Any = None, minlength: Any = None, assert_nonneg: bool = False
+) -> Variable:
     x = as_variable(x)
     weights = x.ones_like() if weights is None else as_variable(weights)
     length = maximum(concatenate([x.astype("int64") + 1, [0]]).max(), minlength or 0)

@@ -15,7 +15,11 @@ def dot(a: Any, b: Any) -> Variable:
     a, b = as_variable(a), as_variable(b)
     if not (a.ndim and b.ndim):
         return a * b
-    return linalg.dot(a, b) if max(a.ndim, b.ndim) <= 2 else tensordot(a, b, [[-1], [max(0, b.ndim - 2)]])
+    return (
+        linalg.dot(a, b)
+        if max(a.ndim, b.ndim) <= 2
+        else tensordot(a, b, [[-1], [max(0, b.ndim - 2)]])
+    )
 
 
 def outer(x: Any, y: Any) -> Variable:
@@ -41,18 +45,24 @@ def batched_dot(a: Any, b: Any) -> Variable:
 def _contract(a: Variable, b: Variable, axes: Any, batch: list[int]) -> Variable:
     if not isinstance(axes, list | tuple):
         axes = [*range(a.ndim - axes, a.ndim)], [*range(len(batch), len(batch) + axes)]
-    inner_a, inner_b = ([normal_axis(axis, x.ndim) for axis in (side if isinstance(side, Sequence) else [side])]
-                        for x, side in zip((a, b), axes))
+    inner_a, inner_b = (
+        [normal_axis(axis, x.ndim) for axis in (side if isinstance(side, Sequence) else [side])]
+        for x, side in zip((a, b), axes)
+    )
     if len(inner_a) != len(inner_b):
         raise ValueError(f"tensordot needs as many axes of {a} as of {b}, got {axes}")
     outer_a = [axis for axis in range(a.ndim) if axis not in batch + inner_a]
     outer_b = [axis for axis in range(b.ndim) if axis not in batch + inner_b]
     leading = [batch] if batch else []
     product = linalg.BatchedDot() if batch else linalg.dot
-    result = product(_grouped(a, [*leading, outer_a, inner_a]), _grouped(b, [*leading, inner_b, outer_b]))
+    result = product(
+        _grouped(a, [*leading, outer_a, inner_a]), _grouped(b, [*leading, inner_b, outer_b])
+    )
     kept = [(a, axis) for axis in batch + outer_a] + [(b, axis) for axis in outer_b]
-    return patternbroadcast(result.reshape([lengths(x)[axis] for x, axis in kept]),
-                            [x.broadcastable[axis] for x, axis in kept])
+    return patternbroadcast(
+        result.reshape([lengths(x)[axis] for x, axis in kept]),
+        [x.broadcastable[axis] for x, axis in kept],
+    )
 
 
 def _grouped(x: Variable, groups: list[list[int]]) -> Variable:

@@ -26,19 +26,29 @@ def _reduce(kind: str, x: Any, axis: Any, keepdims: bool, *dtypes: str) -> Varia
     return restore_axes(result, axes) if keepdims else result
 
 
-def _accumulate(kind: str, x: Any, axis: Any, dtype: Any, keepdims: bool, accumulator: Any) -> Variable:
+def _accumulate(
+    kind: str, x: Any, axis: Any, dtype: Any, keepdims: bool, accumulator: Any
+) -> Variable:
     x = as_variable(x)
     widest = "float64" if is_float(x.dtype) else "uint64" if x.dtype.startswith("uint") else "int64"
     dtypes = dtype or (x.dtype if is_float(x.dtype) else widest), accumulator or widest
     return _reduce(kind, x, axis, keepdims, *[TensorType(name, ()).dtype for name in dtypes])
 
 
-def sum(input: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False, acc_dtype: Any = None) -> Variable:
+def sum(
+    input: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False, acc_dtype: Any = None
+) -> Variable:
     return _accumulate("sum", input, axis, dtype, keepdims, acc_dtype)
 
 
-def prod(input: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False, acc_dtype: Any = None,
-         no_zeros_in_input: bool = False) -> Variable:
+def prod(
+    input: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    keepdims: bool = False,
+    acc_dtype: Any = None,
+    no_zeros_in_input: bool = False,
+) -> Variable:
     return _accumulate("prod", input, axis, dtype, keepdims, acc_dtype)
 
 
@@ -47,22 +57,36 @@ def _divided_by_count(total: Variable, x: Variable, axis: Any, less: int = 0) ->
     count = sizes[0]
     for size in sizes[1:]:
         count = count * size
-    dtype = "float32" if total.dtype in ("float16", "float32") and not less else "float64"  # as Theano has it
+    dtype = (
+        "float32" if total.dtype in ("float16", "float32") and not less else "float64"
+    )  # as Theano has it
     return total / cast(count - less if less else count, dtype)
 
 
-def mean(input: Any, axis: Any = None, dtype: Any = None, op: bool = False, keepdims: bool = False,
-         acc_dtype: Any = None) -> Variable:
+def mean(
+    input: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    op: bool = False,
+    keepdims: bool = False,
+    acc_dtype: Any = None,
+) -> Variable:
     x = as_variable(input)
     return _divided_by_count(sum(x, axis, dtype, keepdims, acc_dtype), x, axis)
 
 
-def var(input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False, corrected: bool = False) -> Variable:
+def var(
+    input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False, corrected: bool = False
+) -> Variable:
     x = as_variable(input)
-    return _divided_by_count(sum(sqr(x - mean(x, axis, keepdims=True)), axis, keepdims=keepdims), x, axis, ddof)
+    return _divided_by_count(
+        sum(sqr(x - mean(x, axis, keepdims=True)), axis, keepdims=keepdims), x, axis, ddof
+    )
 
 
-def std(input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False, corrected: bool = False) -> Variable:
+def std(
+    input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False, corrected: bool = False
+) -> Variable:
     return sqrt(var(input, axis, ddof, keepdims))
 
 
@@ -90,7 +114,9 @@ def argmax(x: Any, axis: Any = None, keepdims: bool = False) -> Variable:
 
 def argmin(x: Any, axis: Any = None, keepdims: bool = False) -> Variable:
     x = as_variable(x)
-    return argmax(-x if is_float(x.dtype) else ~x, axis, keepdims)  # ~ reverses the order of integers without overflow
+    return argmax(
+        -x if is_float(x.dtype) else ~x, axis, keepdims
+    )  # ~ reverses the order of integers without overflow
 
 
 def max_and_argmax(a: Any, axis: Any = None, keepdims: bool = False) -> list[Variable]:

@@ -36,15 +36,21 @@ def argsort(a: Any, axis: Any = -1, kind: str = "quicksort", order: None = None)
 
 def sort(a: Any, axis: Any = -1, kind: str = "quicksort", order: None = None) -> Variable:
     a, axis = _along(a, axis)
-    key = [arange(size).dimshuffle([0 if other == one else "x" for other in range(a.ndim)])
-           for one, size in enumerate(lengths(a))]
+    key = [
+        arange(size).dimshuffle([0 if other == one else "x" for other in range(a.ndim)])
+        for one, size in enumerate(lengths(a))
+    ]
     key[axis] = argsort(a, axis)
     return patternbroadcast(a[tuple(key)], a.broadcastable)
 
 
 def nonzero(a: Any, return_matrix: bool = False) -> Any:
     positions = Nonzero()(a)
-    return positions if return_matrix else tuple(positions[axis] for axis in range(as_variable(a).ndim))
+    return (
+        positions
+        if return_matrix
+        else tuple(positions[axis] for axis in range(as_variable(a).ndim))
+    )
 
 
 def flatnonzero(a: Any) -> Variable:
@@ -71,7 +77,12 @@ def repeat(x: Any, repeats: Any, axis: Any = None) -> Variable:
     if repeats.ndim:
         return take(x, RepeatedRange()(x.shape[axis], repeats), axis)
     sizes, after = lengths(x), axis + 1
-    copies = alloc(x.dimshuffle(*range(after), "x", *range(after, x.ndim)), *sizes[:after], repeats, *sizes[after:])
+    copies = alloc(
+        x.dimshuffle(*range(after), "x", *range(after, x.ndim)),
+        *sizes[:after],
+        repeats,
+        *sizes[after:],
+    )
     return copies.reshape([*sizes[:axis], sizes[axis] * repeats, *sizes[after:]])
 
 
@@ -80,7 +91,9 @@ def tile(x: Any, reps: Any, ndim: int | None = None) -> Variable:
     x = shape_padleft(x, max(0, max(len(counts), ndim or 0) - x.ndim))
     pairs = list(zip([as_variable(1)] * (x.ndim - len(counts)) + counts, lengths(x)))
     spaced = x.dimshuffle([entry for axis in range(x.ndim) for entry in ("x", axis)])
-    return alloc(spaced, *[size for pair in pairs for size in pair]).reshape([count * size for count, size in pairs])
+    return alloc(spaced, *[size for pair in pairs for size in pair]).reshape(
+        [count * size for count, size in pairs]
+    )
 
 
 def roll(x: Any, shift: Any, axis: Any = None) -> Variable:

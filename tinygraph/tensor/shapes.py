@@ -34,7 +34,10 @@ def as_tensor_variable(x: Any, name: str | None = None, ndim: int | None = None)
         variable.name = name
     if ndim is None or ndim == variable.ndim:
         return variable
-    return dimshuffle(variable, [axis if axis >= 0 else "x" for axis in range(variable.ndim - ndim, variable.ndim)])
+    return dimshuffle(
+        variable,
+        [axis if axis >= 0 else "x" for axis in range(variable.ndim - ndim, variable.ndim)],
+    )
 
 
 def get_vector_length(v: Any) -> int:
@@ -51,7 +54,11 @@ def get_vector_length(v: Any) -> int:
             return v.inputs[0].ndim
         if isinstance(v.op, Join):
             return sum(map(get_vector_length, v.inputs))
-        if isinstance(v.op, Index) and v.op.is_basic and all(isinstance(x, Constant) for x in v.inputs[1:]):
+        if (
+            isinstance(v.op, Index)
+            and v.op.is_basic
+            and all(isinstance(x, Constant) for x in v.inputs[1:])
+        ):
             if v.inputs[0].ndim == 1:
                 key = build_key(v.op.form, [x.data for x in v.inputs[1:]], ())
                 return len(range(get_vector_length(v.inputs[0]))[key[0]])
@@ -65,7 +72,9 @@ def sizes_of(shape: Any, ndim: int | None = None) -> list[Variable]:
     shape = as_variable(shape)
     if isinstance(shape, Constant):
         return [constant(size) for size in shape.data.ravel()]
-    return [shape[axis] for axis in range(ndim or get_vector_length(shape))] if shape.ndim else [shape]
+    return (
+        [shape[axis] for axis in range(ndim or get_vector_length(shape))] if shape.ndim else [shape]
+    )
 
 
 def reshape(x: Any, newshape: Any, ndim: int | None = None) -> Variable:
@@ -81,9 +90,9 @@ def flatten(x: Any, ndim: int | None = None, outdim: int | None = None) -> Varia
         return x
     sizes = lengths(x)
     rest: Variable = constant(1, dtype="int64")
-    for size, single in zip(sizes[ndim - 1:], x.broadcastable[ndim - 1:]):
+    for size, single in zip(sizes[ndim - 1 :], x.broadcastable[ndim - 1 :]):
         rest = rest if single else rest * size  # -1 would be ambiguous beside a length of 0
-    return Reshape()(x, *sizes[:ndim - 1], rest)
+    return Reshape()(x, *sizes[: ndim - 1], rest)
 
 
 def dimshuffle(x: Variable, *pattern: Any) -> Variable:
@@ -93,7 +102,9 @@ def dimshuffle(x: Variable, *pattern: Any) -> Variable:
 
 def transpose(x: Any, axes: Sequence[int] | None = None) -> Variable:
     x = as_variable(x)
-    return dimshuffle(x, [normal_axis(axis, x.ndim) for axis in (range(x.ndim)[::-1] if axes is None else axes)])
+    return dimshuffle(
+        x, [normal_axis(axis, x.ndim) for axis in (range(x.ndim)[::-1] if axes is None else axes)]
+    )
 
 
 def swapaxes(y: Any, axis1: int, axis2: int) -> Variable:
@@ -139,7 +150,11 @@ def vertical_stack(*matrices: Any) -> Variable:
 
 
 def stacklists(arg: Any) -> Variable:
-    return stack([stacklists(item) for item in arg]) if isinstance(arg, list | tuple) else as_variable(arg)
+    return (
+        stack([stacklists(item) for item in arg])
+        if isinstance(arg, list | tuple)
+        else as_variable(arg)
+    )
 
 
 def specify_shape(x: Any, shape: Any) -> Variable:
@@ -176,7 +191,9 @@ def ones_like(model: Any, dtype: Any = None, opt: bool = False) -> Variable:
 
 
 def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Variable:
-    bounds = [as_variable(bound) for bound in ((0, start, step) if stop is None else (start, stop, step))]
+    bounds = [
+        as_variable(bound) for bound in ((0, start, step) if stop is None else (start, stop, step))
+    ]
     if dtype is None:
         dtype = upcast(*[bound.dtype for bound in bounds])
         dtype = dtype if is_float(dtype) else "int64"

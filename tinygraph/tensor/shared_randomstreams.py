@@ -1,6 +1,6 @@
 """Random variables that draw anew at each call, with Theano's numbers for a seed.
 
-    mask = RandomStreams(1234).binomial(size=x.shape, n=1, p=0.9)
+mask = RandomStreams(1234).binomial(size=x.shape, n=1, p=0.9)
 """
 
 from collections.abc import Sequence
@@ -42,40 +42,86 @@ class RandomStreams:
     def __setitem__(self, generator: SharedVariable, value: np.random.RandomState) -> None:
         generator.set_value(value, borrow=True)
 
-    def uniform(self, size: Any = None, low: Any = 0.0, high: Any = 1.0, ndim: int | None = None,
-                dtype: Any = None) -> Variable:
+    def uniform(
+        self,
+        size: Any = None,
+        low: Any = 0.0,
+        high: Any = 1.0,
+        ndim: int | None = None,
+        dtype: Any = None,
+    ) -> Variable:
         return self._continuous("uniform", size, ndim, dtype, low, high)
 
-    def normal(self, size: Any = None, avg: Any = 0.0, std: Any = 1.0, ndim: int | None = None,
-               dtype: Any = None) -> Variable:
+    def normal(
+        self,
+        size: Any = None,
+        avg: Any = 0.0,
+        std: Any = 1.0,
+        ndim: int | None = None,
+        dtype: Any = None,
+    ) -> Variable:
         return self._continuous("normal", size, ndim, dtype, avg, std)
 
-    def binomial(self, size: Any = None, n: Any = 1, p: Any = 0.5, ndim: int | None = None, dtype: Any = "int64",
-                 prob: Any = None) -> Variable:
+    def binomial(
+        self,
+        size: Any = None,
+        n: Any = 1,
+        p: Any = 0.5,
+        ndim: int | None = None,
+        dtype: Any = "int64",
+        prob: Any = None,
+    ) -> Variable:
         parameters = [n, p if prob is None else prob]
         return self._draw("binomial", _sizes(size, ndim, parameters), dtype, parameters)
 
-    def random_integers(self, size: Any = None, low: Any = 0, high: Any = 1, ndim: int | None = None,
-                        dtype: Any = "int64") -> Variable:
+    def random_integers(
+        self,
+        size: Any = None,
+        low: Any = 0,
+        high: Any = 1,
+        ndim: int | None = None,
+        dtype: Any = "int64",
+    ) -> Variable:
         """From `low` to `high`, both included."""
         return self._draw("random_integers", _sizes(size, ndim, [low, high]), dtype, [low, high])
 
-    def poisson(self, size: Any = None, lam: Any = 1.0, ndim: int | None = None, dtype: Any = "int64") -> Variable:
+    def poisson(
+        self, size: Any = None, lam: Any = 1.0, ndim: int | None = None, dtype: Any = "int64"
+    ) -> Variable:
         return self._draw("poisson", _sizes(size, ndim, [lam]), dtype, [lam])
 
-    def choice(self, size: Any = None, a: Any = 2, replace: Any = True, p: Any = None, ndim: int | None = None,
-               dtype: Any = "int64") -> Variable:
-        return self._draw("choice", _sizes(size, ndim, []), dtype, [a, replace, [] if p is None else p])
+    def choice(
+        self,
+        size: Any = None,
+        a: Any = 2,
+        replace: Any = True,
+        p: Any = None,
+        ndim: int | None = None,
+        dtype: Any = "int64",
+    ) -> Variable:
+        return self._draw(
+            "choice", _sizes(size, ndim, []), dtype, [a, replace, [] if p is None else p]
+        )
 
-    def permutation(self, size: Any = None, n: Any = 1, ndim: int | None = None, dtype: Any = "int64") -> Variable:
+    def permutation(
+        self, size: Any = None, n: Any = 1, ndim: int | None = None, dtype: Any = "int64"
+    ) -> Variable:
         """Orders of 0, ..., n - 1, along a further last axis."""
         return self._draw("permutation", _sizes(size, ndim, []), dtype, [n], [False])
 
-    def multinomial(self, size: Any = None, n: Any = 1, pvals: Any = (0.5, 0.5), ndim: int | None = None,
-                    dtype: Any = "int64") -> Variable:
+    def multinomial(
+        self,
+        size: Any = None,
+        n: Any = 1,
+        pvals: Any = (0.5, 0.5),
+        ndim: int | None = None,
+        dtype: Any = "int64",
+    ) -> Variable:
         """Counts of n trials, along a further last axis."""
         pvals = as_variable(pvals)
-        return self._draw("multinomial", _sizes(size, ndim, [n, pvals[..., 0]]), dtype, [n, pvals], [False])
+        return self._draw(
+            "multinomial", _sizes(size, ndim, [n, pvals[..., 0]]), dtype, [n, pvals], [False]
+        )
 
     def shuffle_row_elements(self, input: Any) -> Variable:
         x = as_variable(input)
@@ -83,13 +129,25 @@ class RandomStreams:
         orders = self.permutation((rows.shape[0],), x.shape[-1])
         return rows[(orders.ones_like().cumsum(axis=0) - 1), orders].reshape(lengths(x))
 
-    def _continuous(self, name: str, size: Any, ndim: int | None, dtype: Any, *parameters: Any) -> Variable:
-        dtype = dtype or upcast(config.floatX, *[as_variable(parameter).dtype for parameter in parameters])
+    def _continuous(
+        self, name: str, size: Any, ndim: int | None, dtype: Any, *parameters: Any
+    ) -> Variable:
+        dtype = dtype or upcast(
+            config.floatX, *[as_variable(parameter).dtype for parameter in parameters]
+        )
         return self._draw(name, _sizes(size, ndim, parameters), dtype, parameters)
 
-    def _draw(self, name: str, sizes: list[Variable], dtype: Any, parameters: Sequence[Any],
-              further_axes: Sequence[bool] = ()) -> Variable:
-        shape = stack([cast(size, "int64") for size in sizes]) if sizes else constant([], dtype="int64")
+    def _draw(
+        self,
+        name: str,
+        sizes: list[Variable],
+        dtype: Any,
+        parameters: Sequence[Any],
+        further_axes: Sequence[bool] = (),
+    ) -> Variable:
+        shape = (
+            stack([cast(size, "int64") for size in sizes]) if sizes else constant([], dtype="int64")
+        )
         generator = shared(np.random.RandomState(self.gen_seedgen.randint(2**30)), borrow=True)
         draw = Draw(name, TensorType(dtype, [*_pattern_of(sizes), *further_axes]))
         generator.default_update, sample = unpack(draw(generator, shape, *parameters))

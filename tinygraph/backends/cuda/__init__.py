@@ -43,7 +43,9 @@ def allocating(what: Any, shape: Any, dtype: Any) -> Iterator[None]:
     try:
         yield
     except MemoryError as error:
-        raise MemoryError(f"no room on the GPU for {what}, of shape {shape} and dtype {dtype}: {error}") from None
+        raise MemoryError(
+            f"no room on the GPU for {what}, of shape {shape} and dtype {dtype}: {error}"
+        ) from None
 
 
 class Cuda:
@@ -52,23 +54,38 @@ class Cuda:
             import cupy
             import cupy.cublas
         except ImportError as error:
-            raise RuntimeError("device=cuda needs CuPy and CUDA's libraries: install tinygraph[cuda12] or "
-                               "tinygraph[cuda13], for the CUDA version that nvidia-smi shows "
-                               f"({' '.join(str(error).split())})") from None
+            raise RuntimeError(
+                "device=cuda needs CuPy and CUDA's libraries: install tinygraph[cuda12] or "
+                "tinygraph[cuda13], for the CUDA version that nvidia-smi shows "
+                f"({' '.join(str(error).split())})"
+            ) from None
         try:
             count = cupy.cuda.runtime.getDeviceCount()
         except RuntimeError as error:
-            raise RuntimeError("device=cuda needs an NVIDIA GPU and its driver: install one that is as new as CuPy's "
-                               f"CUDA version, and check it with nvidia-smi ({error})") from None
+            raise RuntimeError(
+                "device=cuda needs an NVIDIA GPU and its driver: install one that is as new as CuPy's "
+                f"CUDA version, and check it with nvidia-smi ({error})"
+            ) from None
         if number >= count:
-            raise RuntimeError(f"there is no device cuda{number}: the cards are numbered from 0, and CUDA sees {count}")
+            raise RuntimeError(
+                f"there is no device cuda{number}: the cards are numbered from 0, and CUDA sees {count}"
+            )
         self.cupy, self.number = cupy, number
-        self.use = cupy.cuda.Device(number).use  # each thread has its own current card, so every call starts with this
-        self.kernel = cache(lambda text: cupy.RawKernel(text, "loop", ("--fmad=false",)))  # rounding as NumPy does
+        self.use = cupy.cuda.Device(
+            number
+        ).use  # each thread has its own current card, so every call starts with this
+        self.kernel = cache(
+            lambda text: cupy.RawKernel(text, "loop", ("--fmad=false",))
+        )  # rounding as NumPy does
 
     def __getattr__(self, name: str) -> Any:
         vars(self)[name] = getattr(self.cupy, name)
         return vars(self)[name]
+
+    def perform(self, node: Any, *values: Any) -> Any:
+        from tinygraph.backends.cuda.placement import perform_with_card
+
+        return perform_with_card(node, self, *values)
 
     def broadcast_to(self, array: Any, shape: Sequence[int]) -> Any:
         if min(shape, default=0) < 0:  # CuPy would make such an array
@@ -96,7 +113,9 @@ class Cuda:
     def upload(self, *values: Any) -> list[Any]:
         """The values, with those that are on the host copied to the card."""
         arrays = [value for value in values if isinstance(value, np.ndarray)]
-        with allocating("the arguments and random samples", [x.shape for x in arrays], [x.dtype for x in arrays]):
+        with allocating(
+            "the arguments and random samples", [x.shape for x in arrays], [x.dtype for x in arrays]
+        ):
             if len(arrays) < 2:
                 moved = (self.asarray(array, order="C") for array in arrays)
             else:
@@ -105,7 +124,10 @@ class Cuda:
                 for array, start in zip(arrays, starts):
                     np.ndarray(array.shape, array.dtype, block, start)[...] = array
                 memory = self.asarray(block).data
-                moved = (self.ndarray(array.shape, array.dtype, memory + start) for array, start in zip(arrays, starts))
+                moved = (
+                    self.ndarray(array.shape, array.dtype, memory + start)
+                    for array, start in zip(arrays, starts)
+                )
             return [next(moved) if isinstance(value, np.ndarray) else value for value in values]
 
     def download(self, *values: Any) -> list[Any]:
@@ -119,7 +141,10 @@ class Cuda:
             for array, start in zip(arrays, starts):
                 self.ndarray(array.shape, array.dtype, packed.data + start)[...] = array
             block = packed.get()
-            moved = (np.ndarray(array.shape, array.dtype, block, start).copy() for array, start in zip(arrays, starts))
+            moved = (
+                np.ndarray(array.shape, array.dtype, block, start).copy()
+                for array, start in zip(arrays, starts)
+            )
         return [next(moved) if isinstance(value, self.ndarray) else value for value in values]
 
     # Shared values. One goes to the card when first read there, and the host keeps its copy until the card's changes.

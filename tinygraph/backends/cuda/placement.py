@@ -26,9 +26,14 @@ def perform_with_card(node: Variable, xp: Cuda, *values: Any) -> Any:
     op = node.op
     if isinstance(op, HOST_OPS):
         return op.perform(cpu, *xp.download(*values))
-    if isinstance(op, ShapeOf | Pick) or not isinstance(node.type, TensorType):  # a loop places its own work
+    if isinstance(op, ShapeOf | Pick) or not isinstance(
+        node.type, TensorType
+    ):  # a loop places its own work
         return op.perform(xp, *values)
-    if all(isinstance(value, np.ndarray) and is_bookkeeping(value.ndim, value.dtype.name) for value in values):
+    if all(
+        isinstance(value, np.ndarray) and is_bookkeeping(value.ndim, value.dtype.name)
+        for value in values
+    ):
         if is_bookkeeping(node.ndim, node.dtype):
             return op.perform(cpu, *values)
     count = len(values) if op.data_inputs is None else op.data_inputs
@@ -37,7 +42,10 @@ def perform_with_card(node: Variable, xp: Cuda, *values: Any) -> Any:
         return elemwise(op, xp, *data)
     if not isinstance(op, Index | Scatter) or Index(op.form).is_basic:
         return op.perform(xp, *data, *others)
-    x, key = data[0], tuple(xp.upload(*build_key(op.form, others, data[0].shape)))  # this checks the bounds
+    x, key = (
+        data[0],
+        tuple(xp.upload(*build_key(op.form, others, data[0].shape))),
+    )  # this checks the bounds
     if isinstance(op, Index):
         return x[key]
     result, positions = x.copy(), xp.arange(x.size).reshape(x.shape)[key]
@@ -56,7 +64,11 @@ def elemwise(op: Elemwise, xp: Cuda, *values: Any) -> Any:
     a, b = (value.astype(dtype, copy=False) for value in values)
     rest = xp.fmod(a, b)
     short = (rest != 0) & ((rest < 0) != (b < 0))
-    return xp.where(short, rest + b, rest) if op is mod else xp.where(b == 0, a / b, xp.rint((a - rest) / b) - short)
+    return (
+        xp.where(short, rest + b, rest)
+        if op is mod
+        else xp.where(b == 0, a / b, xp.rint((a - rest) / b) - short)
+    )
 
 
 def put(mode: str, xp: Cuda, x: Any, positions: Any, rows: Any) -> None:

@@ -14,8 +14,16 @@ from pathlib import Path
 HEADERS = Path(__file__).parent
 MOST_ENTRIES = 500  # of some 20 kB each
 # No fast-math: these only let branches and errno go, so that loops can become vector code.
-_FLAGS = ["-O2", "-ftree-vectorize", "-fopenmp-simd", "-fno-math-errno", "-fno-trapping-math", "-fwrapv", "-fPIC",
-          "-march=native" if platform.machine() == "x86_64" else "-mcpu=native"]
+_FLAGS = [
+    "-O2",
+    "-ftree-vectorize",
+    "-fopenmp-simd",
+    "-fno-math-errno",
+    "-fno-trapping-math",
+    "-fwrapv",
+    "-fPIC",
+    "-march=native" if platform.machine() == "x86_64" else "-mcpu=native",
+]
 
 
 class BuildError(RuntimeError):
@@ -24,8 +32,14 @@ class BuildError(RuntimeError):
 
 def _run(command: tuple[str, ...], *arguments: str, text: str = "") -> str:
     try:
-        done = subprocess.run([*command, *arguments], input=text, capture_output=True, text=True, errors="replace",
-                              timeout=300)
+        done = subprocess.run(
+            [*command, *arguments],
+            input=text,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=300,
+        )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise BuildError(f"cannot run the C compiler {command[0]!r}: {error}") from None
     if done.returncode:
@@ -37,7 +51,9 @@ def _run(command: tuple[str, ...], *arguments: str, text: str = "") -> str:
 def _fingerprint(command: tuple[str, ...]) -> str:
     """The compiler's macros name its version and the CPU's instructions."""
     macros = _run(command, "-dM", "-E", "-x", "c", "-")
-    return "\n".join([*command, macros, *(path.read_text() for path in sorted(HEADERS.glob("*.h")))])
+    return "\n".join(
+        [*command, macros, *(path.read_text() for path in sorted(HEADERS.glob("*.h")))]
+    )
 
 
 def _digest(data: bytes) -> str:
@@ -45,7 +61,11 @@ def _digest(data: bytes) -> str:
 
 
 def compiler() -> tuple[str, ...]:
-    return (*(shlex.split(os.environ.get("CC", "")) or ["cc"]), *_FLAGS, *shlex.split(os.environ.get("CFLAGS", "")))
+    return (
+        *(shlex.split(os.environ.get("CC", "")) or ["cc"]),
+        *_FLAGS,
+        *shlex.split(os.environ.get("CFLAGS", "")),
+    )
 
 
 def load(source: str, *flags: str) -> ctypes.CDLL:
@@ -65,8 +85,22 @@ def load(source: str, *flags: str) -> ctypes.CDLL:
                 path.unlink()
         with tempfile.TemporaryDirectory(dir=folder) as workshop:
             built = Path(workshop, "built.so")
-            _run(command, "-shared", f"-I{HEADERS}", "-x", "c", "-", "-o", str(built), "-pipe", *flags, text=source)
-            library = ctypes.CDLL(str(built.replace(folder / f"{key}-{_digest(built.read_bytes())}.so")))
+            _run(
+                command,
+                "-shared",
+                f"-I{HEADERS}",
+                "-x",
+                "c",
+                "-",
+                "-o",
+                str(built),
+                "-pipe",
+                *flags,
+                text=source,
+            )
+            library = ctypes.CDLL(
+                str(built.replace(folder / f"{key}-{_digest(built.read_bytes())}.so"))
+            )
         _trim(folder)
     except OSError as error:
         raise BuildError(f"cannot keep or load built code: {error}") from None
@@ -76,7 +110,7 @@ def load(source: str, *flags: str) -> ctypes.CDLL:
 def _trim(folder: Path) -> None:
     if len(entries := list(folder.glob("*.so"))) > MOST_ENTRIES:
         with suppress(FileNotFoundError):  # another process is trimming too
-            for path in sorted(entries, key=os.path.getmtime)[:-MOST_ENTRIES * 3 // 4]:
+            for path in sorted(entries, key=os.path.getmtime)[: -MOST_ENTRIES * 3 // 4]:
                 path.unlink()
 
 
@@ -88,6 +122,8 @@ def runtime(command: tuple[str, ...]) -> int:
 
 
 def thread_limit() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
     asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     return min(cores, int(asked) if asked.isdecimal() and int(asked) else cores, 16)

@@ -24,7 +24,11 @@ def step_for(plan: Plan) -> Step:
         return BacklogEmitter(plan).emit()
     if config.native == "on":
         return NativeEmitter(plan).emit()
-    return _native_if_possible(plan) or BacklogEmitter(plan).emit() if native._eager else _Warming(plan)
+    return (
+        _native_if_possible(plan) or BacklogEmitter(plan).emit()
+        if native._eager
+        else _Warming(plan)
+    )
 
 
 def _native_if_possible(plan: Plan) -> Step | None:
@@ -33,8 +37,11 @@ def _native_if_possible(plan: Plan) -> Step | None:
             return NativeEmitter(plan).emit()
         except toolchain.BuildError as error:
             _broken.add(command)
-            warnings.warn(f"tinygraph runs on NumPy, which is slower than its native path: {error}. "
-                          "TINYGRAPH_FLAGS=native=off chooses that without this message.", stacklevel=1)
+            warnings.warn(
+                f"tinygraph runs on NumPy, which is slower than its native path: {error}. "
+                "TINYGRAPH_FLAGS=native=off chooses that without this message.",
+                stacklevel=1,
+            )
     return None
 
 

@@ -24,9 +24,11 @@ class Run(Group):
 
     def __init__(self, steps: list[Array | Group]) -> None:
         self.steps = steps
-        super().__init__([x for step in steps for x in getattr(step, "arrays", [step])],
-                         [view for step in steps for view in step.operands],
-                         [x for step in steps for x in getattr(step, "results", [step])])
+        super().__init__(
+            [x for step in steps for x in getattr(step, "arrays", [step])],
+            [view for step in steps for view in step.operands],
+            [x for step in steps for x in getattr(step, "results", [step])],
+        )
 
 
 class NativeEmitter(Emitter):
@@ -35,10 +37,16 @@ class NativeEmitter(Emitter):
         self.native = {step for step in plan.steps if is_native(step)}
         self.terms = {step: term for step in self.native if (term := as_term(step))}
         # Where BLAS has large products to do, its threads have the cores, and it may as well do them all.
-        with_blas = any(isinstance(step.op, Product | AddProduct | Call) and work_of(step) > 10 * WORK_OF_A_THREAD
-                        for step in plan.steps if step not in self.native)
+        with_blas = any(
+            isinstance(step.op, Product | AddProduct | Call)
+            and work_of(step) > 10 * WORK_OF_A_THREAD
+            for step in plan.steps
+            if step not in self.native
+        )
         self.threads = 1 if with_blas else toolchain.thread_limit()
-        self.native -= {step for step in self.terms if with_blas and work_of(step) > 10 * WORK_OF_A_THREAD}
+        self.native -= {
+            step for step in self.terms if with_blas and work_of(step) > 10 * WORK_OF_A_THREAD
+        }
         self.functions: dict[str, list[str]] = {}
         self.passes: Counter[View] = Counter()
 
@@ -48,24 +56,39 @@ class NativeEmitter(Emitter):
             formulas = " ".join(array.op.c for array in self.native if has_c_form(array))
             # The arrays arrive in a tuple. An array's first field, after the header of every object, is its address.
             data = f"*(void **)(((char **)((char *)arrays + {tuple.__basicsize__}))[n] + {object.__basicsize__})"
-            text = "\n".join(['#include "step.h"', f"#define DATA(n) {data}", *function_macros(formulas),
-                              *(line for lines in self.functions.values() for line in lines), ""])
+            text = "\n".join(
+                [
+                    '#include "step.h"',
+                    f"#define DATA(n) {data}",
+                    *function_macros(formulas),
+                    *(line for lines in self.functions.values() for line in lines),
+                    "",
+                ]
+            )
             library = toolchain.load(text, "-ffp-contract=off", "-lm")
-            ctypes.c_void_p.in_dll(library, "runtime").value = toolchain.runtime(toolchain.compiler())
+            ctypes.c_void_p.in_dll(library, "runtime").value = toolchain.runtime(
+                toolchain.compiler()
+            )
             for name in self.functions:
-                self.namespace[name] = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.py_object)((name, library))
+                self.namespace[name] = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.py_object)(
+                    (name, library)
+                )
             step.source += "\n" + "".join(f"# {line}\n" for line in text.splitlines())
         return step
 
     def steps(self) -> tuple[Sequence[Any], Sequence[Any]]:
         # Only what can fail or runs in Python has to come before the writes, so a write can share a pass with a read.
-        early, late = self.plan.split(lambda x: can_fail(x) or not (x in self.native or x in self.plan.writes))
+        early, late = self.plan.split(
+            lambda x: can_fail(x) or not (x in self.native or x in self.plan.writes)
+        )
         return self.runs(early), self.runs(late)
 
     def runs(self, arrays: Sequence[Array]) -> list[Array | Run]:
         result: list[Array | Run] = []
         steps = gather(arrays, self.plan, self.key, self.may_follow)
-        for native, run in groupby(steps, lambda step: isinstance(step, Group) or step in self.native):
+        for native, run in groupby(
+            steps, lambda step: isinstance(step, Group) or step in self.native
+        ):
             members: list[Any] = list(run)
             result += [Run(members)] if native else members
         return result
@@ -87,13 +110,19 @@ class NativeEmitter(Emitter):
             return shares_elements(array, earlier, plan)
         # The terms see each row in turn. So one may change rows that another has read, but not use its result.
         term, before = self.terms[array], self.terms[earlier]
-        return (term.kind == "UPDATE" and earlier not in array.inputs[1:] and term.alpha is not None
-                and plan.writes.get(array) not in [view.base for view in before[2:] if view])
+        return (
+            term.kind == "UPDATE"
+            and earlier not in array.inputs[1:]
+            and term.alpha is not None
+            and plan.writes.get(array) not in [view.base for view in before[2:] if view]
+        )
 
     def run(self, step: Any) -> None:
         if isinstance(step, Run) and any(isinstance(array.op, Positions) for array in step.arrays):
-            (function, arrays), = self.invocations(step)
-            self.body.append(f"if {function}({arrays}): raise IndexError('an index is out of bounds')")
+            ((function, arrays),) = self.invocations(step)
+            self.body.append(
+                f"if {function}({arrays}): raise IndexError('an index is out of bounds')"
+            )
         else:
             super().run(step)
 
@@ -103,7 +132,11 @@ class NativeEmitter(Emitter):
         declared: dict[str, str] = {}  # the arrays that are passed, by name, and their C types
 
         def pointer(x: Array) -> str:
-            name = self.bind(x.op.data, x.name or "constant") if isinstance(x.op, Known) else self.names[x]
+            name = (
+                self.bind(x.op.data, x.name or "constant")
+                if isinstance(x.op, Known)
+                else self.names[x]
+            )
             declared[name] = C_TYPES[x.dtype]
             return name
 
@@ -122,7 +155,9 @@ class NativeEmitter(Emitter):
                 lines += writer.loop(step, 1)
         bodies = {f"void {job}(void *arrays, number part)": body for job, body in jobs.items()}
         bodies[f"int {name}_body(void *arrays)"] = [*lines, "return 0;"]
-        declarations = [f"{kind} *{x} = DATA({number});" for number, (x, kind) in enumerate(declared.items())]
+        declarations = [
+            f"{kind} *{x} = DATA({number});" for number, (x, kind) in enumerate(declared.items())
+        ]
         text = self.functions[name] = []
         for head, body in bodies.items():
             text += [f"static {head} {{", *(f"    {line}" for line in [*declarations, *body]), "}"]
@@ -137,7 +172,15 @@ class NativeEmitter(Emitter):
         matrix = self.matrix(group.arrays[0])
         # It goes by the matrix alone, so that each thread meets the same rows in every pass.
         parts = min(self.parts(matrix.size * terms[0].v.shape[0]), 1 + matrix.shape[0] // 8)
-        spare = np.empty(parts * sum(term.v.size for term in terms if term.kind == "COMBINE"), matrix.dtype)
-        self.passes[matrix] += 1  # every other pass runs backwards, and so starts on rows that are still in the cache
-        return writer.sweep(terms, parts, self.passes[matrix] % 2 == 0,
-                            writer.pointer(Array(Known(spare), (), spare.shape, matrix.dtype, "spare")))
+        spare = np.empty(
+            parts * sum(term.v.size for term in terms if term.kind == "COMBINE"), matrix.dtype
+        )
+        self.passes[matrix] += (
+            1  # every other pass runs backwards, and so starts on rows that are still in the cache
+        )
+        return writer.sweep(
+            terms,
+            parts,
+            self.passes[matrix] % 2 == 0,
+            writer.pointer(Array(Known(spare), (), spare.shape, matrix.dtype, "spare")),
+        )

@@ -21,8 +21,16 @@ def as_term(array: Array) -> Term | None:
         terms = [Term("UPDATE", out, a.T, b, alpha)]
     elif isinstance(array.op, Product):
         a, b = array.operands
-        terms = [Term("COMBINE", b, a, out), Term("DOT", b.T, out, a),
-                 Term("COMBINE", a.T, b.T, out.T), Term("DOT", a, out.T, b.T), Term("UPDATE", out, a.T, b)]
-    fitting = [term for term in terms
-               if term.matrix.is_contiguous and term.v.is_contiguous and term.v.shape[0] <= FEW_ROWS]
+        terms = [
+            Term("COMBINE", b, a, out),
+            Term("DOT", b.T, out, a),
+            Term("COMBINE", a.T, b.T, out.T),
+            Term("DOT", a, out.T, b.T),
+            Term("UPDATE", out, a.T, b),
+        ]
+    fitting = [
+        term
+        for term in terms
+        if term.matrix.is_contiguous and term.v.is_contiguous and term.v.shape[0] <= FEW_ROWS
+    ]
     return max(fitting, key=lambda term: (term.matrix.size, term.matrix.shape[1]), default=None)

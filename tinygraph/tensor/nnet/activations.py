@@ -43,7 +43,9 @@ def relu(x: Any, alpha: Any = 0) -> Variable:
 
 def elu(x: Any, alpha: Any = 1) -> Variable:
     x = as_variable(x)
-    return switch(x > 0, x, alpha * expm1(minimum(x, 0)))  # minimum keeps the unused side, and its gradient, finite
+    return switch(
+        x > 0, x, alpha * expm1(minimum(x, 0))
+    )  # minimum keeps the unused side, and its gradient, finite
 
 
 def selu(x: Any) -> Variable:

@@ -10,13 +10,22 @@ from tinygraph.tensor.reductions import _axes
 from tinygraph.tensor.shapes import addbroadcast
 
 
-def batch_normalization(inputs: Any, gamma: Any, beta: Any, mean: Any, std: Any, mode: str = "low_mem") -> Variable:
+def batch_normalization(
+    inputs: Any, gamma: Any, beta: Any, mean: Any, std: Any, mode: str = "low_mem"
+) -> Variable:
     return (as_variable(inputs) - mean) * (as_variable(gamma) / std) + beta
 
 
-def batch_normalization_train(inputs: Any, gamma: Any, beta: Any, axes: Any = "per-activation", epsilon: float = 1e-4,
-                              running_average_factor: float = 0.1, running_mean: Any = None,
-                              running_var: Any = None) -> tuple[Variable, ...]:
+def batch_normalization_train(
+    inputs: Any,
+    gamma: Any,
+    beta: Any,
+    axes: Any = "per-activation",
+    epsilon: float = 1e-4,
+    running_average_factor: float = 0.1,
+    running_mean: Any = None,
+    running_var: Any = None,
+) -> tuple[Variable, ...]:
     """The result, the batch's mean and 1 / its deviation; and then, if given, the new running mean and variance."""
     if (running_mean is None) != (running_var is None):
         raise ValueError("running_mean and running_var go together")
@@ -27,23 +36,38 @@ def batch_normalization_train(inputs: Any, gamma: Any, beta: Any, axes: Any = "p
     if running_mean is not None:
         count, rate = cast(x.size // mean.size, x.dtype), cast(running_average_factor, x.dtype)
         for old, new in [(running_mean, mean), (running_var, variance * count / (count - 1))]:
-            statistics.append(patternbroadcast(old * (1 - rate) + new.reshape(old.shape) * rate, old.broadcastable))
+            statistics.append(
+                patternbroadcast(
+                    old * (1 - rate) + new.reshape(old.shape) * rate, old.broadcastable
+                )
+            )
     if as_variable(gamma).ndim == x.ndim:
         statistics[:2] = [_aligned(statistic, x, axes) for statistic in statistics[:2]]
     return batch_normalization_test(x, gamma, beta, mean, variance, axes, epsilon), *statistics
 
 
-def batch_normalization_test(inputs: Any, gamma: Any, beta: Any, mean: Any, var: Any, axes: Any = "per-activation",
-                             epsilon: float = 1e-4) -> Variable:
+def batch_normalization_test(
+    inputs: Any,
+    gamma: Any,
+    beta: Any,
+    mean: Any,
+    var: Any,
+    axes: Any = "per-activation",
+    epsilon: float = 1e-4,
+) -> Variable:
     x = as_variable(inputs)
-    gamma, beta, mean, var = (_aligned(as_variable(one), x, _averaged(x, axes)) for one in (gamma, beta, mean, var))
+    gamma, beta, mean, var = (
+        _aligned(as_variable(one), x, _averaged(x, axes)) for one in (gamma, beta, mean, var)
+    )
     return batch_normalization(x, gamma, beta, mean, sqrt(var + number(epsilon, x)))
 
 
 def _averaged(x: Variable, axes: Any) -> tuple[int, ...]:
     if isinstance(axes, str) and axes not in ("per-activation", "spatial"):
         raise ValueError(f"axes must be per-activation, spatial or a list of axes, not {axes!r}")
-    return _axes(x, 0 if axes == "per-activation" else [0, *range(2, x.ndim)] if axes == "spatial" else axes)
+    return _axes(
+        x, 0 if axes == "per-activation" else [0, *range(2, x.ndim)] if axes == "spatial" else axes
+    )
 
 
 def _aligned(parameter: Variable, x: Variable, axes: tuple[int, ...]) -> Variable:
@@ -52,5 +76,7 @@ def _aligned(parameter: Variable, x: Variable, axes: tuple[int, ...]) -> Variabl
         kept = iter(range(parameter.ndim))
         return parameter.dimshuffle(["x" if axis in axes else next(kept) for axis in range(x.ndim)])
     if parameter.ndim != x.ndim:
-        raise ValueError(f"{parameter} must have {x.ndim - len(axes)} or {x.ndim} dimensions, not {parameter.ndim}")
+        raise ValueError(
+            f"{parameter} must have {x.ndim - len(axes)} or {x.ndim} dimensions, not {parameter.ndim}"
+        )
     return addbroadcast(parameter, *axes)

@@ -21,9 +21,13 @@ def categorical_crossentropy(coding_dist: Any, true_dist: Any) -> Variable:
     if truth.ndim == p.ndim:
         return -(truth * log(p)).sum(axis=-1)
     if (p.ndim, truth.ndim) != (2, 1) or is_float(truth.dtype) or truth.dtype == "bool":
-        raise TypeError(f"the truth for {p}, which is {p.type}, must have the same rank, or be a vector of integers "
-                        f"for a matrix; but {truth} is {truth.type}")
-    rows = arange(p.shape[0]) + truth.zeros_like()  # so that a single label is not broadcast over all rows
+        raise TypeError(
+            f"the truth for {p}, which is {p.type}, must have the same rank, or be a vector of integers "
+            f"for a matrix; but {truth} is {truth.type}"
+        )
+    rows = (
+        arange(p.shape[0]) + truth.zeros_like()
+    )  # so that a single label is not broadcast over all rows
     return -log(Index(("array", "label"))(p, rows, truth))
 
 

@@ -16,26 +16,54 @@ from tinygraph.tensor.shapes import ones
 _MODES = ("max", "sum", "average_inc_pad", "average_exc_pad")
 
 
-def pool_2d(input: Any, ws: Any = None, ignore_border: bool | None = None, stride: Any = None, pad: Any = 0,
-            mode: str = "max", ds: Any = None, st: Any = None, padding: Any = None) -> Variable:
+def pool_2d(
+    input: Any,
+    ws: Any = None,
+    ignore_border: bool | None = None,
+    stride: Any = None,
+    pad: Any = 0,
+    mode: str = "max",
+    ds: Any = None,
+    st: Any = None,
+    padding: Any = None,
+) -> Variable:
     """Windows of size `ws`, side by side unless `stride` is given. `ignore_border` drops those that stick out.
 
     `ds`, `st` and `padding` are the older names of `ws`, `stride` and `pad`.
     """
-    return _pool(2, input, _either(ds, ws), ignore_border, _either(st, stride), _either(padding, pad), mode)
+    return _pool(
+        2, input, _either(ds, ws), ignore_border, _either(st, stride), _either(padding, pad), mode
+    )
 
 
-def pool_3d(input: Any, ws: Any = None, ignore_border: bool | None = None, stride: Any = None, pad: Any = 0,
-            mode: str = "max", ds: Any = None, st: Any = None, padding: Any = None) -> Variable:
-    return _pool(3, input, _either(ds, ws), ignore_border, _either(st, stride), _either(padding, pad), mode)
+def pool_3d(
+    input: Any,
+    ws: Any = None,
+    ignore_border: bool | None = None,
+    stride: Any = None,
+    pad: Any = 0,
+    mode: str = "max",
+    ds: Any = None,
+    st: Any = None,
+    padding: Any = None,
+) -> Variable:
+    return _pool(
+        3, input, _either(ds, ws), ignore_border, _either(st, stride), _either(padding, pad), mode
+    )
 
 
 def _either(value: Any, otherwise: Any) -> Any:
     return otherwise if value is None else value
 
 
-def _pool(count: int, x: Any, window: Any, ignore_border: bool | None, stride: Any, pad: Any, mode: str) -> Variable:
-    x, sizes, pads = as_variable(x), whole_numbers("ws", window, count, 1), whole_numbers("pad", pad, count, 0)
+def _pool(
+    count: int, x: Any, window: Any, ignore_border: bool | None, stride: Any, pad: Any, mode: str
+) -> Variable:
+    x, sizes, pads = (
+        as_variable(x),
+        whole_numbers("ws", window, count, 1),
+        whole_numbers("pad", pad, count, 0),
+    )
     strides = whole_numbers("stride", _either(stride, sizes), count, 1)
     if mode not in _MODES:
         raise ValueError(f"mode must be one of {', '.join(_MODES)}, not {mode!r}")
@@ -43,11 +71,18 @@ def _pool(count: int, x: Any, window: Any, ignore_border: bool | None, stride: A
         raise TypeError(f"cannot pool over {count} axes of {x}, which has {x.ndim}")
     if any(pads) and not ignore_border or any(pad >= size for pad, size in zip(pads, sizes)):
         raise ValueError("padding needs ignore_border=True, and must be smaller than the window")
-    slides = [Slide(stride, (pad, pad) if ignore_border else "cover") for stride, pad in zip(strides, pads)]
+    slides = [
+        Slide(stride, (pad, pad) if ignore_border else "cover")
+        for stride, pad in zip(strides, pads)
+    ]
     if mode.startswith("average") and not is_float(x.dtype):
         x = cast(x, "floatX")
     # In the layout of the convolutions, so that nothing is moved between the two.
-    there, back = (batch_last(x.ndim), batch_first(x.ndim)) if x.ndim == count + 2 else (tuple(range(x.ndim)),) * 2
+    there, back = (
+        (batch_last(x.ndim), batch_first(x.ndim))
+        if x.ndim == count + 2
+        else (tuple(range(x.ndim)),) * 2
+    )
     all_sizes, all_slides = [1] * (x.ndim - count) + sizes, [Slide()] * (x.ndim - count) + slides
     kind = MaxPool if mode == "max" else SumPool
     op = kind(tuple(all_sizes[axis] for axis in there), tuple(all_slides[axis] for axis in there))

@@ -42,11 +42,16 @@ class Step(NamedTuple):
 
 
 def data_inputs(node: Variable) -> Sequence[Variable]:
-    return node.inputs[:node.op.data_inputs] if node.op is not None else ()
+    return node.inputs[: node.op.data_inputs] if node.op is not None else ()
 
 
-def sweep(seeds: Mapping[Variable, Variable], wrt: Collection[Variable], constants: Collection[Variable] = (),
-          rules: Sequence[Rule] = FOR_GRADIENTS, known: Collection[Variable] = ()) -> Iterator[Step]:
+def sweep(
+    seeds: Mapping[Variable, Variable],
+    wrt: Collection[Variable],
+    constants: Collection[Variable] = (),
+    rules: Sequence[Rule] = FOR_GRADIENTS,
+    known: Collection[Variable] = (),
+) -> Iterator[Step]:
     """Visit each node on a path from `seeds` back to `wrt`, after all its users.
 
     Nothing flows through `constants`. For a node in `known` the seed is the whole gradient, whatever its users send.
@@ -58,7 +63,9 @@ def sweep(seeds: Mapping[Variable, Variable], wrt: Collection[Variable], constan
     def newly_reached(roots: Collection[Variable]) -> list[Variable]:
         nodes = [node for node in toposort(roots, stop=depends) if node not in depends]
         for node in nodes:
-            depends[node] = node in wrt or node not in constants and any(depends[x] for x in data_inputs(node))
+            depends[node] = (
+                node in wrt or node not in constants and any(depends[x] for x in data_inputs(node))
+            )
         return nodes
 
     waiting = newly_reached(seeds)
@@ -77,21 +84,32 @@ def sweep(seeds: Mapping[Variable, Variable], wrt: Collection[Variable], constan
                 skipped = _skipped(stabilised, depends) if stabilised else []
                 if stabilised and named.isdisjoint(skipped):
                     waiting += newly_reached([stabilised.after])
-                    sent = [Share(node, stabilised.after, g, Bypass()(g, *skipped) if skipped else g)]
+                    sent = [
+                        Share(node, stabilised.after, g, Bypass()(g, *skipped) if skipped else g)
+                    ]
                 else:
                     stabilised = None
-                    sent = [Share(node, x, raw, _fitted(raw, x, node)) for x, raw in _chain_rule(node, g, depends)]
+                    sent = [
+                        Share(node, x, raw, _fitted(raw, x, node))
+                        for x, raw in _chain_rule(node, g, depends)
+                    ]
         for share in sent:
             if share.receiver not in known:
                 received.setdefault(share.receiver, []).append(share)
         yield Step(node, received.pop(node), g, sent, stabilised)
 
 
-def _chain_rule(node: Variable, g: Any, depends: Mapping[Variable, bool]) -> list[tuple[Variable, Any]]:
+def _chain_rule(
+    node: Variable, g: Any, depends: Mapping[Variable, bool]
+) -> list[tuple[Variable, Any]]:
     wanted = [depends[x] for x in data_inputs(node)]
     is_step_function = isinstance(node.type, TensorType) and not is_float(node.dtype)
-    gradients = [None] * len(wanted) if g is None or is_step_function else _apply_rule(node, g, wanted)
-    return [(x, gradient) for x, gradient, is_wanted in zip(node.inputs, gradients, wanted) if is_wanted]
+    gradients = (
+        [None] * len(wanted) if g is None or is_step_function else _apply_rule(node, g, wanted)
+    )
+    return [
+        (x, gradient) for x, gradient, is_wanted in zip(node.inputs, gradients, wanted) if is_wanted
+    ]
 
 
 def _apply_rule(node: Variable, g: Any, wanted: Sequence[bool]) -> Sequence[Any]:
@@ -101,14 +119,20 @@ def _apply_rule(node: Variable, g: Any, wanted: Sequence[bool]) -> Sequence[Any]
         if choice.op is switch and is_number(choice.inputs[1], 0) != is_number(choice.inputs[2], 0):
             condition, a, b = choice.inputs
             kept = cast(b if (flipped := is_number(a, 0)) else a, g.dtype)
-            return [g if raw is kept else raw and switch(condition, *((0, raw) if flipped else (raw, 0)))
-                    for raw in node.op.wanted_grads(kept, node, wanted)]
+            return [
+                g
+                if raw is kept
+                else raw and switch(condition, *((0, raw) if flipped else (raw, 0)))
+                for raw in node.op.wanted_grads(kept, node, wanted)
+            ]
     return node.op.wanted_grads(g, node, wanted)
 
 
 def _total(gradients: list[Any]) -> Any:
     gradients = [g for g in gradients if g is not None]
-    if gradients and isinstance(gradients[0], dict):  # an op with several results has a gradient for each position
+    if gradients and isinstance(
+        gradients[0], dict
+    ):  # an op with several results has a gradient for each position
         positions = sorted({position for g in gradients for position in g})
         return {position: _total([g.get(position) for g in gradients]) for position in positions}
     return reduce(add, gradients) if gradients else None
@@ -124,9 +148,15 @@ def _fitted(g: Any, x: Variable, user: Variable) -> Any:
     if not isinstance(g, Variable) or g.broadcastable == x.broadcastable:
         return g
     g = sum_over(g, tuple(range(g.ndim - x.ndim)))
-    repeated = tuple(axis for axis in range(g.ndim) if x.broadcastable[axis - g.ndim] and not g.broadcastable[axis])
+    repeated = tuple(
+        axis
+        for axis in range(g.ndim)
+        if x.broadcastable[axis - g.ndim] and not g.broadcastable[axis]
+    )
     g = restore_axes(sum_over(g, repeated), repeated)
-    if isinstance(user.op, Elemwise) and x.ndim < user.ndim:  # Theano adds the missing axes by a node of their own
+    if (
+        isinstance(user.op, Elemwise) and x.ndim < user.ndim
+    ):  # Theano adds the missing axes by a node of their own
         g = _in_dtype_of(x, g)
     return g if g.broadcastable == x.broadcastable else spread(g, x)
 

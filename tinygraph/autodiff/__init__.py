@@ -1,0 +1,1 @@
+"""The chain rule, applied to a whole graph."""
