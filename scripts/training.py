@@ -11,7 +11,6 @@ from tqdm import tqdm
 
 import tinygraph
 from tinygraph.backends import native
-from tinygraph.compile.backlog import is_behind
 from tinygraph.models import Dataset, StackedDenoisingAutoencoder
 from tinygraph.scripts.checkpoint import Checkpoint, Record
 from tinygraph.scripts.settings import OPTIMISERS
@@ -214,8 +213,7 @@ class Training:
                 total += float(self.step(*self.arguments(record, index)))
                 if not math.isfinite(total):
                     raise diverged(f"the cost became {total}", record)
-                # Saving weights in the middle of a backlog would make the resumed run round differently.
-                if self.stop_requested and not any(map(is_behind, self.parameters.values())):
+                if self.stop_requested:
                     break
         return index + 1, total
 

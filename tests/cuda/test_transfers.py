@@ -8,7 +8,6 @@ from numpy.testing import assert_array_equal
 
 import tinygraph
 import tinygraph.tensor as T
-from tinygraph.compile.backlog import is_behind
 from tinygraph.models import StackedDenoisingAutoencoder
 from tinygraph.sandbox.rng_mrg import MRG_RandomStreams
 
@@ -117,14 +116,3 @@ def test_a_pickled_function_goes_on_where_it_was_on_the_other_device():
         pickled = pickle.dumps(step)
         assert b"cupy" not in pickled
         step = pickle.loads(pickled)
-
-
-def test_updates_that_wait_on_the_host_go_to_the_card_too():
-    W, ones = tinygraph.shared(np.zeros((500, 500))), tinygraph.shared(np.ones(500))
-    on_card = tinygraph.function([], updates=[(W, 10 * W)])
-    tinygraph.config.device = "cpu"
-    on_host = tinygraph.function([], updates=[(W, W + T.outer(ones, ones))])
-    for step in [on_host, on_host, on_card, on_host]:
-        step()
-    assert is_behind(W)
-    assert_array_equal(W.get_value(), 21)

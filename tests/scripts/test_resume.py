@@ -43,19 +43,6 @@ def test_ctrl_c_again_and_again_loses_no_step_and_changes_no_bit(monkeypatch, fl
     assert_same_run("out", "whole")
 
 
-def test_ctrl_c_waits_for_updates_in_a_backlog_and_changes_no_bit(monkeypatch):
-    flags = "--data digits.npz --layers 300 --batch-size 1 --pretrain-epochs 1 --finetune-epochs 1"
-    train(f"{flags} --out whole")
-    for moment, steps in [
-        (3, 32),
-        (510, 500 - 32 + 64),
-    ]:  # pretraining adds two updates a step, and fine-tuning one
-        calls = at_step(monkeypatch, moment, ctrl_c)
-        assert train(f"{flags} --out out --resume") == 130 and len(calls) == steps
-    assert train(f"{flags} --out out --resume") == 0
-    assert_same_run("out", "whole")
-
-
 def test_kill_9_at_random_moments_changes_no_bit():
     flags, moments = (
         f"{STATEFUL} --pretrain-epochs 10 --finetune-epochs 30 --no-early-stopping",

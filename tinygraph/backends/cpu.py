@@ -4,8 +4,6 @@ NumPy and SciPy each bring their own BLAS, and their waiting threads fight when 
 to a matrix in place, so it gets all the work.
 """
 
-import copy
-from collections import deque
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -13,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tinygraph.graph.interpret import Host
+from tinygraph.graph.storage import commit
 
 BLAS_DTYPES = ("float32", "float64")
 
@@ -33,32 +32,13 @@ def _column_major(matrix: np.ndarray) -> tuple[np.ndarray, bool]:
     )
 
 
-def placed_copy(value: Any) -> Any:
-    """A large array starts on a cache line, and a very large one on a huge page. Passes over it gain up to a third."""
-    if not isinstance(value, np.ndarray) or value.nbytes < 2**14:
-        return copy.deepcopy(value)
-    boundary = 2**21 if value.nbytes >= 2**20 else 64
-    room = np.empty(value.nbytes + 2 * boundary, "uint8")  # NumPy asks for huge pages from 4 MB on
-    placed = np.ndarray(value.shape, value.dtype, room, -room.ctypes.data % boundary)
-    placed[...] = value
-    return placed
-
-
 class Cpu(Host):
     def settle(self, array: Any) -> Any:
         """The array as a step reads it best."""
         return np.asarray(array, order="C")
 
-    def load(self, shared: Any) -> Any:
-        return shared._settled()
-
     def store(self, targets: Sequence[Any], values: Sequence[Any]) -> None:
-        """Give all the targets new values, which nobody else holds. Not even Ctrl-C can come between two."""
-        changes = [
-            {"_storage": value, "_on_card": None, "_backlog": None, "_owned": True}
-            for value in values
-        ]
-        deque(map(dict.update, map(vars, targets), changes), 0)
+        commit(*[target._storage.replacement(value) for target, value in zip(targets, values)])
 
     def dot(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """The product of vectors or matrices."""

@@ -133,7 +133,7 @@ class CudaEmitter(Emitter):
     def replacement(self, shared: str, view: View) -> Invocation:
         if view.dtype == "object":
             return super().replacement(shared, view)
-        return ["setattr", shared, "'_on_card'", self.on_card(view)]
+        return [f"*[{shared}._storage.replacement({self.on_card(view)})]"]
 
     # Storage
 

@@ -143,7 +143,7 @@ class Emitter(Source):
             self.body += ["commit(", *(f"    {call}," for call in calls), ")"]
 
     def replacement(self, shared: str, view: View) -> Invocation:
-        return ["setattr", shared, "'_storage'", self.result(view)]
+        return [f"*[{shared}._storage.replacement({self.result(view)})]"]
 
     def results(self) -> list[str]:
         return [self.result(view) for view in self.plan.outputs]

@@ -93,8 +93,7 @@ def write_prelude(
         elif node in as_array and node not in arrays:
             if isinstance(node, SharedVariable):
                 shared = source.bind(node, "shared")
-                # Whether a target's backlog may go on waiting is known only once the step is chosen.
-                value = "_storage" if node in targets and node not in last_reader else "_settled()"
+                value = "_storage.on_host()"
                 text = (
                     f"{shared}.{value}"
                     if xp is cpu

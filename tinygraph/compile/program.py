@@ -7,15 +7,13 @@ from typing import Any
 import numpy as np
 
 from tinygraph.backends import configured
-from tinygraph.backends.cpu import cpu, placed_copy
-from tinygraph.compile.backlog import BacklogEmitter
+from tinygraph.backends.cpu import cpu
 from tinygraph.compile.cuda import CudaEmitter
 from tinygraph.compile.emit import Emitter
 from tinygraph.compile.native import step_for
 from tinygraph.compile.plan import make_plan
 from tinygraph.compile.prelude import find_arguments, write_prelude
 from tinygraph.compile.schedule import Plan
-from tinygraph.configuration import config
 from tinygraph.graph.interpret import Watcher, interpret
 from tinygraph.graph.types import TensorType
 from tinygraph.graph.variable import SharedVariable, Variable
@@ -88,14 +86,10 @@ class Program(Interpreted):
     def run(self, arguments: Sequence[Any]) -> list[Any]:
         self.calls += 1
         for target in self.host_targets:
-            if not target._owned:
-                cpu.store([target], [placed_copy(target._settled())])
+            target._storage.on_host_to_update()
         try:
             shapes, values = self.prelude(*arguments)
             step = self.steps.get(shapes) or self.new_step(shapes, values)
-            for target in self.host_targets:
-                if target._backlog and target not in getattr(step, "delays", ()):
-                    target._settled()
             return step(*values)
         except (ValueError, IndexError, TypeError) as error:
             failure = error
@@ -123,7 +117,7 @@ class Program(Interpreted):
         plan = self.plan(values)
         if self.xp is not cpu:
             return CudaEmitter(plan, self.xp, values, self.for_user).emit()
-        return (BacklogEmitter if config.native == "off" else Emitter)(plan).emit()
+        return Emitter(plan).emit()
 
     def sources(self) -> list[str]:
         """The text of the prelude, and of the step for each set of shapes so far."""

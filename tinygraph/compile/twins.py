@@ -20,8 +20,7 @@ def _forwarded(name: str) -> Any:
 
 
 class Twin(SharedVariable):
-    _storage, _on_card, _backlog = map(_forwarded, ["_storage", "_on_card", "_backlog"])
-    _owned, _conversion = map(_forwarded, ["_owned", "_conversion"])
+    _storage, _conversion = map(_forwarded, ["_storage", "_conversion"])
 
     def __init__(self, shared: SharedVariable) -> None:
         Variable.__init__(self, shared.type, name=shared.name)

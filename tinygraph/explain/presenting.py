@@ -102,7 +102,7 @@ class Derivation(Sequence[Step]):
                 (x, axis) if x.broadcastable[axis] else source_of_length(x, axis % x.ndim)
             )
             held = (
-                source._storage
+                source._storage.on_host()
                 if isinstance(source, SharedVariable)
                 else getattr(source, "data", None)
             )

@@ -29,7 +29,7 @@ class Host:
 
     def load(self, shared: SharedVariable) -> Any:
         """The current value of a shared variable, which must not be changed."""
-        return shared._settled()
+        return shared._storage.on_host()
 
     def perform(self, node: Variable, *values: Any) -> Any:
         return node.op.perform(self, *values)

@@ -8,8 +8,9 @@ at records that are written already, so that many variables of one graph cost no
 from typing import Any
 from weakref import WeakValueDictionary
 
+from tinygraph.graph.storage import Storage
 from tinygraph.graph.traverse import toposort
-from tinygraph.graph.variable import SharedVariable, Variable
+from tinygraph.graph.variable import Variable
 
 
 class _Record:
@@ -31,11 +32,8 @@ class _Record:
             if key not in ("inputs", "_evaluators")
         }
         labels["origin"] = variable.origin._replace(source=None)
-        if isinstance(variable, SharedVariable):
-            labels["_owned"] = False  # the pickle may hold the same array elsewhere
-            for elsewhere in ("_on_card", "_backlog"):
-                if labels.pop(elsewhere, None) is not None:
-                    labels["_storage"] = variable._settled()
+        if "_storage" in labels:
+            labels["_storage"] = labels["_storage"].get(borrow=True)
         return (
             _new,
             (type(variable), tuple(ancestors), tuple(map(_record, variable.inputs))),
@@ -71,9 +69,8 @@ def reduce_variable(variable: Variable) -> tuple[Any, ...]:
 
 
 def copy_variable(variable: Variable) -> Variable:
-    twin = _new(type(variable), (), variable.inputs)
-    vars(twin).update(vars(variable), _evaluators={})
-    if isinstance(variable, SharedVariable) and isinstance(twin, SharedVariable):
-        variable._owned = twin._owned = False  # both hold one array now
-        twin._storage, twin._on_card, twin._backlog = variable._settled(), None, None
-    return twin
+    duplicate = _new(type(variable), (), variable.inputs)
+    vars(duplicate).update(vars(variable), _evaluators={})
+    if "_storage" in vars(variable):  # both start from one array, and neither will write to it
+        vars(duplicate)["_storage"] = Storage(vars(variable)["_storage"].get(borrow=True))
+    return duplicate

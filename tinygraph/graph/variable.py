@@ -16,6 +16,7 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tinygraph.graph.origin import Origin, current_origin
+from tinygraph.graph.storage import Storage
 
 
 class Variable:
@@ -129,8 +130,6 @@ class SharedVariable(Variable):
     """A leaf that keeps its value between calls. Functions read it, and change it through `updates`."""
 
     default_update: Variable  # present only once it is assigned, as in Theano
-    _on_card: Any = None  # the value on a GPU. While `_storage` is there too the two are equal, and `_owned` is false
-    _backlog: Any = None  # updates that a fast path has yet to add to `_storage`
 
     def __init__(
         self,
@@ -143,34 +142,25 @@ class SharedVariable(Variable):
     ) -> None:
         super().__init__(type, name=name)
         self._conversion = strict, allow_downcast
-        self.set_value(value, borrow)
-
-    @cached_property
-    def _storage(self) -> Any:
-        """The value on the host. A GPU that changes its own drops this one, which is then fetched when next read."""
-        return self._on_card.get()
-
-    def _settled(self) -> Any:
-        """The value on the host, with every update in it."""
-        if backlog := self._backlog:
-            backlog.settle()
-        return self._storage
+        self._storage = Storage(self._accepted(value, borrow))
 
     def get_value(self, borrow: bool = False, return_internal_type: bool = False) -> Any:
-        """A copy of the value, or with `borrow` the value itself, which later updates leave as it is."""
-        if not borrow:
-            return copy.deepcopy(self._settled())
-        self._owned = False
-        return self._settled()
+        """A copy of the value, or with `borrow` the value itself, which updates leave as it is."""
+        return self._storage.get(borrow)
 
     def set_value(self, new_value: Any, borrow: bool = False) -> None:
+        """Hold a copy of `new_value` from now on, or with `borrow` the array itself."""
+        self._storage.set(self._accepted(new_value, borrow))
+
+    def _accepted(self, new_value: Any, borrow: bool) -> Any:
         try:
             value = self.type.filter(new_value, *self._conversion)
         except TypeError as error:
             raise TypeError(f"bad value for the shared variable {self}: {error}") from None
-        self._storage, self._on_card, self._backlog = (
-            value if borrow else copy.deepcopy(value),
-            None,
-            None,
-        )
-        self._owned = False  # a function makes a copy of its own before it first writes in place
+        return value if borrow else copy.deepcopy(value)
+
+    def __setstate__(self, labels: dict[str, Any]) -> None:
+        """A pickle holds the plain value in place of the storage."""
+        vars(self).update(labels)
+        if "_storage" in labels:
+            self._storage = Storage(labels["_storage"])

@@ -13,6 +13,7 @@ from tinygraph.backends.cpu import cpu
 from tinygraph.compile.function import finished, optimised
 from tinygraph.compile.program import Interpreted, Program, copied
 from tinygraph.graph.interpret import host, interpret
+from tinygraph.graph.storage import Storage
 from tinygraph.graph.traverse import leaves, substitute, toposort
 from tinygraph.graph.types import TensorType
 from tinygraph.graph.variable import SharedVariable, Variable
@@ -73,6 +74,7 @@ class Runner:
         ]  # each run gives them their values
         for shared, state in zip(self.states, body.states):
             Variable.__init__(shared, state.type, name=state.name, origin=state.origin)
+            shared._storage = Storage(None)
         written = substitute(
             [*recorded, *body.stop, *body.following], dict(zip(body.states, self.states))
         )

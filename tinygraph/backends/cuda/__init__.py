@@ -151,26 +151,22 @@ class Cuda:
 
     def load(self, shared: SharedVariable, writing: bool = False) -> Any:
         if not isinstance(shared.type, TensorType):
-            return shared._storage
-        if shared._on_card is None or shared._on_card.device.id != self.number:
-            value = shared._settled()
+            return shared._storage.on_host()
+
+        def upload(value: Any) -> Any:
             with allocating(f"the shared variable {shared}", value.shape, value.dtype):
-                shared._on_card, shared._owned = self.array(value, order="C"), False
-        if writing:
-            vars(shared).pop("_storage", None)
-        return shared._on_card
+                return self.array(value, order="C")
+
+        return shared._storage.on_gpu(self.number, upload, writing)
 
     def store(self, targets: Sequence[SharedVariable], values: Sequence[Any]) -> None:
         """Give all the targets new values, which nobody else holds."""
-        commit(*[(_replace, target, value) for target, value in zip(targets, self.upload(*values))])
-
-
-def _replace(shared: SharedVariable, value: Any) -> None:
-    if isinstance(shared.type, TensorType):
-        shared._on_card, shared._backlog, shared._owned = value, None, False
-        vars(shared).pop("_storage", None)
-    else:
-        shared._storage, shared._owned = value, True
+        commit(
+            *[
+                target._storage.replacement(value)
+                for target, value in zip(targets, self.upload(*values))
+            ]
+        )
 
 
 def _starts(arrays: Sequence[Any]) -> list[int]:

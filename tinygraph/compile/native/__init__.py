@@ -6,7 +6,6 @@ from typing import Any
 
 from tinygraph.backends import native
 from tinygraph.backends.native import toolchain
-from tinygraph.compile.backlog import BacklogEmitter
 from tinygraph.compile.emit import Emitter
 from tinygraph.compile.native.code import work_of
 from tinygraph.compile.native.emit import NativeEmitter
@@ -21,14 +20,10 @@ _broken: set[tuple[str, ...]] = set()  # the compiler commands that have failed
 
 def step_for(plan: Plan) -> Step:
     if config.native == "off" or len(plan.steps) > MOST_STEPS:
-        return BacklogEmitter(plan).emit()
+        return Emitter(plan).emit()
     if config.native == "on":
         return NativeEmitter(plan).emit()
-    return (
-        _native_if_possible(plan) or BacklogEmitter(plan).emit()
-        if native._eager
-        else _Warming(plan)
-    )
+    return _native_if_possible(plan) or Emitter(plan).emit() if native._eager else _Warming(plan)
 
 
 def _native_if_possible(plan: Plan) -> Step | None:
@@ -57,12 +52,8 @@ class _Warming:
     def source(self) -> str:
         return self.step.source  # type: ignore[attr-defined]
 
-    @property
-    def delays(self) -> Any:
-        return getattr(self.step, "delays", ())
-
     def __call__(self, *values: Any) -> Any:
         self.calls_left -= 1
         if self.calls_left == -1:
-            self.step = _native_if_possible(self.plan) or BacklogEmitter(self.plan).emit()
+            self.step = _native_if_possible(self.plan) or Emitter(self.plan).emit()
         return self.step(*values)
