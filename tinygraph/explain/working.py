@@ -5,7 +5,7 @@ from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tinygraph import sweep
+from tinygraph.autodiff import backward as sweep
 from tinygraph.explain.values import Values
 from tinygraph.graph.op import Pick
 from tinygraph.graph.traverse import toposort
