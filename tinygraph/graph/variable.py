@@ -13,7 +13,9 @@ import copy
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+from numpy.typing import ArrayLike
 
 from tinygraph.graph.origin import Origin, current_origin
 from tinygraph.graph.storage import Storage
@@ -89,6 +91,10 @@ class Variable:
         ) = _binary
         __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rpow__ = __and__ = __or__ = _binary
         __lt__ = __le__ = __gt__ = __ge__ = _binary
+
+
+TensorLike: TypeAlias = Variable | ArrayLike | Sequence["TensorLike"]
+"""What converts to a variable: a variable, a number, an array, or a nested list of these."""
 
 
 class Apply(NamedTuple):
