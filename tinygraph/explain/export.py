@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tinygraph import sweep
+from tinygraph.autodiff import backward as sweep
 from tinygraph.compile.assemble import assemble
 from tinygraph.explain.spelling import HELPERS, array, in_numpy
 from tinygraph.explain.values import as_run
