@@ -1,11 +1,17 @@
 """The Deep Learning Tutorial's models, written on tinygraph's public API."""
 
+import sys
+
+from tinygraph.data import Dataset, SavedModel, load_data, load_model, read_dataset, save_model
+from tinygraph.data import datasets as data, saved
 from tinygraph.models.autoencoder import Autoencoder, BottleneckAutoencoder, DenoisingAutoencoder
-from tinygraph.models.data import Dataset, load_data, read_dataset
 from tinygraph.models.layers import MLP, HiddenLayer, LogisticRegression
 from tinygraph.models.optimisers import adam, sgd
-from tinygraph.models.saved import SavedModel, load_model, save_model
 from tinygraph.models.stack import StackedDenoisingAutoencoder
+
+# Programs and pickles also know these two modules of tinygraph.data by these names.
+sys.modules["tinygraph.models.data"] = data
+sys.modules["tinygraph.models.saved"] = saved
 
 __all__ = [
     "MLP",

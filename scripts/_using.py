@@ -13,10 +13,10 @@ from typing import IO, Any
 import numpy as np
 
 import tinygraph
-from tinygraph.models._files import replacing
-from tinygraph.models._formats import read_file
-from tinygraph.models._tables import Rows
-from tinygraph.models.saved import SavedModel, load_model
+from tinygraph.data._files import replacing
+from tinygraph.data._formats import read_file
+from tinygraph.data._tables import Rows
+from tinygraph.data.saved import SavedModel, load_model
 from tinygraph.scripts.datasets import locate
 from tinygraph.scripts.refusal import Refusal, one_line_endings
 

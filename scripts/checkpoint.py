@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tinygraph.models._files import MOST_BYTES, read_archive, replacing
+from tinygraph.data._files import MOST_BYTES, read_archive, replacing
 from tinygraph.scripts.refusal import Refusal
 from tinygraph.scripts.settings import Settings
 

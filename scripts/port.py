@@ -16,7 +16,7 @@ from tinygraph.compat._dialect import only_python3
 from tinygraph.compat._edits import Text, imported
 from tinygraph.compat._translate import translate
 from tinygraph.compat.removed import REMOVED
-from tinygraph.models._files import replacing
+from tinygraph.data._files import replacing
 from tinygraph.scripts.refusal import Refusal
 from tinygraph.scripts.run import add_dialect_arguments, is_python2
 

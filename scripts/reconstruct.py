@@ -4,7 +4,7 @@ import argparse
 
 import numpy as np
 
-from tinygraph.models.saved import SavedModel
+from tinygraph.data.saved import SavedModel
 from tinygraph.scripts import _using
 
 add_arguments = _using.add_arguments

@@ -119,7 +119,7 @@ class Training:
         return {"phase": "finetune", "epoch": epoch}
 
     def run_epoch(self) -> Checkpoint:
-        """Ends early once `stop_requested` is set: after the step under way, or at most 63 more."""
+        """Ends early once `stop_requested` is set: after the step under way."""
         before = self.checkpoint
         record = self.upcoming(before.records)
         assert record is not None, "the run is finished"

@@ -21,7 +21,9 @@ LAYERS = [
     ["sandbox"],
     ["explain", "compat"],
     ["__init__"],
+    ["data"],
     ["models"],
+    ["estimators"],
     ["scripts"],
     ["__main__"],
 ]
@@ -74,7 +76,7 @@ def test_models_use_only_the_public_api():
         if layer_of(source) == "models"
         for layer in layers_imported(source)
     }
-    assert used <= {"__init__", "tensor", "gradient", "sandbox", "ifelse", "models"}
+    assert used <= {"__init__", "tensor", "gradient", "sandbox", "ifelse", "data", "models"}
 
 
 def test_importing_needs_only_numpy_and_aliases_nothing():

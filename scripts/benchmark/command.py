@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 import tinygraph
-from tinygraph.models.data import read_dataset
+from tinygraph.data.datasets import read_dataset
 from tinygraph.scripts.benchmark.report import OURS, Measured, Results, disagreements, tables
 from tinygraph.scripts.benchmark.works import ALL, CLASSES, PIXELS, ROWS, TUTORIALS, VARIANTS, WORKS
 from tinygraph.scripts.datasets import locate

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from tinygraph.models._files import MOST_VALUES, check_size, parse_npy, parse_npz, reading, unpacked
-from tinygraph.models._tables import MOST_TABLE_BYTES, Rows, parse_table
+from tinygraph.data._files import MOST_VALUES, check_size, parse_npy, parse_npz, reading, unpacked
+from tinygraph.data._tables import MOST_TABLE_BYTES, Rows, parse_table
 
 Pair = tuple[np.ndarray, np.ndarray]
 

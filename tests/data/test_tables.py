@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tinygraph.models.data import read_dataset
-from tinygraph.models.saved import load_model
+from tinygraph.data.datasets import read_dataset
+from tinygraph.data.saved import load_model
 
 X = np.array([[n + 0.5, (n % 5 - 2) / 4, 1000 + 100 * n] for n in range(20)])
 NAMES = np.array(["cat", "émeu"] * 10)
@@ -265,7 +265,7 @@ def test_files_over_the_limit_are_refused(tmp_path, read, monkeypatch):
     )
     with pytest.raises(ValueError, match="limit is 250,000,000"):
         read_dataset(folder)
-    monkeypatch.setattr("tinygraph.models._formats.MOST_TABLE_BYTES", 1000)
+    monkeypatch.setattr("tinygraph.data._formats.MOST_TABLE_BYTES", 1000)
     assert read(gzip.compress(CLEAN.encode()), name="a.csv.gz").width == 3
     with pytest.raises(ValueError, match="limit is 1,000"):
         read(gzip.compress(CLEAN.encode() + b"\n" * 10**5), name="a.csv.gz")

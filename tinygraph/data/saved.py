@@ -15,7 +15,7 @@ import numpy as np
 import tinygraph
 import tinygraph.tensor as T
 from tinygraph import SharedVariable, Variable
-from tinygraph.models._files import (
+from tinygraph.data._files import (
     MOST_BYTES,
     MOST_VALUES,
     check_size,
@@ -23,9 +23,9 @@ from tinygraph.models._files import (
     reading,
     replacing,
 )
-from tinygraph.models._scaling import BLOCK, as_rows, scaled, unscaled
-from tinygraph.models._tables import positions
-from tinygraph.models.data import Dataset
+from tinygraph.data._scaling import BLOCK, as_rows, scaled, unscaled
+from tinygraph.data._tables import positions
+from tinygraph.data.datasets import Dataset
 
 FORMAT_VERSION = 1
 _MOST_MODEL_BYTES = 4 * MOST_BYTES

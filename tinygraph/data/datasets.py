@@ -11,9 +11,9 @@ import numpy as np
 
 import tinygraph
 from tinygraph import SharedVariable
-from tinygraph.models._formats import Pair, read_file
-from tinygraph.models._scaling import as_rows, measure, scaled
-from tinygraph.models._tables import Rows, key
+from tinygraph.data._formats import Pair, read_file
+from tinygraph.data._scaling import as_rows, measure, scaled
+from tinygraph.data._tables import Rows, key
 
 _CLASSES = 10  # in MNIST's forms
 _MOST_CLASSES = 10_000
