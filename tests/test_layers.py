@@ -7,7 +7,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 LAYERS = [
-    ["configuration"],
+    ["configuration", "namespaces"],
     ["graph"],
     ["ops"],
     ["rewrite"],
@@ -18,6 +18,7 @@ LAYERS = [
     ["loops"],
     ["gradient", "ifelse"],
     ["tensor"],
+    ["gof", "gpuarray", "scalar", "scan_module", "updates"],
     ["sandbox"],
     ["explain", "compat"],
     ["__init__"],

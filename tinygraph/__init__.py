@@ -6,8 +6,9 @@ slope = tinygraph.function([x], T.grad(x**2, x))
 """
 
 import os as _os
+from typing import TYPE_CHECKING
 
-from tinygraph import compat, explain, gradient, ifelse, printing, sandbox, tensor
+from tinygraph import compile, gradient, ifelse, printing, tensor
 from tinygraph.compile.arguments import In, Out, Param
 from tinygraph.compile.assemble import MissingInputError, UnusedInputError
 from tinygraph.compile.function import function
@@ -16,13 +17,23 @@ from tinygraph.compile.twins import clone
 from tinygraph.configuration import config
 from tinygraph.gradient import Lop, Rop, grad
 from tinygraph.graph.leaves import shared
-from tinygraph.graph.variable import Constant, SharedVariable, Variable
+from tinygraph.graph.variable import Apply, Constant, SharedVariable, Variable
 from tinygraph.loops import OrderedUpdates, foldl, foldr, map, reduce, scan
+from tinygraph.namespaces import on_first_use
+from tinygraph.ops.custom import Op
 from tinygraph.ops.external import as_op
 from tinygraph.printing import pp, pprint
 from tinygraph.tensor import dot
 
 __version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from tinygraph import compat, explain, gof, gpuarray, sandbox, scalar, scan_module, updates
+else:
+    __getattr__ = on_first_use(
+        __name__,
+        ["compat", "explain", "gof", "gpuarray", "sandbox", "scalar", "scan_module", "updates"],
+    )
 
 # In a checkout, models/ and scripts/ lie beside this package. Once installed they lie inside it.
 if not _os.path.isdir(_os.path.join(__path__[0], "models")):

@@ -13,12 +13,14 @@ from tinygraph.graph.types import TensorType, is_float
 from tinygraph.graph.variable import Variable
 from tinygraph.loops.branch import gradients
 from tinygraph.loops.loop import loop
+from tinygraph.ops.custom import DisconnectedType
 from tinygraph.ops.integers import ARange
 from tinygraph.ops.markers import ClipGrad, DisconnectedGrad, ScaleGrad, ZeroGrad
 from tinygraph.ops.shape import Fill, Rebroadcast, patternbroadcast
 
 __all__ = [
     "DisconnectedInputError",
+    "DisconnectedType",
     "Lop",
     "NullTypeGradError",
     "Rop",

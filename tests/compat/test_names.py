@@ -2,6 +2,9 @@
 
 import io
 import pickle
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -27,20 +30,48 @@ def test_a_legacy_path_is_the_same_module_under_both_names():
     "line, error, nearest",
     [
         (
-            "import theano; theano.tensor.nnet.ultra_fast_sigmoid",
+            "import theano; theano.tensor.nnet.hardsigmoid",
             AttributeError,
             "nnet.hard_sigmoid",
         ),
         ("import theano; theano.tensor.softmax", AttributeError, "tensor.nnet.softmax"),
         ("from theano.gradient import jacobean", ImportError, "gradient.jacobian"),
         ("from theano.sandbox.cuda import dnn", ImportError, "config.device"),
-        ("import theano.sparse.basic", ImportError, "dense"),
+        ("import theano.typed_list.basic", ImportError, "stack"),
     ],
 )
 def test_a_missing_name_points_to_the_nearest(line, error, nearest):
     compat.install()
     with pytest.raises(error, match=f"does not exist in tinygraph; the nearest is .*{nearest}"):
         exec(line, {})
+
+
+def test_no_name_is_suggested_when_none_is_near():
+    with pytest.raises(AttributeError, match="quux_wobble does not exist in tinygraph$"):
+        T.quux_wobble()
+
+
+def test_the_alias_has_theanos_version():
+    compat.install()
+    import theano
+
+    assert theano.__version__ == "1.0.5" != tinygraph.__version__
+    assert theano.function is tinygraph.function
+
+
+def test_rare_parts_wait_until_used_and_every_released_path_is_an_attribute():
+    program = """if True:
+        import functools, sys, tinygraph
+        assert not {"tinygraph.explain", "tinygraph.compat"} & set(sys.modules)
+        for line in sys.stdin:
+            path, *names = line.split()
+            module = functools.reduce(getattr, path.split(".")[1:], tinygraph)
+            assert module is sys.modules[path]
+            for name in names:
+                getattr(module, name)
+    """
+    with Path(__file__).with_name("released_names.txt").open() as names:
+        subprocess.run([sys.executable, "-c", program], stdin=names, check=True)
 
 
 @pytest.mark.parametrize("mode", ["FAST_RUN", "FAST_COMPILE"])

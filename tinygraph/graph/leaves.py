@@ -1,14 +1,13 @@
 """From Python and NumPy values to leaves of a graph, with Theano's choice of dtype."""
 
 from collections.abc import Sequence
-from functools import singledispatch
 from typing import Any
 
 import numpy as np
 
 from tinygraph.configuration import config
 from tinygraph.graph.types import RandomStateType, TensorType
-from tinygraph.graph.variable import Constant, SharedVariable, Variable
+from tinygraph.graph.variable import Constant, SharedVariable, TensorLike, Variable
 
 
 def constant(
@@ -46,10 +45,24 @@ def _narrowest(x: Any) -> str | None:
     return None
 
 
-@singledispatch
-def as_variable(x: Any) -> Variable:
-    """`x` itself if it is a variable, else a constant. ops/shape.py adds lists that hold variables."""
-    return x if isinstance(x, Variable) else constant(x)
+def as_variable(x: TensorLike) -> Variable:
+    """`x` itself if it is a variable, the stack of a list that holds variables, or else a constant."""
+    if isinstance(x, Variable):
+        return x
+    member = _first_variable(x)
+    return constant(x) if member is None else member._stack(x)
+
+
+def _first_variable(item: Any) -> Variable | None:
+    """The first variable in nested lists and tuples, if there is one."""
+    if isinstance(item, Variable):
+        return item
+    if isinstance(item, list | tuple):
+        for part in item:
+            found = _first_variable(part)
+            if found is not None:
+                return found
+    return None
 
 
 def shared(

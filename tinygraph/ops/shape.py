@@ -288,17 +288,3 @@ def stack(*tensors: Any, axis: int = 0) -> Variable:
     if tensors and isinstance(tensors[0], list | tuple):
         tensors, axis = tensors[0], tensors[1] if len(tensors) > 1 else axis  # type: ignore[assignment]
     return concatenate([shape_padaxis(tensor, axis) for tensor in tensors], axis)
-
-
-@as_variable.register(list)
-@as_variable.register(tuple)
-def _from_items(items: Sequence[Any]) -> Variable:
-    return stack(items) if _holds_variable(items) else constant(items)
-
-
-def _holds_variable(item: Any) -> bool:
-    return (
-        any(map(_holds_variable, item))
-        if isinstance(item, list | tuple)
-        else isinstance(item, Variable)
-    )

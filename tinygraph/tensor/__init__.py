@@ -2,12 +2,15 @@
 
 from typing import TYPE_CHECKING, Any
 
+from tinygraph.configuration import config
 from tinygraph.gradient import Lop, Rop, consider_constant, grad, hessian, jacobian
 from tinygraph.graph.leaves import constant
 from tinygraph.graph.types import TensorType
 from tinygraph.graph.variable import Constant as TensorConstant
-from tinygraph.graph.variable import Variable
+from tinygraph.graph.variable import Apply, Constant, Variable
 from tinygraph.graph.variable import Variable as TensorVariable
+from tinygraph.namespaces import on_first_use
+from tinygraph.ops.custom import Op
 from tinygraph.ops.elemwise import Elemwise
 from tinygraph.ops.index import inc_subtensor, set_subtensor
 from tinygraph.ops.scalar import (
@@ -164,5 +167,8 @@ bitwise_and, bitwise_or, bitwise_xor, bitwise_not = and_, or_, xor, invert
 globals().update(_CONSTRUCTORS)  # scalar, ivector, dmatrices, ...
 
 if TYPE_CHECKING:
+    from tinygraph.tensor import sharedvar, subtensor, type
 
     def __getattr__(name: str) -> Any: ...
+else:
+    __getattr__ = on_first_use(__name__, ["sharedvar", "subtensor", "type"])

@@ -8,7 +8,7 @@ from tinygraph.graph.pickling import copy_variable, reduce_variable
 from tinygraph.graph.variable import Variable
 from tinygraph.ops import scalar
 from tinygraph.ops.index import getitem
-from tinygraph.ops.shape import shape
+from tinygraph.ops.shape import shape, stack
 from tinygraph.tensor import arithmetic, products, reductions, selections, shapes
 
 
@@ -104,6 +104,7 @@ _attributes: dict[str, Any] = {
     "__iter__": _items,
     "__reduce__": reduce_variable,
     "__copy__": copy_variable,
+    "_stack": staticmethod(stack),  # for as_variable, which lies below the ops
     "eval": evaluate,
     "astype": scalar.cast,
     "ravel": shapes.flatten,

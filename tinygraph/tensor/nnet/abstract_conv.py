@@ -3,7 +3,7 @@
 `input_shape` and `filter_shape` only helped Theano to pick its code, except where they say how large a result is.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -237,3 +237,23 @@ def _laid_out(filters: Variable, flip: bool) -> Variable:
 def _restored(images: Variable, one_image: bool, one_channel: bool) -> Variable:
     pattern = [one_image, one_channel] + [False] * (images.ndim - 2)
     return patternbroadcast(images.dimshuffle(batch_first(images.ndim)), pattern)
+
+
+def AbstractConv2d_gradInputs(
+    imshp: Any = None, kshp: Any = None, *settings: Any, **options: Any
+) -> Callable[..., Variable]:
+    return lambda kern, topgrad, shape: conv2d_grad_wrt_inputs(
+        topgrad, kern, [None, None, *sizes_of(shape, kern.ndim - 2)], None, *settings, **options
+    )
+
+
+def AbstractConv2d_gradWeights(
+    imshp: Any = None, kshp: Any = None, *settings: Any, **options: Any
+) -> Callable[..., Variable]:
+    return lambda img, topgrad, shape: conv2d_grad_wrt_weights(
+        img, topgrad, [None, None, *sizes_of(shape, img.ndim - 2)], None, *settings, **options
+    )
+
+
+AbstractConv3d_gradInputs = AbstractConv2d_gradInputs
+AbstractConv3d_gradWeights = AbstractConv2d_gradWeights

@@ -1,3 +1,5 @@
-"""`T.signal`: pooling."""
+"""`T.signal`: pooling, and the convolution of plain matrices."""
 
-from tinygraph.tensor.signal import pool
+from tinygraph.tensor.signal import conv, downsample, pool
+
+__all__ = ["conv", "downsample", "pool"]

@@ -1,6 +1,8 @@
 """Pooling over the last axes of a tensor."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from tinygraph.graph.leaves import as_variable
@@ -92,3 +94,13 @@ def _pool(
     if ignore_border and (mode == "average_inc_pad" or not any(pads)):
         return pooled / number(math.prod(sizes), x)
     return pooled / SumPool(tuple(sizes), tuple(slides))(ones(lengths(x)[-count:], x.dtype))
+
+
+def Pool(
+    ds: Any, ignore_border: bool = False, st: Any = None, padding: Any = 0, mode: str = "max"
+) -> Callable[..., Variable]:
+    return partial(pool_2d, ws=ds, ignore_border=ignore_border, stride=st, pad=padding, mode=mode)
+
+
+max_pool_2d = pool_2d
+DownsampleFactorMax = Pool

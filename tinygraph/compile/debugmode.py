@@ -1,0 +1,5 @@
+"""Theano's path to `DebugMode`."""
+
+from tinygraph.compile.modes import DebugMode
+
+__all__ = ["DebugMode"]

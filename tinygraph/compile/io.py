@@ -1,0 +1,5 @@
+"""Theano's path to `In` and `Out`."""
+
+from tinygraph.compile.arguments import In, Out
+
+__all__ = ["In", "Out"]

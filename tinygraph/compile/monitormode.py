@@ -1,0 +1,5 @@
+"""Theano's path to `MonitorMode`."""
+
+from tinygraph.compile.modes import MonitorMode
+
+__all__ = ["MonitorMode"]

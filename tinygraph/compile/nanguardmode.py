@@ -1,0 +1,5 @@
+"""Theano's path to `NanGuardMode`."""
+
+from tinygraph.compile.modes import NanGuardMode
+
+__all__ = ["NanGuardMode"]

@@ -1,0 +1,5 @@
+"""Theano's path to `MissingInputError`."""
+
+from tinygraph.compile.assemble import MissingInputError
+
+__all__ = ["MissingInputError"]

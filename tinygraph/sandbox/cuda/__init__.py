@@ -1,0 +1,12 @@
+"""Theano's first GPU back end.
+
+Code that finds these flags false goes on to the ordinary ops, which run on either device.
+"""
+
+from tinygraph.gpuarray import use
+from tinygraph.sandbox.cuda import rng_curand
+
+__all__ = ["cuda_available", "cuda_enabled", "rng_curand", "use"]
+
+cuda_available = False
+cuda_enabled = False

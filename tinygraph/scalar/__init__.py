@@ -1,0 +1,5 @@
+"""Theano's scalar module."""
+
+from tinygraph.graph.types import upcast
+
+__all__ = ["upcast"]

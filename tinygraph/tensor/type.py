@@ -1,0 +1,5 @@
+"""Theano's path to `TensorType`."""
+
+from tinygraph.graph.types import TensorType
+
+__all__ = ["TensorType"]
