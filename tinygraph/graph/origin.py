@@ -1,4 +1,4 @@
-"""Where a node came from: the user's line, and the rule that made it from another node, if any."""
+"""Where a node came from: the user's line, and the rule or the call that made it, if any."""
 
 import linecache
 import sys
@@ -8,16 +8,28 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 
+class Call(NamedTuple):
+    """How a function such as `relu` was called. graph/calls.py writes this note."""
+
+    name: str
+    # For each symbolic argument, the way down to it from the result: (1, 0) is inputs[1].inputs[0].
+    # Unlike the argument itself, that stays true in a copy of the graph.
+    paths: tuple[tuple[str, tuple[int, ...]], ...]
+    settings: tuple[tuple[str, Any], ...]  # the other arguments, such as ("axis", 0)
+
+
 class Origin(NamedTuple):
+    """The line that a node belongs to, and what made it there."""
+
     file: str
     line: int
-    rule: str | None = None  # "gradient", or the name of a rewrite
+    rule: str | None = None  # "gradient", "tangent", or the name of a rewrite
     source: Any = None  # the variable that the rule was applied to
+    call: Call | None = None  # if the node is the result of a composed function
 
     def __str__(self) -> str:
-        return f"{self.file}, line {self.line}: {linecache.getline(self.file, self.line).strip()}".rstrip(
-            ": "
-        )
+        text = linecache.getline(self.file, self.line).strip()
+        return f"{self.file}, line {self.line}: {text}".rstrip(": ")
 
 
 _derivation: ContextVar[Origin | None] = ContextVar("derivation", default=None)
@@ -34,6 +46,7 @@ def derived_from(source: Any, rule: str) -> Iterator[None]:
 
 
 def current_origin() -> Origin:
+    """The origin of a node that is made now."""
     if origin := _derivation.get():
         return origin
     frame = sys._getframe(1)
@@ -43,6 +56,5 @@ def current_origin() -> Origin:
 
 
 def _is_engine(module: str) -> bool:
-    return module.startswith("tinygraph.") and not module.startswith(
-        ("tinygraph.models", "tinygraph.scripts")
-    )
+    users = ("tinygraph.models", "tinygraph.scripts")
+    return module.startswith("tinygraph.") and not module.startswith(users)

@@ -3,6 +3,7 @@
 from functools import reduce
 from typing import Any
 
+from tinygraph.graph.calls import composed
 from tinygraph.graph.leaves import as_variable
 from tinygraph.graph.types import upcast
 from tinygraph.graph.variable import Variable
@@ -26,6 +27,7 @@ def smallest(*values: Any) -> Variable:
     return reduce(scalar.minimum, map(as_variable, values))
 
 
+@composed(3)
 def clip(x: Any, min: Any, max: Any) -> Variable:
     """On a bound itself the gradient goes to x."""
     x, low, high = map(as_variable, (x, min, max))

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from tinygraph.graph.calls import composed
 from tinygraph.graph.leaves import as_variable
 from tinygraph.graph.op import unpack
 from tinygraph.graph.types import TensorType
@@ -25,6 +26,7 @@ def matrix_inverse(x: Any) -> Variable:
     return unpack(External("matrix_inverse", (x.type,), _inverse, _inverse_gradient)(x))[0]
 
 
+@composed(1)
 def trace(x: Any) -> Variable:
     return as_variable(x).trace()
 

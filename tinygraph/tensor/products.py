@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from tinygraph.graph.calls import composed
 from tinygraph.graph.leaves import as_variable, constant
 from tinygraph.graph.variable import Variable
 from tinygraph.ops import linalg
@@ -22,10 +23,12 @@ def dot(a: Any, b: Any) -> Variable:
     )
 
 
+@composed(2)
 def outer(x: Any, y: Any) -> Variable:
     return linalg.outer(as_variable(x).flatten(), as_variable(y).flatten())
 
 
+@composed(2)
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Variable:
     return _contract(as_variable(a), as_variable(b), axes, [])
 
@@ -34,6 +37,7 @@ def batched_tensordot(x: Any, y: Any, axes: Any = 2) -> Variable:
     return _contract(as_variable(x), as_variable(y), axes, [0])
 
 
+@composed(2)
 def batched_dot(a: Any, b: Any) -> Variable:
     """dot(a[i], b[i]) for each i."""
     a, b = as_variable(a), as_variable(b)

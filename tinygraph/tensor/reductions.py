@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from tinygraph.graph.calls import composed
 from tinygraph.graph.leaves import as_variable
 from tinygraph.graph.types import TensorType, is_float
 from tinygraph.graph.variable import Variable
@@ -63,6 +64,7 @@ def _divided_by_count(total: Variable, x: Variable, axis: Any, less: int = 0) ->
     return total / cast(count - less if less else count, dtype)
 
 
+@composed(1)
 def mean(
     input: Any,
     axis: Any = None,
@@ -75,6 +77,7 @@ def mean(
     return _divided_by_count(sum(x, axis, dtype, keepdims, acc_dtype), x, axis)
 
 
+@composed(1)
 def var(
     input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False, corrected: bool = False
 ) -> Variable:
@@ -84,12 +87,14 @@ def var(
     )
 
 
+@composed(1)
 def std(
     input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False, corrected: bool = False
 ) -> Variable:
     return sqrt(var(input, axis, ddof, keepdims))
 
 
+@composed(1)
 def norm(x: Variable, L: float, axis: Any = None, keepdims: bool = False) -> Variable:
     if L == 0 or np.isinf(L):
         raise NotImplementedError(f"norm takes a finite power other than 0, not {L}")

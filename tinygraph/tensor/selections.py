@@ -3,6 +3,7 @@
 from itertools import accumulate, pairwise
 from typing import Any
 
+from tinygraph.graph.calls import composed
 from tinygraph.graph.leaves import as_variable, constant
 from tinygraph.graph.variable import Variable
 from tinygraph.ops.index import set_subtensor
@@ -34,6 +35,7 @@ def argsort(a: Any, axis: Any = -1, kind: str = "quicksort", order: None = None)
     return ArgSort(axis)(a)
 
 
+@composed(1)
 def sort(a: Any, axis: Any = -1, kind: str = "quicksort", order: None = None) -> Variable:
     a, axis = _along(a, axis)
     key = [
@@ -107,6 +109,7 @@ def _offsets(rows: Any, columns: Any) -> Variable:
     return arange(rows if columns is None else columns) - arange(rows)[:, None]
 
 
+@composed(0)
 def eye(n: Any, m: Any = None, k: Any = 0, dtype: Any = None) -> Variable:
     return cast(eq(_offsets(n, m), k), dtype or "floatX")
 
@@ -129,6 +132,7 @@ def triu(m: Any, k: Any = 0) -> Variable:
     return switch(_offsets(m.shape[-2], m.shape[-1]) >= k, m, m.zeros_like())
 
 
+@composed(1)
 def diagonal(a: Any, offset: Any = 0, axis1: int = 0, axis2: int = 1) -> Variable:
     a = as_variable(a)
     pair = [normal_axis(axis1, a.ndim), normal_axis(axis2, a.ndim)]
@@ -138,6 +142,7 @@ def diagonal(a: Any, offset: Any = 0, axis1: int = 0, axis2: int = 1) -> Variabl
     return a[..., row + steps, column + steps]
 
 
+@composed(1)
 def diag(v: Any, k: int = 0) -> Variable:
     """The diagonal of a matrix, or a matrix with this diagonal."""
     v = as_variable(v)

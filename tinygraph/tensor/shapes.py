@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tinygraph.configuration import config
+from tinygraph.graph.calls import composed
 from tinygraph.graph.leaves import as_variable, constant
 from tinygraph.graph.types import is_float, upcast
 from tinygraph.graph.variable import Constant, Variable
@@ -81,6 +82,7 @@ def reshape(x: Any, newshape: Any, ndim: int | None = None) -> Variable:
     return Reshape()(x, *sizes_of(newshape, ndim))
 
 
+@composed(1)
 def flatten(x: Any, ndim: int | None = None, outdim: int | None = None) -> Variable:
     """Keep the first ndim - 1 axes, and make one of the rest."""
     x, ndim = as_variable(x), ndim or outdim or 1

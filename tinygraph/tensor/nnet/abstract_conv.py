@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tinygraph.graph.calls import composed
 from tinygraph.graph.leaves import as_variable
 from tinygraph.graph.variable import Variable
 from tinygraph.ops.conv import Correlate, FilterGradient, ImageGradient
@@ -16,6 +17,7 @@ from tinygraph.ops.windows import Slide, batch_first, batch_last
 from tinygraph.tensor.shapes import sizes_of
 
 
+@composed(2)
 def conv2d(
     input: Any,
     filters: Any,
@@ -34,6 +36,7 @@ def conv2d(
     )
 
 
+@composed(2)
 def conv3d(
     input: Any,
     filters: Any,

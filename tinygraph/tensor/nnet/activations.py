@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tinygraph.graph.calls import composed
 from tinygraph.graph.leaves import as_variable
 from tinygraph.graph.op import Op
 from tinygraph.graph.variable import Variable
@@ -32,6 +33,7 @@ def logsoftmax(c: Any) -> Variable:
     return _on_rows(nnet.logsoftmax, c)
 
 
+@composed(1)
 def relu(x: Any, alpha: Any = 0) -> Variable:
     """x above 0 and alpha x below. Written with abs, so the slope at 0 is the mean of the two."""
     x = as_variable(x)
@@ -41,6 +43,7 @@ def relu(x: Any, alpha: Any = 0) -> Variable:
     return 0.5 * (1 + alpha) * x + 0.5 * (1 - alpha) * abs(x)
 
 
+@composed(1)
 def elu(x: Any, alpha: Any = 1) -> Variable:
     x = as_variable(x)
     return switch(
@@ -48,15 +51,18 @@ def elu(x: Any, alpha: Any = 1) -> Variable:
     )  # minimum keeps the unused side, and its gradient, finite
 
 
+@composed(1)
 def selu(x: Any) -> Variable:
     return 1.0507009873554805 * elu(x, 1.6732632423543772)
 
 
+@composed(1)
 def hard_sigmoid(x: Any) -> Variable:
     x = _floats(x)
     return (x * number(0.2, x) + number(0.5, x)).clip(0, 1)
 
 
+@composed(1)
 def softsign(x: Any) -> Variable:
     x = _floats(x)
     return x / (1 + abs(x))

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tinygraph.graph.calls import composed
 from tinygraph.graph.leaves import as_variable
 from tinygraph.graph.variable import Variable
 from tinygraph.ops.scalar import cast, number, sqrt
@@ -16,6 +17,7 @@ def batch_normalization(
     return (as_variable(inputs) - mean) * (as_variable(gamma) / std) + beta
 
 
+@composed(3)
 def batch_normalization_train(
     inputs: Any,
     gamma: Any,

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tinygraph.graph.calls import composed
 from tinygraph.graph.leaves import as_variable
 from tinygraph.graph.types import is_float
 from tinygraph.graph.variable import Variable
@@ -10,11 +11,13 @@ from tinygraph.ops.scalar import log, sigmoid
 from tinygraph.tensor.shapes import arange
 
 
+@composed(2)
 def binary_crossentropy(output: Any, target: Any) -> Variable:
     output, target = as_variable(output), as_variable(target)
     return -(target * log(output) + (1.0 - target) * log(1.0 - output))
 
 
+@composed(2)
 def categorical_crossentropy(coding_dist: Any, true_dist: Any) -> Variable:
     """One value a row. `true_dist` holds probabilities, or each row's class as an integer."""
     p, truth = as_variable(coding_dist), as_variable(true_dist)
@@ -31,6 +34,7 @@ def categorical_crossentropy(coding_dist: Any, true_dist: Any) -> Variable:
     return -log(Index(("array", "label"))(p, rows, truth))
 
 
+@composed(2)
 def sigmoid_binary_crossentropy(output: Any, target: Any) -> Variable:
     """From the logits."""
     return binary_crossentropy(sigmoid(output), target)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from tinygraph.graph.calls import composed
 from tinygraph.graph.leaves import as_variable
 from tinygraph.graph.types import is_float
 from tinygraph.graph.variable import Variable
@@ -18,6 +19,7 @@ from tinygraph.tensor.shapes import ones
 _MODES = ("max", "sum", "average_inc_pad", "average_exc_pad")
 
 
+@composed(1)
 def pool_2d(
     input: Any,
     ws: Any = None,
@@ -38,6 +40,7 @@ def pool_2d(
     )
 
 
+@composed(1)
 def pool_3d(
     input: Any,
     ws: Any = None,
