@@ -65,7 +65,9 @@ class Autoencoder:
             )
         self.b = zeros(n_hidden, "b") if bhid is None else bhid
         self.b_prime = zeros(n_visible, "b_prime") if bvis is None else bvis
-        self.params = [self.W, self.b, self.b_prime] + ([] if tied else [self.W_prime])
+        self.params = [self.W, self.b, self.b_prime]
+        if isinstance(self.W_prime, SharedVariable):
+            self.params.append(self.W_prime)
         self.x = T.matrix("input") if input is None else input
 
     def get_hidden_values(self, input: Variable) -> Variable:

@@ -157,7 +157,7 @@ def _widened(
     new, values = {}, {}
     for node in toposort([y, *given], stop=given):
         if node in given or isinstance(node, SharedVariable):
-            value = given[node] if node in given else node.get_value()
+            value = given[node] if node in given else node.get_value()  # type: ignore[attr-defined]
             kind = TensorType("float64", node.broadcastable) if _is_real(node) else node.type
             new[node] = Variable(kind, name=node.name)
             values[new[node]] = value.astype("float64") if _is_real(node) else value

@@ -32,7 +32,7 @@ def _names(nodes: Iterable[Variable]) -> Names:
     return Names(nodes, identifier, [*keyword.kwlist, *HELPERS, "np", "compute", "int", "bytes"])
 
 
-def _stored(x: Variable) -> str:
+def _stored(x: Any) -> str:
     value = x.data if isinstance(x, Constant) else x.get_value()
     if isinstance(value, np.random.RandomState):
         kind, words, *rest = value.get_state()

@@ -96,7 +96,7 @@ class _Bare(Constant):
     """A number that needs no dtype, because NumPy gives it the right one where it stands."""
 
 
-def _bare(x: Variable, dtype: str | None = None) -> Variable:
+def _bare(x: Any, dtype: str | None = None) -> Variable:
     if not _is_literal(x):
         return x
     return _Bare(x.type, x.data.astype(dtype or ("float64" if is_float(x.dtype) else x.dtype)))

@@ -1,10 +1,15 @@
-"""Where a node came from: the user's line, and the rule or the call that made it, if any."""
+"""Where a node came from: the user's line, and the rule or the call that made it, if any.
+
+A mistake in shapes shows only when a function runs, far from the line that caused it. So each node
+remembers that line, and the error quotes it.
+"""
 
 import linecache
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from typing import Any, NamedTuple
 
 
@@ -46,7 +51,7 @@ def derived_from(source: Any, rule: str) -> Iterator[None]:
 
 
 def current_origin() -> Origin:
-    """The origin of a node that is made now."""
+    """The origin of a node that is made now: the innermost running line that is the user's."""
     if origin := _derivation.get():
         return origin
     frame = sys._getframe(1)
@@ -55,6 +60,8 @@ def current_origin() -> Origin:
     return Origin(frame.f_code.co_filename, frame.f_lineno)
 
 
+@cache
 def _is_engine(module: str) -> bool:
+    """The models and the scripts build graphs as a user does, so their lines are worth quoting."""
     users = ("tinygraph.models", "tinygraph.scripts")
     return module.startswith("tinygraph.") and not module.startswith(users)

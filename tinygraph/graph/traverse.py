@@ -1,4 +1,8 @@
-"""Walking and copying graphs. Nothing here recurses, so a graph may be of any depth."""
+"""Walking and copying graphs.
+
+A graph may be far deeper than Python's call stack, so nothing here recurses. Gradients, rewrites,
+printing and pickling are all plain loops over the list that `toposort` returns.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
@@ -12,8 +16,18 @@ def toposort(
     inputs_of: Callable[[Variable], Sequence[Variable]] = attrgetter("inputs"),
     stop: Container[Variable] = (),
 ) -> list[Variable]:
-    """`outputs` and all that they depend on, each after its inputs. Nodes in `stop` are treated as leaves."""
-    order, seen = [], set()
+    """`outputs` and all that they depend on, each after its inputs.
+
+    The nodes in `stop` are treated as leaves.
+
+    >>> x = T.dscalar("x")
+    >>> toposort([x * T.sin(x)])
+    [x, sin(x), x*sin(x)]
+    """
+    order = []
+    seen = set()
+    # A node comes off the stack twice: first to put its inputs above it, and again once they are
+    # all in the order.
     stack = [(node, False) for node in reversed(list(outputs))]
     while stack:
         node, inputs_done = stack.pop()
@@ -23,7 +37,9 @@ def toposort(
             seen.add(node)
             stack.append((node, True))
             if node not in stop:
-                stack.extend((x, False) for x in reversed(inputs_of(node)) if x not in seen)
+                for x in reversed(inputs_of(node)):
+                    if x not in seen:
+                        stack.append((x, False))
     return order
 
 
@@ -34,13 +50,19 @@ def leaves(outputs: Iterable[Variable]) -> list[Variable]:
 
 def count_uses(outputs: Sequence[Variable]) -> Counter[Variable]:
     """How often each node is an input of another, or an output."""
-    return Counter([*outputs, *(x for node in toposort(outputs) for x in node.inputs)])
+    uses = list(outputs)
+    for node in toposort(outputs):
+        uses += node.inputs
+    return Counter(uses)
 
 
 def substitute(
     outputs: Sequence[Variable], replacements: Mapping[Variable, Variable]
 ) -> list[Variable]:
-    """`outputs` with all `replacements` made at once. Whatever they do not reach is shared, not copied."""
+    """`outputs` with all `replacements` made at once.
+
+    Only the nodes that depend on a replaced one are copied. The old graph is left as it is.
+    """
     new = dict(replacements)
     for node in toposort(outputs, stop=replacements):
         if node not in new:

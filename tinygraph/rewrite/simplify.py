@@ -26,7 +26,7 @@ def fold_constants(node: Variable) -> Variable | None:
     )
     if not (keeps_size and all(isinstance(x, Constant) for x in node.inputs)):
         return None
-    values = [x.data for x in node.inputs]
+    values = [x.data for x in node.inputs if isinstance(x, Constant)]
     try:
         with np.errstate(all="ignore"):
             node.op.check(node, *[value.shape for value in values])

@@ -1,14 +1,12 @@
 """`import tinygraph.tensor as T`: everything that builds an expression."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tinygraph.configuration import config
 from tinygraph.gradient import Lop, Rop, consider_constant, grad, hessian, jacobian
 from tinygraph.graph.leaves import constant
 from tinygraph.graph.types import TensorType
-from tinygraph.graph.variable import Constant as TensorConstant
-from tinygraph.graph.variable import Apply, Constant, Variable
-from tinygraph.graph.variable import Variable as TensorVariable
+from tinygraph.graph.variable import Apply, Constant, TensorLike, Variable
 from tinygraph.namespaces import on_first_use
 from tinygraph.ops.custom import Op
 from tinygraph.ops.elemwise import Elemwise
@@ -75,7 +73,15 @@ from tinygraph.ops.shape import (
     shape_padleft,
     stack,
 )
-from tinygraph.tensor import extra_ops, methods, nlinalg, nnet, shared_randomstreams, signal, xlogx
+from tinygraph.tensor import (
+    constructors,
+    extra_ops,
+    nlinalg,
+    nnet,
+    shared_randomstreams,
+    signal,
+    xlogx,
+)
 from tinygraph.tensor.arithmetic import (
     add,
     allclose,
@@ -87,8 +93,7 @@ from tinygraph.tensor.arithmetic import (
     round,
     smallest,
 )
-from tinygraph.tensor.constructors import CONSTRUCTORS as _CONSTRUCTORS
-from tinygraph.tensor.constructors import tensor
+from tinygraph.tensor.constructors import *  # scalar, ivector, dmatrices and their kin
 from tinygraph.tensor.extra_ops import bincount
 from tinygraph.tensor.products import batched_dot, batched_tensordot, dot, outer, tensordot
 from tinygraph.tensor.reductions import (
@@ -153,22 +158,58 @@ from tinygraph.tensor.shapes import (
 )
 
 # Second spellings
-abs_, pow, square, where, int_div, as_tensor = (
-    absolute,
-    power,
-    sqr,
-    switch,
-    floor_div,
-    as_tensor_variable,
-)
+TensorConstant = Constant
+TensorVariable = Variable
+abs_ = absolute
+as_tensor = as_tensor_variable
+bitwise_and = and_
+bitwise_not = invert
+bitwise_or = or_
+bitwise_xor = xor
+int_div = floor_div
+pow = power
 second = fill
-bitwise_and, bitwise_or, bitwise_xor, bitwise_not = and_, or_, xor, invert
-
-globals().update(_CONSTRUCTORS)  # scalar, ivector, dmatrices, ...
+square = sqr
+where = switch
 
 if TYPE_CHECKING:
     from tinygraph.tensor import sharedvar, subtensor, type
-
-    def __getattr__(name: str) -> Any: ...
 else:
     __getattr__ = on_first_use(__name__, ["sharedvar", "subtensor", "type"])
+
+__all__ = [
+    # Types, leaves and settings
+    "Apply", "Constant", "Elemwise", "Op", "TensorConstant", "TensorLike", "TensorType",
+    "TensorVariable", "Variable", "as_tensor", "as_tensor_variable", "config", "constant",
+    # Gradients
+    "Lop", "Rop", "consider_constant", "grad", "hessian", "jacobian",
+    # Arithmetic
+    "abs_", "absolute", "add", "cast", "ceil", "clip", "floor", "floor_div", "int_div", "inv",
+    "iround", "largest", "maximum", "minimum", "mod", "mul", "neg", "pow", "power", "round", "sgn",
+    "smallest", "sqr", "sqrt", "square", "sub", "true_div", "trunc",
+    # Exponentials, logarithms and trigonometry
+    "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "cos", "cosh", "erf",
+    "erfc", "exp", "exp2", "expm1", "log", "log1p", "log2", "log10", "sin", "sinh", "tan", "tanh",
+    # Comparisons and logic
+    "allclose", "and_", "bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor", "eq", "ge", "gt",
+    "invert", "isclose", "isinf", "isnan", "le", "lt", "neq", "or_", "switch", "where", "xor",
+    # Reductions
+    "all", "any", "argmax", "argmin", "cumprod", "cumsum", "max", "max_and_argmax", "mean", "min",
+    "prod", "ptp", "std", "sum", "var",
+    # Products
+    "batched_dot", "batched_tensordot", "dot", "outer", "tensordot",
+    # Shapes
+    "addbroadcast", "concatenate", "flatten", "get_vector_length", "horizontal_stack", "join",
+    "patternbroadcast", "reshape", "shape", "shape_padaxis", "shape_padleft", "shape_padright",
+    "specify_shape", "split", "squeeze", "stack", "stacklists", "swapaxes", "transpose",
+    "unbroadcast", "vertical_stack",
+    # New tensors
+    "alloc", "arange", "eye", "fill", "identity_like", "ones", "ones_like", "second", "tri",
+    "zeros", "zeros_like",
+    # Picking, ordering and repeating
+    "argsort", "bincount", "diag", "diagonal", "flatnonzero", "inc_subtensor", "nonzero",
+    "nonzero_values", "repeat", "roll", "set_subtensor", "sort", "take", "tile", "tril", "triu",
+    # Modules
+    "extra_ops", "nlinalg", "nnet", "shared_randomstreams", "signal", "xlogx",
+]  # fmt: skip
+__all__ += constructors.__all__

@@ -1,42 +1,58 @@
-"""Elementwise functions that are composed from the scalar table."""
+"""Elementwise functions that are composed from the ops of the scalar table.
+
+The operands broadcast against each other, and the result has their common shape.
+"""
 
 from functools import reduce
-from typing import Any
 
 from tinygraph.graph.calls import composed
 from tinygraph.graph.leaves import as_variable
 from tinygraph.graph.types import upcast
-from tinygraph.graph.variable import Variable
+from tinygraph.graph.variable import TensorLike, Variable
 from tinygraph.ops import scalar
 from tinygraph.ops.scalar import cast, switch
 
 
-def add(*terms: Any) -> Variable:
+def add(*terms: TensorLike) -> Variable:
+    """The elementwise sum of any number of terms."""
     return reduce(scalar.add, map(as_variable, terms))
 
 
-def mul(*factors: Any) -> Variable:
+def mul(*factors: TensorLike) -> Variable:
+    """The elementwise product of any number of factors."""
     return reduce(scalar.mul, map(as_variable, factors))
 
 
-def largest(*values: Any) -> Variable:
+def largest(*values: TensorLike) -> Variable:
+    """The elementwise maximum of any number of tensors."""
     return reduce(scalar.maximum, map(as_variable, values))
 
 
-def smallest(*values: Any) -> Variable:
+def smallest(*values: TensorLike) -> Variable:
+    """The elementwise minimum of any number of tensors."""
     return reduce(scalar.minimum, map(as_variable, values))
 
 
 @composed(3)
-def clip(x: Any, min: Any, max: Any) -> Variable:
-    """On a bound itself the gradient goes to x."""
-    x, low, high = map(as_variable, (x, min, max))
-    return cast(
-        switch(x < low, low, switch(x > high, high, x)), upcast(x.dtype, low.dtype, high.dtype)
-    )
+def clip(x: TensorLike, min: TensorLike, max: TensorLike) -> Variable:
+    """Each element, moved into the range from `min` to `max`.
+
+    Where x equals a bound, the gradient goes to x.
+
+    >>> T.clip([-2, 3, 9], 0, 5).eval()
+    array([0, 3, 5])
+    """
+    x, low, high = as_variable(x), as_variable(min), as_variable(max)
+    clipped = switch(x < low, low, switch(x > high, high, x))
+    return cast(clipped, upcast(x.dtype, low.dtype, high.dtype))
 
 
-def round(a: Any, mode: str | None = None) -> Variable:
+def round(a: TensorLike, mode: str | None = None) -> Variable:
+    """The nearest whole number, as a float. `mode` is "half_to_even" or "half_away_from_zero".
+
+    >>> T.round([0.5, 1.5]).eval(), T.round([0.5, 1.5], "half_away_from_zero").eval()
+    (array([0., 2.]), array([1., 2.]))
+    """
     modes = {
         "half_to_even": scalar.round_half_to_even,
         "half_away_from_zero": scalar.round_half_away_from_zero,
@@ -46,19 +62,26 @@ def round(a: Any, mode: str | None = None) -> Variable:
     return modes[mode or "half_to_even"](a)
 
 
-def iround(a: Any, mode: str | None = None) -> Variable:
+def iround(a: TensorLike, mode: str | None = None) -> Variable:
+    """As `round`, but the result is int64."""
     return cast(round(a, mode), "int64")
 
 
 def isclose(
-    a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+    a: TensorLike, b: TensorLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Variable:
+    """For each element, whether `abs(a - b) <= atol + rtol * abs(b)`, as in NumPy."""
     a, b = as_variable(a), as_variable(b)
-    close = (abs(a - b) <= atol + rtol * abs(b)) & ~scalar.isinf(b) | scalar.eq(a, b)
-    return close | scalar.isnan(a) & scalar.isnan(b) if equal_nan else close
+    within_tolerance = abs(a - b) <= atol + rtol * abs(b)
+    # An infinite b makes the tolerance infinite, yet only the same infinity is close to it.
+    close = (within_tolerance & ~scalar.isinf(b)) | scalar.eq(a, b)
+    if equal_nan:
+        return close | (scalar.isnan(a) & scalar.isnan(b))
+    return close
 
 
 def allclose(
-    a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+    a: TensorLike, b: TensorLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Variable:
+    """A scalar that says whether `isclose` holds for every element."""
     return isclose(a, b, rtol, atol, equal_nan).all()

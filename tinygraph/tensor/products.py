@@ -1,76 +1,105 @@
-"""Products of tensors of any rank, as products of matrices."""
+"""Products of tensors with any number of axes.
+
+The ops multiply only vectors and matrices. So a larger tensor is first laid out as a matrix, with
+the axes that are summed over on one side and the rest on the other.
+"""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TypeAlias
 
 from tinygraph.graph.calls import composed
 from tinygraph.graph.leaves import as_variable, constant
-from tinygraph.graph.variable import Variable
+from tinygraph.graph.variable import TensorLike, Variable
 from tinygraph.ops import linalg
 from tinygraph.ops.shape import lengths, normal_axis, patternbroadcast
 from tinygraph.tensor.arithmetic import mul
 
+SummedAxes: TypeAlias = int | Sequence[int | Sequence[int]]
+"""A count n, for the last n axes of a and the first n of b. Or a pair: a's axes, and b's."""
 
-def dot(a: Any, b: Any) -> Variable:
-    """As numpy.dot: over the last axis of a and the last but one of b."""
+
+def dot(a: TensorLike, b: TensorLike) -> Variable:
+    """The matrix product: (n, k) and (k, m) -> (n, m).
+
+    As in NumPy, the sum runs over the last axis of a and the last but one of b, or b's only axis.
+    A scalar multiplies each element.
+
+    >>> T.dot([[1, 2], [3, 4]], [10, 1]).eval()
+    array([12, 34])
+    """
     a, b = as_variable(a), as_variable(b)
-    if not (a.ndim and b.ndim):
+    if a.ndim == 0 or b.ndim == 0:
         return a * b
-    return (
-        linalg.dot(a, b)
-        if max(a.ndim, b.ndim) <= 2
-        else tensordot(a, b, [[-1], [max(0, b.ndim - 2)]])
-    )
+    if a.ndim <= 2 and b.ndim <= 2:
+        return linalg.dot(a, b)
+    return tensordot(a, b, [-1, max(0, b.ndim - 2)])
 
 
 @composed(2)
-def outer(x: Any, y: Any) -> Variable:
+def outer(x: TensorLike, y: TensorLike) -> Variable:
+    """Each element of x times each element of y: (n,) and (m,) -> (n, m). Both are flattened."""
     return linalg.outer(as_variable(x).flatten(), as_variable(y).flatten())
 
 
 @composed(2)
-def tensordot(a: Any, b: Any, axes: Any = 2) -> Variable:
-    return _contract(as_variable(a), as_variable(b), axes, [])
+def tensordot(a: TensorLike, b: TensorLike, axes: SummedAxes = 2) -> Variable:
+    """Multiply, and sum over pairs of axes. With `axes=2`, (n, j, k) and (j, k, m) -> (n, m).
+
+    `axes` may also name them: `[[1, 2], [0, 1]]` means the same here.
+    """
+    return _contract(as_variable(a), as_variable(b), axes, batch=[])
 
 
-def batched_tensordot(x: Any, y: Any, axes: Any = 2) -> Variable:
-    return _contract(as_variable(x), as_variable(y), axes, [0])
+def batched_tensordot(x: TensorLike, y: TensorLike, axes: SummedAxes = 2) -> Variable:
+    """`tensordot(x[i], y[i])` for each i. In `axes`, the axis that i runs along counts as 0."""
+    return _contract(as_variable(x), as_variable(y), axes, batch=[0])
 
 
 @composed(2)
-def batched_dot(a: Any, b: Any) -> Variable:
-    """dot(a[i], b[i]) for each i."""
+def batched_dot(a: TensorLike, b: TensorLike) -> Variable:
+    """`dot(a[i], b[i])` for each i: (batch, n, k) and (batch, k, m) -> (batch, n, m)."""
     a, b = as_variable(a), as_variable(b)
-    if not (a.ndim and b.ndim):
+    if a.ndim == 0 or b.ndim == 0:
         raise TypeError("batched_dot needs an axis to run along, and a scalar has none")
-    return batched_tensordot(a, b, [[-1], [max(1, b.ndim - 2)]] if min(a.ndim, b.ndim) > 1 else 0)
+    if a.ndim == 1 or b.ndim == 1:  # a[i] or b[i] is a scalar, so there is nothing to sum
+        return batched_tensordot(a, b, 0)
+    return batched_tensordot(a, b, [-1, max(1, b.ndim - 2)])
 
 
-def _contract(a: Variable, b: Variable, axes: Any, batch: list[int]) -> Variable:
-    if not isinstance(axes, list | tuple):
-        axes = [*range(a.ndim - axes, a.ndim)], [*range(len(batch), len(batch) + axes)]
-    inner_a, inner_b = (
-        [normal_axis(axis, x.ndim) for axis in (side if isinstance(side, Sequence) else [side])]
-        for x, side in zip((a, b), axes)
-    )
+def _contract(a: Variable, b: Variable, axes: SummedAxes, batch: list[int]) -> Variable:
+    """The inner axes are summed over, the outer ones are kept, and a batch axis is shared."""
+    if not isinstance(axes, Sequence):
+        axes = range(a.ndim - axes, a.ndim), range(len(batch), len(batch) + axes)
+    axes_of_a, axes_of_b = axes
+    inner_a, inner_b = _listed(axes_of_a, a), _listed(axes_of_b, b)
     if len(inner_a) != len(inner_b):
         raise ValueError(f"tensordot needs as many axes of {a} as of {b}, got {axes}")
     outer_a = [axis for axis in range(a.ndim) if axis not in batch + inner_a]
     outer_b = [axis for axis in range(b.ndim) if axis not in batch + inner_b]
+
     leading = [batch] if batch else []
-    product = linalg.BatchedDot() if batch else linalg.dot
-    result = product(
-        _grouped(a, [*leading, outer_a, inner_a]), _grouped(b, [*leading, inner_b, outer_b])
-    )
+    left = _grouped(a, [*leading, outer_a, inner_a])
+    right = _grouped(b, [*leading, inner_b, outer_b])
+    product = linalg.BatchedDot()(left, right) if batch else linalg.dot(left, right)
+
+    # The outer axes of each side were merged into one. Part them again.
     kept = [(a, axis) for axis in batch + outer_a] + [(b, axis) for axis in outer_b]
-    return patternbroadcast(
-        result.reshape([lengths(x)[axis] for x, axis in kept]),
-        [x.broadcastable[axis] for x, axis in kept],
-    )
+    shape = [lengths(x)[axis] for x, axis in kept]
+    pattern = [x.broadcastable[axis] for x, axis in kept]
+    return patternbroadcast(product.reshape(shape), pattern)
+
+
+def _listed(axes: int | Sequence[int], x: Variable) -> list[int]:
+    several = axes if isinstance(axes, Sequence) else [axes]
+    return [normal_axis(axis, x.ndim) for axis in several]
 
 
 def _grouped(x: Variable, groups: list[list[int]]) -> Variable:
     """`x` with one axis for each group of axes."""
     sizes = lengths(x)
-    merged = [mul(constant(1, dtype="int64"), *[sizes[axis] for axis in group]) for group in groups]
-    return x.dimshuffle([axis for group in groups for axis in group]).reshape(merged)
+    order, merged_sizes = [], []
+    for group in groups:
+        order += group
+        factors = [sizes[axis] for axis in group]
+        merged_sizes.append(mul(constant(1, dtype="int64"), *factors))
+    return x.dimshuffle(order).reshape(merged_sizes)

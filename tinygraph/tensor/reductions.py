@@ -1,149 +1,231 @@
-"""Sums, means, extremes and their kin. `axis` is None for all axes, a number, or several."""
+"""Sums, means, extremes and their kin.
+
+`axis` is a number, several numbers, or None for all axes. The result lacks those axes, or with
+`keepdims` has them with length 1: over axis 1, (n, m) -> (n,) or (n, 1).
+"""
 
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from tinygraph.graph.calls import composed
 from tinygraph.graph.leaves import as_variable
 from tinygraph.graph.types import TensorType, is_float
-from tinygraph.graph.variable import Variable
+from tinygraph.graph.variable import Axes, TensorLike, Variable
 from tinygraph.ops.reduce import Cumulative, Reduce, restore_axes
 from tinygraph.ops.scalar import cast, neq, sqr, sqrt
 from tinygraph.ops.shape import lengths, normal_axis
 
 
-def _axes(x: Variable, axis: Any) -> tuple[int, ...]:
-    if axis is None:
-        return tuple(range(x.ndim))
-    listed = axis if isinstance(axis, list | tuple | range) or np.ndim(axis) else [axis]
-    return tuple(sorted({normal_axis(one, x.ndim) for one in listed}))
-
-
-def _reduce(kind: str, x: Any, axis: Any, keepdims: bool, *dtypes: str) -> Variable:
-    x = as_variable(x)
-    axes = _axes(x, axis)
-    result = Reduce(kind, axes, *(dtypes or [x.dtype]))(x)
-    return restore_axes(result, axes) if keepdims else result
-
-
-def _accumulate(
-    kind: str, x: Any, axis: Any, dtype: Any, keepdims: bool, accumulator: Any
-) -> Variable:
-    x = as_variable(x)
-    widest = "float64" if is_float(x.dtype) else "uint64" if x.dtype.startswith("uint") else "int64"
-    dtypes = dtype or (x.dtype if is_float(x.dtype) else widest), accumulator or widest
-    return _reduce(kind, x, axis, keepdims, *[TensorType(name, ()).dtype for name in dtypes])
-
-
 def sum(
-    input: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False, acc_dtype: Any = None
+    input: TensorLike,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    keepdims: bool = False,
+    acc_dtype: DTypeLike | None = None,
 ) -> Variable:
+    """The sum over `axis`, or over all axes: over axis 1, (n, m) -> (n,).
+
+    The terms are added in `acc_dtype`, by default 64 bits wide. The result has `dtype`, by default
+    that of a float input, or else a 64-bit integer.
+
+    >>> T.sum([[1, 2], [3, 4]], axis=1).eval()
+    array([3, 7])
+    """
     return _accumulate("sum", input, axis, dtype, keepdims, acc_dtype)
 
 
 def prod(
-    input: Any,
-    axis: Any = None,
-    dtype: Any = None,
+    input: TensorLike,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
     keepdims: bool = False,
-    acc_dtype: Any = None,
+    acc_dtype: DTypeLike | None = None,
     no_zeros_in_input: bool = False,
 ) -> Variable:
+    """The product over `axis`, with the shapes and dtypes of `sum`.
+
+    The gradient is right at zeros too, so `no_zeros_in_input` changes nothing.
+    """
     return _accumulate("prod", input, axis, dtype, keepdims, acc_dtype)
-
-
-def _divided_by_count(total: Variable, x: Variable, axis: Any, less: int = 0) -> Variable:
-    sizes = [lengths(x)[one] for one in _axes(x, axis)] or [as_variable(1)]
-    count = sizes[0]
-    for size in sizes[1:]:
-        count = count * size
-    dtype = (
-        "float32" if total.dtype in ("float16", "float32") and not less else "float64"
-    )  # as Theano has it
-    return total / cast(count - less if less else count, dtype)
 
 
 @composed(1)
 def mean(
-    input: Any,
-    axis: Any = None,
-    dtype: Any = None,
+    input: TensorLike,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
     op: bool = False,
     keepdims: bool = False,
-    acc_dtype: Any = None,
+    acc_dtype: DTypeLike | None = None,
 ) -> Variable:
+    """The mean over `axis`, or over all axes: over axis 0, (n, m) -> (m,).
+
+    `dtype` and `acc_dtype` are those of the sum. `op` changes nothing.
+    """
     x = as_variable(input)
-    return _divided_by_count(sum(x, axis, dtype, keepdims, acc_dtype), x, axis)
+    total = sum(x, axis, dtype, keepdims, acc_dtype)
+    return _divided_by_count(total, x, axis)
 
 
 @composed(1)
 def var(
-    input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False, corrected: bool = False
+    input: TensorLike,
+    axis: Axes = None,
+    ddof: int = 0,
+    keepdims: bool = False,
+    corrected: bool = False,
 ) -> Variable:
+    """The variance over `axis`: the squared distances from the mean, summed, over `n - ddof`.
+
+    `corrected` changes nothing.
+    """
     x = as_variable(input)
-    return _divided_by_count(
-        sum(sqr(x - mean(x, axis, keepdims=True)), axis, keepdims=keepdims), x, axis, ddof
-    )
+    distances = x - mean(x, axis, keepdims=True)
+    total = sum(sqr(distances), axis, keepdims=keepdims)
+    return _divided_by_count(total, x, axis, ddof)
 
 
 @composed(1)
 def std(
-    input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False, corrected: bool = False
+    input: TensorLike,
+    axis: Axes = None,
+    ddof: int = 0,
+    keepdims: bool = False,
+    corrected: bool = False,
 ) -> Variable:
+    """The standard deviation over `axis`: the square root of `var`."""
     return sqrt(var(input, axis, ddof, keepdims))
 
 
 @composed(1)
-def norm(x: Variable, L: float, axis: Any = None, keepdims: bool = False) -> Variable:
+def norm(x: Variable, L: float, axis: Axes = None, keepdims: bool = False) -> Variable:
+    """`sum(abs(x) ** L) ** (1 / L)` over `axis`."""
     if L == 0 or np.isinf(L):
         raise NotImplementedError(f"norm takes a finite power other than 0, not {L}")
     return sum(abs(x) ** L, axis, keepdims=keepdims) ** (1.0 / L)
 
 
-def max(x: Any, axis: Any = None, keepdims: bool = False) -> Variable:
+def max(x: TensorLike, axis: Axes = None, keepdims: bool = False) -> Variable:
+    """The largest element along `axis`, or of all. Tied elements each get the whole gradient."""
     return _reduce("max", x, axis, keepdims)
 
 
-def min(x: Any, axis: Any = None, keepdims: bool = False) -> Variable:
+def min(x: TensorLike, axis: Axes = None, keepdims: bool = False) -> Variable:
+    """The smallest element along `axis`, or of all. Tied elements each get the whole gradient."""
     return _reduce("min", x, axis, keepdims)
 
 
-def ptp(a: Any, axis: Any = None) -> Variable:
+def ptp(a: TensorLike, axis: Axes = None) -> Variable:
+    """From peak to peak: the largest element along `axis` minus the smallest."""
     return max(a, axis) - min(a, axis)
 
 
-def argmax(x: Any, axis: Any = None, keepdims: bool = False) -> Variable:
+def argmax(x: TensorLike, axis: Axes = None, keepdims: bool = False) -> Variable:
+    """The position of the first largest element along `axis`, or in the flattened tensor.
+
+    >>> T.argmax([[0.1, 0.9], [0.8, 0.2]], axis=1).eval()
+    array([1, 0])
+    """
     return _reduce("argmax", x, axis, keepdims, "int64")
 
 
-def argmin(x: Any, axis: Any = None, keepdims: bool = False) -> Variable:
+def argmin(x: TensorLike, axis: Axes = None, keepdims: bool = False) -> Variable:
+    """The position of the first smallest element along `axis`, or in the flattened tensor."""
     x = as_variable(x)
-    return argmax(
-        -x if is_float(x.dtype) else ~x, axis, keepdims
-    )  # ~ reverses the order of integers without overflow
+    # Negating an integer can overflow. ~x reverses the order of integers too, and cannot.
+    in_reverse_order = -x if is_float(x.dtype) else ~x
+    return argmax(in_reverse_order, axis, keepdims)
 
 
-def max_and_argmax(a: Any, axis: Any = None, keepdims: bool = False) -> list[Variable]:
+def max_and_argmax(a: TensorLike, axis: Axes = None, keepdims: bool = False) -> list[Variable]:
+    """`[max(a), argmax(a)]`, along the same axes."""
     return [max(a, axis, keepdims), argmax(a, axis, keepdims)]
 
 
-def any(x: Any, axis: Any = None, keepdims: bool = False) -> Variable:
+def any(x: TensorLike, axis: Axes = None, keepdims: bool = False) -> Variable:
+    """Whether any element along `axis` is not zero."""
     return sum(neq(x, 0), axis, keepdims=keepdims) > 0
 
 
-def all(x: Any, axis: Any = None, keepdims: bool = False) -> Variable:
-    return ~any(~neq(x, 0), axis, keepdims)
+def all(x: TensorLike, axis: Axes = None, keepdims: bool = False) -> Variable:
+    """Whether no element along `axis` is zero."""
+    is_zero = ~neq(x, 0)
+    return ~any(is_zero, axis, keepdims)
 
 
-def _running(kind: str, x: Any, axis: Any) -> Variable:
-    x = as_variable(x).flatten() if axis is None else as_variable(x)
-    return Cumulative(kind, normal_axis(axis or 0, x.ndim))(x)
+def cumsum(x: TensorLike, axis: int | None = None) -> Variable:
+    """The running sum along `axis`, in the shape of x. With no axis, x is flattened first.
 
-
-def cumsum(x: Any, axis: Any = None) -> Variable:
+    >>> T.cumsum([1, 2, 3]).eval()
+    array([1, 3, 6])
+    """
     return _running("cumsum", x, axis)
 
 
-def cumprod(x: Any, axis: Any = None) -> Variable:
+def cumprod(x: TensorLike, axis: int | None = None) -> Variable:
+    """The running product along `axis`, in the shape of x. With no axis, x is flattened first."""
     return _running("cumprod", x, axis)
+
+
+def _axes(x: Variable, axis: Any) -> tuple[int, ...]:
+    """The axes as the ops want them: from 0, each once, in rising order."""
+    if axis is None:
+        return tuple(range(x.ndim))
+    is_several = isinstance(axis, list | tuple | range) or np.ndim(axis) > 0
+    listed = axis if is_several else [axis]
+    return tuple(sorted({normal_axis(one, x.ndim) for one in listed}))
+
+
+def _reduce(
+    kind: str,
+    x: TensorLike,
+    axis: Axes,
+    keepdims: bool,
+    dtype: str | None = None,
+    accumulator: str | None = None,
+) -> Variable:
+    x = as_variable(x)
+    axes = _axes(x, axis)
+    result = Reduce(kind, axes, dtype or x.dtype, accumulator)(x)
+    return restore_axes(result, axes) if keepdims else result
+
+
+def _accumulate(
+    kind: str,
+    x: TensorLike,
+    axis: Axes,
+    dtype: DTypeLike | None,
+    keepdims: bool,
+    accumulator: DTypeLike | None,
+) -> Variable:
+    """A sum or a product, with Theano's default dtypes."""
+    x = as_variable(x)
+    if is_float(x.dtype):
+        widest, usual = "float64", x.dtype
+    else:
+        widest = usual = "uint64" if x.dtype.startswith("uint") else "int64"
+    dtype = TensorType(dtype or usual, ()).dtype  # a type turns any spelling into the plain name
+    accumulator = TensorType(accumulator or widest, ()).dtype
+    return _reduce(kind, x, axis, keepdims, dtype, accumulator)
+
+
+def _divided_by_count(total: Variable, x: Variable, axis: Axes, ddof: int = 0) -> Variable:
+    sizes = [lengths(x)[one] for one in _axes(x, axis)] or [as_variable(1)]
+    count = sizes[0]
+    for size in sizes[1:]:
+        count = count * size
+    if ddof:
+        count = count - ddof
+    # The count is an int64, which would turn a float32 mean into float64. Theano prevents that,
+    # except when there is a ddof.
+    stays_narrow = total.dtype in ("float16", "float32") and not ddof
+    return total / cast(count, "float32" if stays_narrow else "float64")
+
+
+def _running(kind: str, x: TensorLike, axis: int | None) -> Variable:
+    x = as_variable(x)
+    if axis is None:
+        x, axis = x.flatten(), 0
+    return Cumulative(kind, normal_axis(axis, x.ndim))(x)

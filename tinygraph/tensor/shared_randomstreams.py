@@ -152,7 +152,7 @@ class RandomStreams:
         draw = Draw(name, TensorType(dtype, [*_pattern_of(sizes), *further_axes]))
         generator.default_update, sample = unpack(draw(generator, shape, *parameters))
         vars(sample).update(rng=generator, update=(generator, generator.default_update))
-        self.state_updates.append(sample.update)
+        self.state_updates.append((generator, generator.default_update))
         return sample
 
 
@@ -165,6 +165,7 @@ def _sizes(size: Any, ndim: int | None, parameters: Sequence[Any]) -> list[Varia
         return lengths(model)
     sizes = sizes_of(size, ndim)
     for axis in range(-min(len(sizes), model.ndim), 0):
-        if isinstance(sizes[axis], Constant) and sizes[axis].data == -1:
+        length = sizes[axis]
+        if isinstance(length, Constant) and length.data == -1:
             sizes[axis] = lengths(model)[axis]
     return sizes
