@@ -1,21 +1,22 @@
-"""`grad` and its kin: the public face of the backward sweep."""
+"""`grad` and its kin: the public face of the backward and the forward sweep."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from tinygraph.autodiff.backward import sweep
 from tinygraph.configuration import config
 from tinygraph.graph.leaves import as_variable, constant
 from tinygraph.graph.op import NullTypeGradError
 from tinygraph.graph.origin import derived_from
 from tinygraph.graph.types import TensorType, is_float
-from tinygraph.graph.variable import Variable
+from tinygraph.graph.variable import TensorLike, Variable
 from tinygraph.loops.branch import gradients
 from tinygraph.loops.loop import loop
+from tinygraph.loops.tangents import forward_sweep
 from tinygraph.ops.custom import DisconnectedType
 from tinygraph.ops.integers import ARange
 from tinygraph.ops.markers import ClipGrad, DisconnectedGrad, ScaleGrad, ZeroGrad
+from tinygraph.ops.scalar import cast
 from tinygraph.ops.shape import Fill, Rebroadcast, patternbroadcast
 
 __all__ = [
@@ -34,6 +35,8 @@ __all__ = [
     "zero_grad",
 ]
 
+Variables = Variable | Iterable[Variable]  # one gives one result, and several give a list
+
 
 class DisconnectedInputError(ValueError):
     """The cost does not depend on a variable in `wrt`."""
@@ -41,7 +44,7 @@ class DisconnectedInputError(ValueError):
 
 def grad(
     cost: Variable | None,
-    wrt: Any,
+    wrt: Variables,
     consider_constant: Sequence[Variable] | None = None,
     disconnected_inputs: str = "raise",
     add_names: bool = True,
@@ -51,37 +54,36 @@ def grad(
 ) -> Any:
     """The gradient of the scalar `cost` for `wrt`: one variable, or a list or tuple of them.
 
-    Nothing flows on through the variables in `consider_constant`. `known_grads` gives the whole gradient of some nodes.
+    Each gradient has the shape of its variable. Nothing flows on through the variables in
+    `consider_constant`. `known_grads` gives the whole gradient of some nodes.
     """
-    for name, value, choices in [
-        ("disconnected_inputs", disconnected_inputs, ("raise", "warn", "ignore")),
-        ("return_disconnected", return_disconnected.lower(), ("zero", "none")),
-        ("null_gradients", null_gradients, ("raise",)),
-    ]:
-        if value not in choices:
-            raise ValueError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
-    variables = _listed(wrt)
-    found = gradients(
-        _seeds(cost, known_grads or {}),
-        variables,
-        _listed(consider_constant or []),
-        known_grads or (),
-    )
+    _check_choice("disconnected_inputs", disconnected_inputs, ("raise", "warn", "ignore"))
+    _check_choice("return_disconnected", return_disconnected.lower(), ("zero", "none"))
+    _check_choice("null_gradients", null_gradients, ("raise",))
+    variables, known = _listed(wrt), known_grads or {}
+    found = gradients(_seeds(cost, known), variables, _listed(consider_constant or []), known)
     for x in variables:
         if x not in found and disconnected_inputs != "ignore":
-            _disconnected(
-                f"the cost does not depend on {x} ({x.origin})",
-                "disconnected_inputs",
-                disconnected_inputs,
-            )
-    missing_is_none = return_disconnected.lower() == "none"
-    return _shaped_like(
-        wrt,
-        [
-            None if missing_is_none and x not in found else found.get(x) or _filled(0, x)
-            for x in variables
-        ],
-    )
+            finding = f"the cost does not depend on {x} ({x.origin})"
+            _disconnected(finding, "disconnected_inputs", disconnected_inputs)
+    return _shaped_like(wrt, _or_zeros(found, variables, return_disconnected))
+
+
+def _check_choice(name: str, value: str, choices: Sequence[str]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+
+
+def _or_zeros(
+    found: Mapping[Variable, Any], variables: Sequence[Variable], return_disconnected: str
+) -> list[Variable | None]:
+    results: list[Variable | None] = []
+    for x in variables:
+        if x not in found and return_disconnected.lower() == "none":
+            results.append(None)
+        else:
+            results.append(found.get(x) or _filled(0, x))
+    return results
 
 
 def _disconnected(finding: str, option: str, choice: str) -> None:
@@ -94,16 +96,7 @@ def _disconnected(finding: str, option: str, choice: str) -> None:
 def _seeds(cost: Any, known: Mapping[Variable, Any]) -> dict[Variable, Variable]:
     if cost is None and not known:
         raise ValueError("grad needs a cost or known_grads")
-    seeds = {}
-    for x, g in known.items():
-        g = as_variable(g)
-        if g.ndim != x.ndim:
-            raise TypeError(
-                f"the gradient {g} must have {x.ndim} dimensions, like its variable, not {g.ndim}"
-            )
-        seeds[x] = patternbroadcast(
-            g if is_float(g.dtype) else g.astype(config.floatX), x.broadcastable
-        )
+    seeds = {x: _fitted_to(x, g, "the gradient") for x, g in known.items()}
     if cost is not None:
         if not isinstance(cost, Variable) or cost.ndim:
             raise TypeError(
@@ -115,17 +108,25 @@ def _seeds(cost: Any, known: Mapping[Variable, Any]) -> dict[Variable, Variable]
     return seeds
 
 
+def _fitted_to(x: Variable, derivative: TensorLike, what: str) -> Variable:
+    """A gradient or a tangent that the caller gave for x, as floats with the axes of x."""
+    given = as_variable(derivative)
+    if given.ndim != x.ndim:
+        raise TypeError(
+            f"{what} {given} must have {x.ndim} dimensions, like its variable, not {given.ndim}"
+        )
+    floats = given if is_float(given.dtype) else cast(given, config.floatX)
+    return patternbroadcast(floats, x.broadcastable)
+
+
 def _filled(value: int, like: Variable) -> Variable:
     number = constant(value, dtype=like.dtype if is_float(like.dtype) else config.floatX)
     return Fill()(number, like) if like.ndim else number
 
 
 def _listed(variables: Any) -> list[Variable]:
-    listed = (
-        [variables]
-        if isinstance(variables, Variable) or hasattr(variables, "dtype")
-        else list(variables)
-    )
+    is_single = isinstance(variables, Variable) or hasattr(variables, "dtype")
+    listed = [variables] if is_single else list(variables)
     for x in listed:
         if not isinstance(x, Variable):
             raise TypeError(f"expected a symbolic variable, got {type(x).__name__}")
@@ -133,62 +134,72 @@ def _listed(variables: Any) -> list[Variable]:
 
 
 def _shaped_like(model: Any, results: list[Any]) -> Any:
-    return (
-        results[0]
-        if isinstance(model, Variable)
-        else tuple(results)
-        if isinstance(model, tuple)
-        else results
-    )
+    if isinstance(model, Variable):
+        return results[0]
+    return tuple(results) if isinstance(model, tuple) else results
 
 
-def _paired(variables: Any, points: Any) -> dict[Variable, Variable]:
-    points = [points] if not isinstance(points, list | tuple) else points
-    if len(points) != len(_listed(variables)):
-        raise ValueError(f"expected {len(_listed(variables))} eval_points, got {len(points)}")
-    # Each gets a node of its own, so that their gradients add up even if one is computed from another.
-    return {Rebroadcast(x.broadcastable)(x): point for x, point in zip(_listed(variables), points)}
+def _with_points(variables: Any, points: Any) -> list[tuple[Variable, Any]]:
+    variables = _listed(variables)
+    points = points if isinstance(points, list | tuple) else [points]
+    if len(points) != len(variables):
+        raise ValueError(f"expected {len(variables)} eval_points, got {len(points)}")
+    return list(zip(variables, points))
 
 
 def Lop(
-    f: Any,
-    wrt: Any,
+    f: Variables,
+    wrt: Variables,
     eval_points: Any,
     consider_constant: Sequence[Variable] | None = None,
     disconnected_inputs: str = "raise",
 ) -> Any:
-    """v J, for the Jacobian J of `f` and v = `eval_points`."""
-    return grad(
-        None, wrt, consider_constant, disconnected_inputs, known_grads=_paired(f, eval_points)
-    )
+    """v J, for the Jacobian J of `f` and v = `eval_points`, by one backward sweep.
+
+    Each point has the shape of its output in `f`, and each result that of its variable in `wrt`.
+    """
+    # Each output gets a node of its own, so that the gradients add up even if one output is
+    # computed from another.
+    known = {Rebroadcast(y.broadcastable)(y): point for y, point in _with_points(f, eval_points)}
+    return grad(None, wrt, consider_constant, disconnected_inputs, known_grads=known)
 
 
 def Rop(
-    f: Any,
-    wrt: Any,
+    f: Variables,
+    wrt: Variables,
     eval_points: Any,
     disconnected_outputs: str = "raise",
     return_disconnected: str = "zero",
 ) -> Any:
-    """J v. As u J is linear in u, its own Lop at v is J v, whatever u is."""
+    """J v, for the Jacobian J of `f` and v = `eval_points`, by one forward sweep.
+
+    Each point has the shape of its variable in `wrt`, and each result that of its output in `f`.
+    `Rop(grad(cost, w), w, v)` is the Hessian times v.
+    """
+    _check_choice("disconnected_outputs", disconnected_outputs, ("raise", "warn", "ignore"))
     outputs = _listed(f)
-    dummies = [Fill()(_filled(0, y.sum()), y) for y in outputs]
-    backward = Lop(outputs, _listed(wrt), dummies, disconnected_inputs="ignore")
-    for y, dummy in zip(outputs, dummies):
-        if disconnected_outputs != "ignore" and not any(sweep({y: dummy}, _listed(wrt))):
-            _disconnected(
-                f"{y} does not depend on {wrt}", "disconnected_outputs", disconnected_outputs
-            )
-    return _shaped_like(f, Lop(backward, dummies, eval_points, disconnected_inputs="ignore"))
+    seeds: dict[Variable, Variable] = {}
+    for x, point in _with_points(wrt, eval_points):
+        tangent = _fitted_to(x, point, "the point")
+        seeds[x] = seeds[x] + tangent if x in seeds else tangent
+    found = {step.node: step.tangent for step in forward_sweep(outputs, seeds)}
+    for y in outputs:
+        if y not in found and disconnected_outputs != "ignore":
+            finding = f"{y} does not depend on {wrt}"
+            _disconnected(finding, "disconnected_outputs", disconnected_outputs)
+    return _shaped_like(f, _or_zeros(found, outputs, return_disconnected))
 
 
 def jacobian(
     expression: Variable,
-    wrt: Any,
+    wrt: Variables,
     consider_constant: Sequence[Variable] | None = None,
     disconnected_inputs: str = "raise",
 ) -> Any:
-    """Row i is the gradient of `expression[i]`. The rows share one forward pass, and so its random draws."""
+    """Row i is the gradient of `expression[i]`.
+
+    The rows share one forward pass, and so its random draws.
+    """
     if not isinstance(expression, Variable) or expression.ndim > 1:
         raise TypeError(
             f"jacobian needs a symbolic vector or scalar, but {expression} is "
@@ -203,7 +214,7 @@ def jacobian(
 
 def hessian(
     cost: Variable,
-    wrt: Any,
+    wrt: Variables,
     consider_constant: Sequence[Variable] | None = None,
     disconnected_inputs: str = "raise",
 ) -> Any:
@@ -218,7 +229,7 @@ def hessian(
     )
 
 
-def zero_grad(x: Any) -> Variable:
+def zero_grad(x: TensorLike) -> Variable:
     """x, with a gradient of zero."""
     return ZeroGrad()(x)
 
@@ -226,15 +237,16 @@ def zero_grad(x: Any) -> Variable:
 consider_constant = zero_grad
 
 
-def disconnected_grad(x: Any) -> Variable:
+def disconnected_grad(x: TensorLike) -> Variable:
     """x, as if it were a leaf."""
     return DisconnectedGrad()(x)
 
 
-def grad_clip(x: Any, lower_bound: float, upper_bound: float) -> Variable:
+def grad_clip(x: TensorLike, lower_bound: float, upper_bound: float) -> Variable:
     """x, with each element of its gradient held within the bounds."""
     return ClipGrad(float(lower_bound), float(upper_bound))(x)
 
 
-def grad_scale(x: Any, multiplier: float) -> Variable:
+def grad_scale(x: TensorLike, multiplier: float) -> Variable:
+    """x, with its gradient multiplied by `multiplier`."""
     return ScaleGrad(float(multiplier))(x)

@@ -208,3 +208,11 @@ def test_a_trace_of_the_autoencoder_shows_where_z_minus_x_comes_from():
     cost, wrt, values = autoencoder(noisy=True)
     text = str(explain.trace(tinygraph.function(list(values), [cost, *T.grad(cost, wrt)])))
     assert "log_of_probability" in text and "slope_of_cross_entropy" in text and len(text) < 10000
+
+
+@pytest.mark.parametrize("rule", [lambda g, y, x: 2 + 0 * x, lambda g, y, x: 2 * g * g + 0 * x])
+def test_a_rule_that_forgets_the_incoming_gradient_is_caught_at_the_cost_itself(rule):
+    x = T.dscalar("x")
+    cost = explain.define_op("double", lambda x: 2 * x, rule)(x)
+    check = explain.check_grad(cost, x, {x: 3})
+    assert not check and check.nodes == [cost] and "incoming gradient" in str(check)
