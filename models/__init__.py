@@ -4,10 +4,15 @@ import sys
 
 from tinygraph.data import Dataset, SavedModel, load_data, load_model, read_dataset, save_model
 from tinygraph.data import datasets as data, saved
-from tinygraph.models.autoencoder import Autoencoder, BottleneckAutoencoder, DenoisingAutoencoder
+from tinygraph.models.autoencoder import (
+    Autoencoder,
+    BottleneckAutoencoder,
+    DenoisingAutoencoder,
+    dA,
+)
 from tinygraph.models.layers import MLP, HiddenLayer, LogisticRegression
 from tinygraph.models.optimisers import adam, sgd
-from tinygraph.models.stack import StackedDenoisingAutoencoder
+from tinygraph.models.stack import SdA, StackedDenoisingAutoencoder
 
 # Programs and pickles also know these two modules of tinygraph.data by these names.
 sys.modules["tinygraph.models.data"] = data
@@ -22,8 +27,10 @@ __all__ = [
     "HiddenLayer",
     "LogisticRegression",
     "SavedModel",
+    "SdA",
     "StackedDenoisingAutoencoder",
     "adam",
+    "dA",
     "load_data",
     "load_model",
     "read_dataset",

@@ -10,7 +10,11 @@ from tinygraph.models._parameters import random_weights, zeros
 
 
 class LogisticRegression:
-    """Class probabilities softmax(input W + b), for an `input` of shape (rows, n_in)."""
+    """A linear classifier, for an `input` of shape (rows, n_in).
+
+    `p_y_given_x` = softmax(input W + b) holds the chance of each class, in shape (rows, n_out).
+    `y_pred` is each row's likeliest class.
+    """
 
     def __init__(self, input: Variable, n_in: int, n_out: int) -> None:
         self.input = input
@@ -29,13 +33,17 @@ class LogisticRegression:
         """The fraction of rows that are given the wrong class."""
         if y.ndim != 1 or not np.issubdtype(y.dtype, np.integer):
             raise TypeError(
-                f"labels must be a vector of integers, but {y} has {y.ndim} axes and dtype {y.dtype}"
+                "labels must be a vector of integers, "
+                f"but {y} has {y.ndim} axes and dtype {y.dtype}"
             )
         return T.mean(T.neq(self.y_pred, y))
 
 
 class HiddenLayer:
-    """`output` = activation(input W + b). With `activation=None` the layer is linear."""
+    """`output` = activation(input W + b): (rows, n_in) -> (rows, n_out).
+
+    With `activation=None` the layer is linear.
+    """
 
     def __init__(
         self,
@@ -47,20 +55,23 @@ class HiddenLayer:
         b: SharedVariable | None = None,
         activation: Callable[[Variable], Variable] | None = T.tanh,
     ) -> None:
+        if W is None:
+            W = random_weights(rng, n_in, n_out, for_sigmoid=activation is T.nnet.sigmoid)
+        if b is None:
+            b = zeros(n_out, "b")
         self.input = input
-        self.W = (
-            random_weights(rng, n_in, n_out, for_sigmoid=activation is T.nnet.sigmoid)
-            if W is None
-            else W
-        )
-        self.b = zeros(n_out, "b") if b is None else b
+        self.W = W
+        self.b = b
         self.params = [self.W, self.b]
         linear = T.dot(input, self.W) + self.b
         self.output = linear if activation is None else activation(linear)
 
 
 class MLP:
-    """A tanh layer under a logistic regression. `L1` and `L2_sqr` are penalties on the two weight matrices."""
+    """A tanh layer under a logistic regression, for an `input` of shape (rows, n_in).
+
+    `L1` and `L2_sqr` measure the two weight matrices. Add them to a cost to keep the weights small.
+    """
 
     def __init__(
         self, rng: np.random.RandomState, input: Variable, n_in: int, n_hidden: int, n_out: int

@@ -1,4 +1,10 @@
-"""The stacked denoising autoencoder: pretrain each layer without labels, then fine-tune them all as one classifier."""
+"""The stacked denoising autoencoder.
+
+First each layer is pretrained, without labels, to rebuild the output of the layer below. Then all
+the layers are fine-tuned together, with labels, as one classifier.
+
+Read `SdA` first. It is the Deep Learning Tutorial's class, and the other only adds options to it.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,17 +14,164 @@ import numpy as np
 import tinygraph
 import tinygraph.tensor as T
 from tinygraph import In, SharedVariable, Variable
-from tinygraph.models.autoencoder import DenoisingAutoencoder
+from tinygraph.models._checks import CheckedStep, check_examples, check_rows
+from tinygraph.models.autoencoder import DenoisingAutoencoder, dA
 from tinygraph.models.layers import HiddenLayer, LogisticRegression
-from tinygraph.models.optimisers import Optimiser, sgd
+from tinygraph.models.optimisers import Optimiser, Updates, sgd
 from tinygraph.tensor.shared_randomstreams import RandomStreams
 
+Score = Callable[[], list[Any]]
 
-class StackedDenoisingAutoencoder:
-    """Sigmoid layers under a logistic regression. Each layer shares its W and b with a denoising autoencoder.
 
-    `corruption_levels` is kept for the caller, who passes a layer's level to its pretraining function. `tied`,
-    `loss` and `noise` go to each autoencoder.
+class SdA:
+    """Sigmoid layers under a logistic regression. Each layer shares its W and b with a `dA`.
+
+    `x` has shape (rows, n_ins), and `y` holds each row's class, from 0 to n_outs - 1.
+    `corruption_levels` is only kept: the caller passes a layer's level at each pretraining step.
+
+    >>> rows = tinygraph.shared(np.eye(4, dtype=tinygraph.config.floatX))
+    >>> labels = tinygraph.shared(np.int32([0, 0, 1, 1]))
+    >>> model = SdA(np.random.RandomState(0), n_ins=4, hidden_layers_sizes=[8, 8], n_outs=2)
+    >>> for pretrain in model.pretraining_functions(rows, batch_size=4):
+    ...     cost = pretrain(index=0, corruption=0.1, lr=0.1)
+    >>> train, valid_score, _ = model.build_finetune_functions([(rows, labels)] * 3, 4, 0.5)
+    >>> costs = [train(0) for _ in range(50)]
+    >>> float(np.mean(valid_score()))
+    0.0
+    """
+
+    def __init__(
+        self,
+        numpy_rng: np.random.RandomState,
+        theano_rng: Any = None,
+        n_ins: int = 784,
+        hidden_layers_sizes: Sequence[int] = (500, 500),
+        n_outs: int = 10,
+        corruption_levels: Sequence[float] = (0.1, 0.1),
+    ) -> None:
+        self.sigmoid_layers: list[HiddenLayer] = []
+        self.dA_layers: list[dA] = []
+        self.params: list[SharedVariable] = []  # what fine-tuning moves
+        self.n_layers = len(hidden_layers_sizes)
+        self.corruption_levels = list(corruption_levels)
+        if self.n_layers == 0 or min(hidden_layers_sizes) < 1:
+            raise ValueError(
+                f"hidden_layers_sizes needs one or more positive sizes, got {hidden_layers_sizes}"
+            )
+
+        if theano_rng is None:
+            theano_rng = RandomStreams(numpy_rng.randint(2**30))
+        elif isinstance(theano_rng, int):
+            raise TypeError(
+                f"SdA's second argument is theano_rng, not a size; pass n_ins={theano_rng} by name"
+            )
+        self.theano_rng = theano_rng
+        self.x = T.matrix("x")
+        self.y = T.ivector("y")
+
+        layer_input, input_size = self.x, n_ins
+        for size in hidden_layers_sizes:
+            sigmoid_layer = HiddenLayer(
+                numpy_rng, layer_input, input_size, size, activation=T.nnet.sigmoid
+            )
+            self.sigmoid_layers.append(sigmoid_layer)
+            self.params += sigmoid_layer.params
+
+            # The autoencoder is given this layer's W and b, so to train it is to train the layer.
+            # Its own b_prime serves only in pretraining, and is not among the stack's params.
+            dA_layer = self._make_dA(
+                numpy_rng=numpy_rng,
+                theano_rng=theano_rng,
+                input=layer_input,
+                n_visible=input_size,
+                n_hidden=size,
+                W=sigmoid_layer.W,
+                bhid=sigmoid_layer.b,
+            )
+            self.dA_layers.append(dA_layer)
+            layer_input, input_size = sigmoid_layer.output, size
+
+        self.logLayer = LogisticRegression(layer_input, input_size, n_outs)
+        self.params += self.logLayer.params
+        self.finetune_cost = self.logLayer.negative_log_likelihood(self.y)
+        self.errors = self.logLayer.errors(self.y)
+
+        # The same three under longer names, which `save_model` reads.
+        self.hidden_layers = self.sigmoid_layers
+        self.autoencoder_layers: list[Any] = self.dA_layers
+        self.log_layer = self.logLayer
+
+    def _make_dA(self, **arguments: Any) -> dA:
+        """A subclass overrides this to stack another kind of autoencoder."""
+        return dA(**arguments)
+
+    def pretraining_functions(self, train_set_x: Variable, batch_size: int) -> list[CheckedStep]:
+        """For each layer, `f(index, corruption=0.2, lr=0.1)`: one step, which returns the cost.
+
+        `train_set_x` is a shared variable of shape (rows, n_ins), and `index` picks a batch of it.
+        """
+        check_rows(train_set_x, "train_set_x", self.dA_layers[0].loss == "cross-entropy")
+        index = T.lscalar("index")
+        corruption_level = T.scalar("corruption")
+        learning_rate = T.scalar("lr")
+        batch = slice(index * batch_size, (index + 1) * batch_size)
+
+        steps = []
+        for dA_layer in self.dA_layers:
+            cost, updates = dA_layer.get_cost_updates(corruption_level, learning_rate)
+            # `givens` puts the batch where the graph has x, so a call passes only its index.
+            step = tinygraph.function(
+                inputs=[index, In(corruption_level, value=0.2), In(learning_rate, value=0.1)],
+                outputs=cost,
+                updates=updates,
+                givens={self.x: train_set_x[batch]},
+            )
+            steps.append(CheckedStep(step, train_set_x, batch_size, updates))
+        return steps
+
+    def build_finetune_functions(
+        self, datasets: Sequence[tuple[Variable, Variable]], batch_size: int, learning_rate: float
+    ) -> tuple[CheckedStep, Score, Score]:
+        """`train(index)` takes a step. `valid_score()` and `test_score()` list each batch's error.
+
+        `datasets` holds three pairs of shared rows and labels: for training, validation and test.
+        """
+        (train_x, train_y), (valid_x, valid_y), (test_x, test_y) = datasets
+        check_examples(train_x, train_y, self._count_classes(), "training")
+        check_examples(valid_x, valid_y, self._count_classes(), "validation")
+        check_examples(test_x, test_y, self._count_classes(), "test")
+        index = T.lscalar("index")
+        batch = slice(index * batch_size, (index + 1) * batch_size)
+
+        gradients = T.grad(self.finetune_cost, self.params)
+        updates = []
+        for param, gradient in zip(self.params, gradients):
+            updates.append((param, param - learning_rate * gradient))
+
+        train = tinygraph.function(
+            inputs=[index],
+            outputs=self.finetune_cost,
+            updates=updates,
+            givens={self.x: train_x[batch], self.y: train_y[batch]},
+        )
+        valid_errors = tinygraph.function(
+            [index], self.errors, givens={self.x: valid_x[batch], self.y: valid_y[batch]}
+        )
+        test_errors = tinygraph.function(
+            [index], self.errors, givens={self.x: test_x[batch], self.y: test_y[batch]}
+        )
+        valid_score = CheckedStep(valid_errors, valid_x, batch_size).on_whole_batches
+        test_score = CheckedStep(test_errors, test_x, batch_size).on_whole_batches
+        return CheckedStep(train, train_x, batch_size, updates), valid_score, test_score
+
+    def _count_classes(self) -> int:
+        return len(self.logLayer.b.get_value())
+
+
+class StackedDenoisingAutoencoder(SdA):
+    """An `SdA` with options. `tied`, `loss` and `noise` go to each `DenoisingAutoencoder`.
+
+    Unlike `SdA`, it takes the sizes straight after `numpy_rng`, and `theano_rng` only by name.
     """
 
     def __init__(
@@ -29,52 +182,26 @@ class StackedDenoisingAutoencoder:
         n_outs: int = 10,
         corruption_levels: Sequence[float] = (0.1, 0.1),
         *,
-        theano_rng: RandomStreams | None = None,
+        theano_rng: Any = None,
         tied: bool = True,
         loss: str = "cross-entropy",
         noise: str = "masking",
     ) -> None:
-        self.n_layers = len(hidden_layers_sizes)
-        if self.n_layers == 0 or min(hidden_layers_sizes) < 1:
-            raise ValueError(
-                f"hidden_layers_sizes needs one or more positive sizes, got {hidden_layers_sizes}"
-            )
-        self.corruption_levels, self.tied = list(corruption_levels), tied
-        self.theano_rng = (
-            RandomStreams(numpy_rng.randint(2**30)) if theano_rng is None else theano_rng
+        self.tied = tied
+        self._options: dict[str, Any] = {"tied": tied, "loss": loss, "noise": noise}
+        super().__init__(
+            numpy_rng, theano_rng, n_ins, hidden_layers_sizes, n_outs, corruption_levels
         )
-        self.x = T.matrix("x")
-        self.y = T.ivector("y")
 
-        self.hidden_layers: list[HiddenLayer] = []
-        self.autoencoder_layers: list[DenoisingAutoencoder] = []
-        self.params: list[
-            SharedVariable
-        ] = []  # what fine-tuning moves: the decoders' biases are not among them
-        below, n_below = self.x, n_ins
-        for size in hidden_layers_sizes:
-            layer = HiddenLayer(numpy_rng, below, n_below, size, activation=T.nnet.sigmoid)
-            autoencoder = DenoisingAutoencoder(
-                numpy_rng,
-                self.theano_rng,
-                below,
-                n_below,
-                size,
-                layer.W,
-                layer.b,
-                tied=tied,
-                loss=loss,
-                noise=noise,
-            )
-            self.hidden_layers.append(layer)
-            self.autoencoder_layers.append(autoencoder)
-            self.params += layer.params
-            below, n_below = layer.output, size
+    def _make_dA(self, **arguments: Any) -> dA:
+        return DenoisingAutoencoder(**(arguments | self._options))
 
-        self.log_layer = LogisticRegression(below, n_below, n_outs)
-        self.params += self.log_layer.params
-        self.finetune_cost = self.log_layer.negative_log_likelihood(self.y)
-        self.errors = self.log_layer.errors(self.y)
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        """A pickle of release 0.1.0 has only the longer names."""
+        vars(self).update(attributes)
+        vars(self).setdefault("sigmoid_layers", self.hidden_layers)
+        vars(self).setdefault("dA_layers", self.autoencoder_layers)
+        vars(self).setdefault("logLayer", self.log_layer)
 
     def named_parameters(self) -> dict[str, SharedVariable]:
         """Every parameter, the decoders' too, under its name in a saved file."""
@@ -84,15 +211,6 @@ class StackedDenoisingAutoencoder:
             named.update(zip(names, autoencoder.params))
         return named
 
-    def pretraining_functions(
-        self, train_set_x: Variable, batch_size: int
-    ) -> list[Callable[..., Any]]:
-        """For each layer, `f(index, corruption=0.2, lr=0.1)`: a step on batch `index`, which returns the cost."""
-        return [
-            self.pretraining_function(layer, train_set_x, batch_size)
-            for layer in range(self.n_layers)
-        ]
-
     def pretraining_function(
         self,
         layer: int,
@@ -101,26 +219,22 @@ class StackedDenoisingAutoencoder:
         *,
         encoded: bool = False,
         optimiser: Optimiser = sgd,
-    ) -> "_BatchFunction":
-        """One layer's function. With `encoded`, the rows have already been through the layers below it."""
+    ) -> CheckedStep:
+        """One of `pretraining_functions`, with a choice of optimiser.
+
+        With `encoded`, the rows have already been through the layers below, which saves that work
+        at every step.
+        """
         autoencoder = self.autoencoder_layers[layer]
+        source = autoencoder.x if encoded else self.x
+        rebuilds_these_rows = source is autoencoder.x
+        for_cross_entropy = rebuilds_these_rows and autoencoder.loss == "cross-entropy"
+        check_rows(train_set_x, "train_set_x", for_cross_entropy)
+
         corruption, lr = T.scalar("corruption"), T.scalar("lr")
         cost, updates = autoencoder.get_cost_updates(corruption, lr, optimiser=optimiser)
-        sources = {autoencoder.x if encoded else self.x: train_set_x}
-        return _BatchFunction(
-            cost, sources, batch_size, updates, [In(corruption, value=0.2), In(lr, value=0.1)]
-        )
-
-    def build_finetune_functions(
-        self, datasets: Sequence[tuple[Variable, Variable]], batch_size: int, learning_rate: float
-    ) -> tuple[Callable[..., Any], Callable[[], list[Any]], Callable[[], list[Any]]]:
-        """`train_model(index)` takes a step; `valid_score()` and `test_score()` list each batch's error rate."""
-        train, valid, test = ({self.x: x, self.y: y} for x, y in datasets)
-        updates = sgd(self.finetune_cost, self.params, learning_rate)
-        train_model = _BatchFunction(self.finetune_cost, train, batch_size, updates)
-        valid_score = _BatchFunction(self.errors, valid, batch_size).on_whole_batches
-        test_score = _BatchFunction(self.errors, test, batch_size).on_whole_batches
-        return train_model, valid_score, test_score
+        settings = [In(corruption, value=0.2), In(lr, value=0.1)]
+        return _step_on_batches(cost, updates, {source: train_set_x}, batch_size, settings)
 
     def finetuning_function(
         self,
@@ -130,56 +244,39 @@ class StackedDenoisingAutoencoder:
         *,
         optimiser: Optimiser = sgd,
         input_dropout: float = 0,
-    ) -> "_BatchFunction":
-        """`f(index, lr)`: like `train_model`, with a rate that may change and a fraction of the inputs erased."""
+    ) -> CheckedStep:
+        """`f(index, lr)`: a step of fine-tuning, at a rate that may change from call to call.
+
+        `input_dropout` is the fraction of the inputs that each step erases.
+        """
+        check_examples(x, y, self._count_classes(), "training")
         rows, lr = T.matrix("rows"), T.scalar("lr")
         seen = rows
-        if (
-            input_dropout
-        ):  # what is kept is scaled up, so that whole rows give the same mean input afterwards
+        if input_dropout:
             kept = self.theano_rng.binomial(
                 size=rows.shape, n=1, p=1 - input_dropout, dtype=tinygraph.config.floatX
             )
+            # After training nothing is erased. To see the same mean input now, scale the rest up.
             seen = kept * rows / (1 - input_dropout)
         cost = tinygraph.clone(self.finetune_cost, {self.x: seen})
-        return _BatchFunction(
-            cost, {rows: x, self.y: y}, batch_size, optimiser(cost, self.params, lr), [In(lr)]
-        )
+        updates = optimiser(cost, self.params, lr)
+        return _step_on_batches(cost, updates, {rows: x, self.y: y}, batch_size, [In(lr)])
 
 
-class _BatchFunction:
-    """A function of a batch's index. It refuses an index with no rows, because the mean of none is a silent NaN."""
+def _step_on_batches(
+    cost: Variable,
+    updates: Updates,
+    sources: dict[Variable, Variable],
+    batch_size: int,
+    settings: list[In],
+) -> CheckedStep:
+    """A step in which each variable of `sources` stands for one batch of its data."""
+    index = T.lscalar("index")
+    batch = slice(index * batch_size, (index + 1) * batch_size)
+    givens = {variable: data[batch] for variable, data in sources.items()}
+    step = tinygraph.function([index, *settings], cost, updates=updates, givens=givens)
+    rows, *_ = sources.values()
+    return CheckedStep(step, rows, batch_size, updates)
 
-    def __init__(
-        self,
-        output: Variable,
-        sources: dict[Variable, Variable],
-        batch_size: int,
-        updates: Sequence[tuple[SharedVariable, Variable]] = (),
-        more_inputs: Sequence[In] = (),
-    ) -> None:
-        lengths = [int(data.shape[0].eval()) for data in sources.values()]
-        if len(set(lengths)) > 1:
-            raise ValueError(f"there are {lengths[0]} rows but {lengths[1]} labels")
-        self.rows, self.batch_size, self.updates = lengths[0], batch_size, updates
-        if self.rows < 1 or batch_size < 1:
-            raise ValueError(f"cannot make batches of {batch_size} from {self.rows} rows")
-        self.n_batches = -(-self.rows // batch_size)  # rounded up: the last one may be short
-        index = T.lscalar("index")
-        batch = slice(index * batch_size, (index + 1) * batch_size)
-        givens = {variable: data[batch] for variable, data in sources.items()}
-        self.function = tinygraph.function(
-            [index, *more_inputs], output, updates=updates, givens=givens
-        )
 
-    def __call__(self, index: int, *arguments: Any, **named: Any) -> Any:
-        if not 0 <= index < self.n_batches:
-            raise IndexError(
-                f"there is no batch {index}: {self.rows} rows in batches of {self.batch_size} "
-                f"have indices 0 to {self.n_batches - 1}"
-            )
-        return self.function(index, *arguments, **named)
-
-    def on_whole_batches(self) -> list[Any]:
-        """A short batch would weigh too much in a mean of the results, so it counts only if it is the only one."""
-        return [self.function(index) for index in range(max(1, self.rows // self.batch_size))]
+_BatchFunction = CheckedStep  # its name in the pickles of release 0.1.0

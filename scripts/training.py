@@ -210,7 +210,8 @@ class Training:
         remaining = range(begun["steps"], self.steps_per_epoch)
         with tqdm(remaining, describe(record), leave=False, disable=hidden, unit="step") as indices:
             for index in indices:
-                total += float(self.step(*self.arguments(record, index)))
+                # Not `self.step` itself, whose own check of the cost cannot name the flag to lower.
+                total += float(self.step.function(*self.arguments(record, index)))
                 if not math.isfinite(total):
                     raise diverged(f"the cost became {total}", record)
                 if self.stop_requested:

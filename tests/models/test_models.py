@@ -1,3 +1,6 @@
+import pickle
+from pathlib import Path
+
 import digits
 import numpy as np
 import pytest
@@ -13,8 +16,12 @@ from tinygraph.models import (
     DenoisingAutoencoder,
     HiddenLayer,
     LogisticRegression,
+    SdA,
     StackedDenoisingAutoencoder,
     adam,
+    dA,
+    load_model,
+    save_model,
 )
 
 PIXELS, LABELS = digits.pairs()[0][0][:20], digits.LABELS[:20].astype("int32")
@@ -24,6 +31,10 @@ def stack():
     return StackedDenoisingAutoencoder(
         np.random.RandomState(89677), 784, [30, 20, 10], 10, [0.1, 0.2, 0.3]
     )
+
+
+def tutorials_stack():
+    return SdA(np.random.RandomState(89677), None, 784, [30, 20, 10], 10, [0.1, 0.2, 0.3])
 
 
 @pytest.fixture
@@ -84,10 +95,9 @@ def three_costs(kind, *arguments):
     return [step(PIXELS) for _ in range(3)]
 
 
-def test_the_denoising_autoencoder_gives_theanos_costs():
-    assert_allclose(
-        three_costs(DenoisingAutoencoder, 0.3, 0.1), [573.60944, 491.49139, 443.32510], rtol=1e-5
-    )
+@pytest.mark.parametrize("kind", [dA, DenoisingAutoencoder])
+def test_the_denoising_autoencoder_gives_theanos_costs(kind):
+    assert_allclose(three_costs(kind, 0.3, 0.1), [573.60944, 491.49139, 443.32510], rtol=1e-5)
 
 
 def test_the_plain_autoencoder_is_the_denoising_one_without_noise():
@@ -96,8 +106,9 @@ def test_the_plain_autoencoder_is_the_denoising_one_without_noise():
     )
 
 
-def test_the_stack_gives_theanos_costs_and_errors(datasets):
-    model = stack()
+@pytest.mark.parametrize("build", [tutorials_stack, stack])
+def test_the_stack_gives_theanos_costs_and_errors(datasets, build):
+    model = build()
     steps = zip(model.pretraining_functions(datasets[0][0], batch_size=10), model.corruption_levels)
     costs = [
         [f(index=i, corruption=level, lr=0.05) for i in range(50)]
@@ -220,3 +231,97 @@ def test_adam_follows_its_definition():
         mean, square = 0.9 * mean + 0.1 * (2 * w), 0.999 * square + 0.001 * (2 * w) ** 2
         w = w - 0.1 * (mean / (1 - 0.9**t)) / np.sqrt(square / (1 - 0.999**t))
         assert_allclose(param.get_value(), w, atol=1e-4)
+
+
+def test_each_dA_of_a_stack_trains_the_layer_beside_it():
+    model = tutorials_stack()
+    for layer, autoencoder in zip(model.sigmoid_layers, model.dA_layers, strict=True):
+        assert type(autoencoder) is dA
+        assert (autoencoder.x, autoencoder.W, autoencoder.b) == (layer.input, layer.W, layer.b)
+    assert model.params[-2:] == model.logLayer.params and len(model.params) == 8
+    with pytest.raises(TypeError, match="n_ins=784"):
+        SdA(np.random.RandomState(0), 784, [30])
+
+
+def test_the_tutorials_models_can_be_saved(tmp_path):
+    model = tutorials_stack()
+    pairs = [(model, model.sigmoid_layers[-1]), (model.dA_layers[0], model.sigmoid_layers[0])]
+    for saved, layer in pairs:
+        save_model(tmp_path / "model.npz", saved)
+        codes = load_model(tmp_path / "model.npz").encode(PIXELS)
+        assert_allclose(codes, layer.output.eval({model.x: PIXELS}), rtol=1e-4)
+
+
+def changed(variable, place, value):
+    array = variable.get_value()
+    array[place] = value
+    return tinygraph.shared(array)
+
+
+@pytest.mark.parametrize(
+    ("value", "cause"),
+    [(255, "from 0 to 255.* 0 to 1"), (-1, "from -1 to"), (np.nan, "nan in row 7")],
+)
+def test_pretraining_refuses_what_cross_entropy_cannot_score(datasets, value, cause):
+    rows = changed(datasets[0][0], (7, 3), value)
+    for build in (
+        lambda: tutorials_stack().pretraining_functions(rows, 10),
+        lambda: tutorials_stack().pretraining_functions(rows[:100], 10),
+        lambda: stack().pretraining_function(0, rows, 10),
+        lambda: stack().pretraining_function(1, rows[:, :30], 10, encoded=True),
+    ):
+        with pytest.raises(ValueError, match=cause):
+            build()
+
+
+def test_only_a_cross_entropy_on_the_rows_themselves_limits_their_range(datasets):
+    rows = changed(datasets[0][0], (7, 3), 2)
+    squared = StackedDenoisingAutoencoder(np.random.RandomState(0), 784, [5], loss="squared")
+    steps = [
+        *squared.pretraining_functions(rows, 10),
+        stack().pretraining_function(1, rows, 10),
+        stack().pretraining_function(0, changed(rows, (7, 3), 1 + 1e-7), 10),
+        stack().build_finetune_functions([(rows, datasets[0][1])] * 3, 10, 0.1)[0],
+    ]
+    assert all(step(0) > 0 for step in steps)
+
+
+@pytest.mark.parametrize("label", [-1, 10])
+def test_a_label_that_is_no_class_is_named_before_any_step(datasets, label):
+    (x, y), valid, test = datasets
+    wrong = x, T.cast(changed(y, 499, label) * 1.0, "int32")  # as the tutorial keeps its labels
+    cause = f"label {label} in row 499, but the model's 10 classes"
+    with pytest.raises(ValueError, match=cause):
+        tutorials_stack().build_finetune_functions([wrong, valid, test], 10, 0.1)
+    with pytest.raises(ValueError, match=cause):
+        stack().finetuning_function(*wrong, 10)
+    with pytest.warns(UserWarning, match=f"the test set has {cause}"):
+        tutorials_stack().build_finetune_functions([valid, valid, wrong], 10, 0.1)
+
+
+def test_fine_tuning_refuses_rows_that_are_not_finite(datasets):
+    train, (x, y), test = datasets
+    with pytest.raises(ValueError, match="the validation set has inf in row 5"):
+        stack().build_finetune_functions([train, (changed(x, (5, 0), np.inf), y), test], 10, 0.1)
+
+
+def test_a_step_stops_at_a_cost_that_is_not_finite(datasets):
+    model = stack()
+    steps = [
+        model.pretraining_functions(datasets[0][0], 10)[0],
+        model.build_finetune_functions(datasets, 10, 0.1)[0],
+        lambda index: model.finetuning_function(*datasets[0], 10)(index, 0.1),
+    ]
+    model.sigmoid_layers[0].b.set_value(np.full(30, np.nan, "float32"))
+    for step in steps:
+        with pytest.raises(FloatingPointError, match="nan on batch 2.*lower learning rate"):
+            step(2)
+
+
+def test_a_stack_and_its_steps_pickled_by_the_first_release_go_on_training():
+    saved = pickle.loads(Path(__file__).with_name("stack_0.1.0.pkl").read_bytes())
+    model, rows, pretrain, valid_score, next_cost, next_errors = saved
+    assert_allclose(pretrain(1), next_cost, rtol=1e-5)
+    assert_allclose(valid_score(), next_errors)
+    assert model.dA_layers is model.autoencoder_layers and model.logLayer is model.log_layer
+    assert model.pretraining_functions(rows, 2)[0](0) > 0
