@@ -1,10 +1,12 @@
 """The settings behind `tinygraph.config`, and `TINYGRAPH_FLAGS=device=cuda,floatX=float32`."""
 
 import configparser
+import contextlib
+import functools
 import os
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 CHOICES = {
@@ -15,23 +17,32 @@ CHOICES = {
     "on_unused_input": ("raise", "warn", "ignore"),
     "compute_test_value": ("off", "ignore", "warn", "raise"),
     "profile": ("False", "True", "false", "true", "0", "1"),
+    # Whose rules to follow where Theano's releases differ. In 0.8, comparisons give int8 and
+    # halves round away from zero.
+    "semantics": ("1.0", "0.8"),
 }
 
-# Theano's settings for its own compiler, caches and warnings. They can be set and read back, and change nothing.
+# Theano's settings for its own compiler, caches and warnings. They can be set and read back, and
+# change nothing.
 _IGNORED: dict[str, Any] = dict.fromkeys(
     """
-    allow_gc assert_no_cpu_op base_compiledir check_input check_stack_trace compiledir compiledir_format
-    compute_test_value_opt contexts cxx cycle_detection deterministic enable_initial_driver_test exception_verbosity
-    force_device init_gpu_device linker nocleanup on_opt_error on_shape_error openmp openmp_elemwise_minsize optimizer
-    optimizer_excluding optimizer_including optimizer_requiring optimizer_verbose print_active_device print_test_value
-    profile_memory profile_optimizer reoptimize_unpickled_function unpickle_function warn_float64""".split(),
+    allow_gc assert_no_cpu_op base_compiledir check_input check_stack_trace compiledir
+    compiledir_format compute_test_value_opt contexts cxx cycle_detection deterministic
+    enable_initial_driver_test exception_verbosity force_device init_gpu_device linker nocleanup
+    on_opt_error on_shape_error openmp openmp_elemwise_minsize optimizer optimizer_excluding
+    optimizer_including optimizer_requiring optimizer_verbose print_active_device print_test_value
+    profile_memory profile_optimizer reoptimize_unpickled_function unpickle_function warn_float64
+    """.split(),
     "",
 )
-_IGNORED_SECTIONS = """blas cmodule compile conv cuda DebugMode dnn experimental gcc gpu gpuarray lib magma metaopt
-    NanGuardMode numpy nvcc optdb profiling pycuda scan tensor traceback unittests vm warn""".split()
+_IGNORED_SECTIONS = """
+    blas cmodule compile conv cuda DebugMode dnn experimental gcc gpu gpuarray lib magma metaopt
+    NanGuardMode numpy nvcc optdb profiling pycuda scan tensor traceback unittests vm warn
+""".split()
 
 
 def check_choice(name: str, value: Any) -> None:
+    """Raise unless the setting `name` can have this value."""
     if value not in CHOICES[name]:
         raise ValueError(f"{name} must be one of {', '.join(CHOICES[name])}, not {value!r}")
 
@@ -61,6 +72,7 @@ class Config:
     on_unused_input: str
     compute_test_value: str
     profile: bool
+    semantics: str
 
     def __init__(self, environment: Mapping[str, str]) -> None:
         vars(self).update(_IGNORED, **{name: _IgnoredSection() for name in _IGNORED_SECTIONS})
@@ -89,7 +101,7 @@ class Config:
         if name == "device":
             if not re.fullmatch("cpu|(cuda|gpu)[0-9]*", str(value)):
                 raise ValueError(
-                    f"device must be cpu, cuda, or cuda with a card's number as in cuda1, not {value!r}"
+                    f"device must be cpu, cuda, or cuda with a GPU's number as in cuda1, not {value!r}"
                 )
             value = str(value).replace("gpu", "cuda")
         elif name == "profile":
@@ -125,3 +137,22 @@ def _read_files(paths: str) -> dict[str, str]:
 
 
 config = Config(os.environ)
+
+
+@contextlib.contextmanager
+def change_flags(args: Any = (), **settings: Any) -> Iterator[None]:
+    """Change settings for a block, or as a decorator for each call of a function.
+
+        with change_flags(floatX="float32"):
+            x = T.vector()
+
+    A name with a dot goes into the dictionary `args`.
+    """
+    with contextlib.ExitStack() as restoring:
+        for path, value in (dict(args) | settings).items():
+            *sections, name = path.split(".")
+            owner = functools.reduce(getattr, sections, config)
+            before = getattr(owner, name, None)
+            setattr(owner, name, value)
+            restoring.callback(setattr, owner, name, before)
+        yield

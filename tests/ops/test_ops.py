@@ -260,6 +260,7 @@ def test_every_op_class_is_checked():
 
 
 CHECKED_ELSEWHERE = {
+    "Require": "tests/tensor/test_edges.py",
     "OnDemand": "what ifelse becomes when it is compiled",
     "Recall": "inside the gradient of a loop",
 }

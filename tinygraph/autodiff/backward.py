@@ -1,13 +1,19 @@
 """The backward sweep: the chain rule, from the cost back to the leaves.
 
-Each node adds up what its users sent it, and its op turns that sum into a gradient for each input. All of it is
-ordinary graph, so it can be differentiated again.
+Each node adds up what its users sent it, and its op turns that sum into a gradient for each input.
+All of it is ordinary graph, so it can be differentiated again.
+
+Two things keep gradients finite where the mathematics is. A formula that overflows is
+differentiated in a stable form (rewrite/stabilise.py), and elements that the cost discards get 0
+whatever their slope (discards.py).
 """
 
+import operator
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
+from tinygraph.autodiff.discards import Discards, Mask
 from tinygraph.graph.origin import derived_from
 from tinygraph.graph.traverse import toposort
 from tinygraph.graph.types import TensorType, is_float
@@ -42,6 +48,7 @@ class Step(NamedTuple):
 
 
 def data_inputs(node: Variable) -> Sequence[Variable]:
+    """The inputs through which a gradient can flow. The others are sizes and indices."""
     return node.inputs[: node.op.data_inputs] if node.op is not None else ()
 
 
@@ -54,22 +61,29 @@ def sweep(
 ) -> Iterator[Step]:
     """Visit each node on a path from `seeds` back to `wrt`, after all its users.
 
-    Nothing flows through `constants`. For a node in `known` the seed is the whole gradient, whatever its users send.
+    Nothing flows through `constants`. For a node in `known` the seed is the whole gradient,
+    whatever its users send.
     """
     wrt, constants = set(wrt), set(constants)
     named = {*seeds, *wrt, *constants}
     depends: dict[Variable, bool] = {}  # whether a node's value depends on wrt
+    discards = Discards()
+
+    def passes_on(node: Variable) -> bool:
+        return node not in constants and any(depends[x] for x in data_inputs(node))
 
     def newly_reached(roots: Collection[Variable]) -> list[Variable]:
         nodes = [node for node in toposort(roots, stop=depends) if node not in depends]
         for node in nodes:
-            depends[node] = (
-                node in wrt or node not in constants and any(depends[x] for x in data_inputs(node))
-            )
+            depends[node] = node in wrt or passes_on(node)
+            if depends[node]:
+                discards.meet(node)
         return nodes
 
     waiting = newly_reached(seeds)
     received = {node: [Share(None, node, g, g)] for node, g in seeds.items()}
+    for node in seeds:
+        discards.receive(node, None)
     while waiting:
         node = waiting.pop()
         if node not in received or not depends[node]:
@@ -78,21 +92,18 @@ def sweep(
         stabilised = None
         with derived_from(node, "gradient"):
             g = _total([share.gradient for share in received[node]])
-            if node not in constants and any(depends[x] for x in data_inputs(node)):
-                g = _in_dtype_of(node, g)
+            if passes_on(node):
+                g, kept = _in_dtype_of(node, g), discards.kept(node)
                 stabilised = first_rewrite(node, rules) if g is not None else None
                 skipped = _skipped(stabilised, depends) if stabilised else []
                 if stabilised and named.isdisjoint(skipped):
                     waiting += newly_reached([stabilised.after])
-                    sent = [
-                        Share(node, stabilised.after, g, Bypass()(g, *skipped) if skipped else g)
-                    ]
+                    carried = Bypass()(g, *skipped) if skipped else g
+                    sent = [Share(node, stabilised.after, g, carried)]
+                    discards.receive(stabilised.after, kept)
                 else:
                     stabilised = None
-                    sent = [
-                        Share(node, x, raw, _fitted(raw, x, node))
-                        for x, raw in _chain_rule(node, g, depends)
-                    ]
+                    sent = _chain_rule(node, g, depends, discards, kept)
         for share in sent:
             if share.receiver not in known:
                 received.setdefault(share.receiver, []).append(share)
@@ -100,52 +111,67 @@ def sweep(
 
 
 def _chain_rule(
-    node: Variable, g: Any, depends: Mapping[Variable, bool]
-) -> list[tuple[Variable, Any]]:
+    node: Variable, g: Any, depends: Mapping[Variable, bool], discards: Discards, kept: Mask
+) -> list[Share]:
+    """What `node`, whose gradient is `g`, sends to each input that leads to `wrt`."""
     wanted = [depends[x] for x in data_inputs(node)]
     is_step_function = isinstance(node.type, TensorType) and not is_float(node.dtype)
-    gradients = (
-        [None] * len(wanted) if g is None or is_step_function else _apply_rule(node, g, wanted)
-    )
-    return [
-        (x, gradient) for x, gradient, is_wanted in zip(node.inputs, gradients, wanted) if is_wanted
-    ]
+    if g is None or is_step_function:
+        gradients: Sequence[Any] = [None] * len(wanted)
+    else:
+        gradients = _apply_rule(node, g, wanted)
+    shares = []
+    for position, (x, raw, is_wanted) in enumerate(zip(node.inputs, gradients, wanted)):
+        if is_wanted:
+            if raw is not None:
+                raw = discards.cleared(node, kept, raw)
+                discards.receive(x, discards.of_input(node, kept, position))
+            shares.append(Share(node, x, raw, _fitted(raw, x, node)))
+    return shares
 
 
 def _apply_rule(node: Variable, g: Any, wanted: Sequence[bool]) -> Sequence[Any]:
-    """An element that a switch discarded gets 0, even where its slope is infinite: switch(x > 0, log(x), 0) at 0."""
-    if isinstance(node.op, Elemwise) and node.op is not switch:
-        choice = g.inputs[0] if is_cast(g.op) else g
-        if choice.op is switch and is_number(choice.inputs[1], 0) != is_number(choice.inputs[2], 0):
-            condition, a, b = choice.inputs
-            kept = cast(b if (flipped := is_number(a, 0)) else a, g.dtype)
-            return [
-                g
-                if raw is kept
-                else raw and switch(condition, *((0, raw) if flipped else (raw, 0)))
-                for raw in node.op.wanted_grads(kept, node, wanted)
-            ]
-    return node.op.wanted_grads(g, node, wanted)
+    """The op's rule. If g is `switch(c, kept, 0)`, it is applied to `kept`, and then switched."""
+    if not isinstance(node.op, Elemwise) or node.op is switch:
+        return node.op.wanted_grads(g, node, wanted)
+    choice = g.inputs[0] if is_cast(g.op) else g
+    if choice.op is not switch or is_number(choice.inputs[1], 0) == is_number(choice.inputs[2], 0):
+        return node.op.wanted_grads(g, node, wanted)
+
+    condition, if_true, if_false = choice.inputs
+    keeps_where_true = is_number(if_false, 0)
+    kept = cast(if_true if keeps_where_true else if_false, g.dtype)
+
+    def switched(raw: Variable | None) -> Variable | None:
+        if raw is None or raw is kept:
+            return None if raw is None else g
+        return switch(condition, raw, 0) if keeps_where_true else switch(condition, 0, raw)
+
+    return [switched(raw) for raw in node.op.wanted_grads(kept, node, wanted)]
 
 
 def _total(gradients: list[Any]) -> Any:
     gradients = [g for g in gradients if g is not None]
-    if gradients and isinstance(
-        gradients[0], dict
-    ):  # an op with several results has a gradient for each position
+    if not gradients:
+        return None
+    if isinstance(gradients[0], dict):  # an op with several results has one for each position
         positions = sorted({position for g in gradients for position in g})
         return {position: _total([g.get(position) for g in gradients]) for position in positions}
-    return reduce(add, gradients) if gradients else None
+    return reduce(add if isinstance(gradients[0].type, TensorType) else operator.add, gradients)
 
 
 def _in_dtype_of(x: Variable, g: Any) -> Any:
-    """As in Theano, a float64 cost above float32 layers does not widen the gradients within them."""
-    return cast(g, x.dtype) if isinstance(g, Variable) and is_float(x.dtype) else g
+    """As in Theano, a float64 cost above float32 layers does not widen the gradients within."""
+    return cast(g, x.dtype) if _is_tensor(g) and is_float(x.dtype) else g
+
+
+def _is_tensor(g: Any) -> bool:
+    return isinstance(g, Variable) and isinstance(g.type, TensorType)
 
 
 def _fitted(g: Any, x: Variable, user: Variable) -> Any:
     """Each element of x that broadcasting repeated gets the sum of its copies' gradients."""
-    if not isinstance(g, Variable) or g.broadcastable == x.broadcastable:
+    if not _is_tensor(g) or g.broadcastable == x.broadcastable:
         return g
     g = sum_over(g, tuple(range(g.ndim - x.ndim)))
     repeated = tuple(
@@ -154,10 +180,8 @@ def _fitted(g: Any, x: Variable, user: Variable) -> Any:
         if x.broadcastable[axis - g.ndim] and not g.broadcastable[axis]
     )
     g = restore_axes(sum_over(g, repeated), repeated)
-    if (
-        isinstance(user.op, Elemwise) and x.ndim < user.ndim
-    ):  # Theano adds the missing axes by a node of their own
-        g = _in_dtype_of(x, g)
+    if isinstance(user.op, Elemwise) and x.ndim < user.ndim:
+        g = _in_dtype_of(x, g)  # Theano adds the missing axes by a node of their own
     return g if g.broadcastable == x.broadcastable else spread(g, x)
 
 

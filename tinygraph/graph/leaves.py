@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tinygraph.configuration import config
-from tinygraph.graph.types import RandomStateType, TensorType
+from tinygraph.graph.types import RandomStateType, TensorType, numbers_of
 from tinygraph.graph.variable import Constant, SharedVariable, TensorLike, Variable
 
 
@@ -14,12 +14,8 @@ def constant(
     x: Any, name: str | None = None, ndim: int | None = None, dtype: Any = None
 ) -> Constant:
     """A fixed value. Its axes of length 1 are broadcastable."""
-    data = np.array(
-        x,
-        config.floatX if dtype == "floatX" else dtype or _narrowest(x),
-        order="C",
-        ndmin=ndim or 0,
-    )
+    dtype = config.floatX if dtype == "floatX" else dtype or _narrowest(x)
+    data = np.array(numbers_of(x, dtype), order="C", ndmin=ndim or 0)
     if data.dtype.kind not in "biuf":
         raise TypeError(f"cannot make a tensor of {x!r:.60}")
     if ndim is not None and data.ndim != ndim:
@@ -33,15 +29,13 @@ def constant(
 def _narrowest(x: Any) -> str | None:
     """Python numbers get a narrow dtype, so that `2 * x` keeps the dtype of x."""
     if type(x) is int:
-        return next(
-            (f"int{bits}" for bits in (8, 16, 32, 64) if -(2 ** (bits - 1)) <= x < 2 ** (bits - 1)),
-            None,
-        )
+        for bits in (8, 16, 32, 64):
+            if -(2 ** (bits - 1)) <= x < 2 ** (bits - 1):
+                return f"int{bits}"
     if type(x) is float:
         with np.errstate(over="ignore"):
-            return (
-                "float32" if config.floatX == "float32" or float(np.float32(x)) == x else "float64"
-            )
+            is_exact = float(np.float32(x)) == x
+        return "float32" if is_exact else config.floatX
     return None
 
 
@@ -72,12 +66,16 @@ def shared(
     allow_downcast: bool | None = None,
     borrow: bool = False,
     broadcastable: Sequence[bool] | None = None,
+    target: str | None = None,
 ) -> SharedVariable:
-    """A variable that holds a copy of `value` between calls, or with `borrow` the array itself."""
+    """A variable that holds a copy of `value` between calls, or with `borrow` the array itself.
+
+    `target` named the device on which Theano kept it. Here it lies wherever it is used.
+    """
     if isinstance(value, Variable):
         raise TypeError(f"shared takes a value, not the symbolic variable {value}")
     if isinstance(value, np.random.RandomState):
         return SharedVariable(RandomStateType(), value, name, borrow=borrow)
-    value = np.asarray(value)
+    value = numbers_of(value)
     kind = TensorType(value.dtype, [False] * value.ndim if broadcastable is None else broadcastable)
     return SharedVariable(kind, value, name, strict, allow_downcast, borrow)

@@ -1,13 +1,14 @@
 """What is known of a value before it exists, and which values are acceptable for it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
 import numpy as np
 
 from tinygraph.configuration import config
+from tinygraph.graph.origin import current_origin
 from tinygraph.graph.variable import Variable
 
 DTYPES = (
@@ -33,32 +34,79 @@ def upcast(*dtypes: str) -> str:
 
 
 def is_float(dtype: str) -> bool:
+    """Whether `dtype` is float16, float32 or float64."""
     return dtype.startswith("float")
+
+
+def numbers_of(value: Any, dtype: Any = None) -> np.ndarray:
+    """`numpy.asarray`, with an error that says so when an integer is too large for any tensor."""
+    try:
+        array = np.asarray(value, dtype)
+    except OverflowError as error:
+        raise IntegerOverflowError(f"{error}\n  written at {current_origin()}") from None
+    if array.dtype != object:
+        return array
+    huge = [x for x in array.flat if type(x) is int and not -(2**63) <= x < 2**64]
+    if huge:
+        shown = huge[0] if huge[0].bit_length() < 200 else f"of {huge[0].bit_length()} bits"
+        raise IntegerOverflowError(
+            f"the integer {shown} is too large for a tensor, whose integers have at most 64 bits; "
+            f"write it as a float\n  written at {current_origin()}"
+        )
+    return array
+
+
+class IntegerOverflowError(TypeError, OverflowError):
+    """An integer does not fit a dtype."""
 
 
 @dataclass(frozen=True, init=False)
 class TensorType:
-    """A dtype, and for each axis whether it is sure to have length 1. Only such an axis broadcasts."""
+    """A dtype, and for each axis whether it is sure to have length 1.
+
+    Only such an axis broadcasts. Calling a type makes a variable of it:
+
+        images = TensorType("float32", (False, True, False, False))("images")
+    """
 
     dtype: str
     broadcastable: tuple[bool, ...]
+    name: str | None = field(default=None, compare=False)
 
-    def __init__(self, dtype: Any, broadcastable: Iterable[Any]) -> None:
+    def __init__(
+        self,
+        dtype: Any,
+        broadcastable: Iterable[Any],
+        name: str | None = None,
+        sparse_grad: bool = False,
+    ) -> None:
         if not (isinstance(dtype, str) and dtype in DTYPES):
             dtype = config.floatX if dtype == "floatX" else np.dtype(dtype).name
             if dtype not in DTYPES:
                 raise TypeError(f"a tensor cannot hold {dtype}; the dtypes are {', '.join(DTYPES)}")
         object.__setattr__(self, "dtype", dtype)
         object.__setattr__(self, "broadcastable", tuple(map(bool, broadcastable)))
+        if name is not None:
+            object.__setattr__(self, "name", name)
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.broadcastable)
 
     def __call__(self, name: str | None = None) -> Variable:
         return Variable(self, name=name)
 
+    make_variable = __call__
+
+    def clone(self, dtype: Any = None, broadcastable: Iterable[Any] | None = None) -> "TensorType":
+        """This type with another dtype or pattern."""
+        pattern = self.broadcastable if broadcastable is None else broadcastable
+        return TensorType(dtype or self.dtype, pattern, self.name)
+
     def __repr__(self) -> str:
+        if self.name:
+            return self.name
         names = {
             (): "scalar",
             (False,): "vector",
@@ -93,7 +141,8 @@ class TensorType:
     def _convert(self, value: Any, allow_downcast: bool | None) -> np.ndarray:
         if type(value) is float and allow_downcast is None and self.dtype == config.floatX:
             return np.array(value, self.dtype)
-        given = np.asarray(value)
+        is_float_wanted = type(value) is int and is_float(self.dtype)
+        given = numbers_of(float(value) if is_float_wanted and abs(value) >= 2**64 else value)
         if given.dtype == self.dtype:
             return given
         if given.dtype.kind not in "biuf":
@@ -111,6 +160,12 @@ class TensorType:
         else:
             exact = ((given == converted) | (converted != converted)).all()
         if not (exact or allow_downcast):
+            if "int" in self.dtype and "int" in given.dtype.name and (given != converted).any():
+                raise IntegerOverflowError(
+                    f"expected {self.dtype}, got {given.dtype}: the integer "
+                    f"{given[given != converted].flat[0]} is too large for {self.dtype}, which runs "
+                    f"from {np.iinfo(self.dtype).min} to {np.iinfo(self.dtype).max}"
+                )
             raise TypeError(
                 f"expected {self.dtype}, got {given.dtype} with shape {given.shape}, which may lose "
                 f"precision; convert it to {self.dtype} or pass allow_input_downcast=True"
@@ -122,7 +177,11 @@ class TensorType:
 class RandomStateType:
     """The type of a `numpy.random.RandomState`."""
 
+    def __call__(self, name: str | None = None) -> Variable:
+        return Variable(self, name=name)
+
     def filter(self, value: Any, strict: bool = False, allow_downcast: bool | None = None) -> Any:
+        """`value` itself, if it is a generator."""
         if not isinstance(value, np.random.RandomState):
             raise TypeError(f"expected a numpy.random.RandomState, got {type(value).__name__}")
         return value

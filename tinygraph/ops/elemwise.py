@@ -1,19 +1,20 @@
 """Applying a scalar function to every element: broadcasting, and the rules for dtypes."""
 
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from tinygraph.configuration import config
 from tinygraph.graph.op import Shape, ShapedOp
 from tinygraph.graph.types import TensorType, is_float, upcast
 from tinygraph.graph.variable import Variable
 
 Pattern = tuple[bool, ...]
-Signature = tuple[
-    list[str], str
-]  # the dtypes to which the operands are converted, and the result's dtype
+# The dtypes to which the operands are converted, and the result's dtype.
+Signature = tuple[list[str], str]
 
 
 def broadcast_pattern(patterns: Sequence[Pattern]) -> Pattern:
@@ -40,20 +41,24 @@ def check_broadcast(patterns: Sequence[Pattern], shapes: Sequence[Shape]) -> Non
 
 
 def promoted(*dtypes: str) -> Signature:
+    """Operands and result share the narrowest dtype that holds all operands."""
     return [upcast(*dtypes)] * len(dtypes), upcast(*dtypes)
 
 
 def signed(*dtypes: str) -> Signature:
+    """As `promoted`, but not for bools."""
     if upcast(*dtypes) == "bool":
         raise TypeError("it is not defined for bool; cast first, or use ~ and ^")
     return promoted(*dtypes)
 
 
 def numeric(*dtypes: str) -> Signature:
+    """As `promoted`, with bools counted as int8."""
     return promoted(*dtypes) if upcast(*dtypes) != "bool" else promoted(*["int8"] * len(dtypes))
 
 
 def integral(*dtypes: str) -> Signature:
+    """As `promoted`, but not for floats."""
     if is_float(upcast(*dtypes)):
         raise TypeError("it takes only integers and bools")
     return promoted(*dtypes)
@@ -66,10 +71,12 @@ def floating(*dtypes: str) -> Signature:
 
 
 def comparing(*dtypes: str) -> Signature:
+    """The operands are promoted, and the result is a bool."""
     return promoted(*dtypes)[0], "bool"
 
 
 def selecting(condition: str, *dtypes: str) -> Signature:
+    """A condition, and then operands that are promoted."""
     return ["bool", *promoted(*dtypes)[0]], upcast(*dtypes)
 
 
@@ -80,15 +87,20 @@ class Elemwise(ShapedOp):
     name: str
     signature: Callable[..., Signature]
     numpy: Callable[..., Any]  # takes the operands, then optionally `out`, which may be one of them
-    derivative: (
-        Callable[..., Sequence[Any]] | None
-    )  # (g, y, *operands) -> their gradients; None for a step function
+    # (g, y, *operands) -> their gradients. None for a step function.
+    derivative: Callable[..., Sequence[Any]] | None
     c: str | None = None
     latex: str | None = None
     arity: int = 1
     integers_in_c: bool = False  # whether `c` is right for integers and bools, too
 
     fresh = True
+
+    def __call__(self, *arguments: Any) -> Variable:
+        result = super().__call__(*arguments)
+        if self.signature is comparing and config.semantics == "0.8" and _is_called_by_a_user():
+            return truth(result)
+        return result
 
     def infer_type(self, *inputs: Variable) -> TensorType:
         try:
@@ -134,6 +146,19 @@ class Elemwise(ShapedOp):
 
 
 TABLE: dict[str, Elemwise] = {}
+
+
+def truth(x: Variable) -> Variable:
+    """A condition in the dtype that users get: bool, or int8 as in Theano 0.8, which had no bool."""
+    return x.astype("int8") if config.semantics == "0.8" else x
+
+
+def _is_called_by_a_user() -> bool:
+    """The library's own comparisons stay bool under any setting."""
+    caller = sys._getframe(2)
+    while caller.f_back and caller.f_globals.get("__name__") == Variable.__module__:
+        caller = caller.f_back  # an operator such as `<`
+    return not str(caller.f_globals.get("__name__")).startswith("tinygraph.")
 
 
 def _row(name: str) -> Elemwise:

@@ -4,17 +4,20 @@ An op keeps the form of the key, and the key's numbers are its inputs. So `x[i:,
 (Slice(True, False, False), None, "array") and the inputs x, i, rows.
 """
 
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tinygraph.configuration import config
 from tinygraph.graph.leaves import as_variable, constant
 from tinygraph.graph.op import Op, Shape
 from tinygraph.graph.types import TensorType, is_float
-from tinygraph.graph.variable import Constant, Variable
-from tinygraph.ops.shape import Fill
+from tinygraph.graph.variable import Constant, TensorLike, Variable
+from tinygraph.ops.scalar import CASTS
+from tinygraph.ops.shape import DimShuffle, Fill, Reshape, lengths, shape_padleft
 
 
 class Slice(NamedTuple):
@@ -191,21 +194,29 @@ class Scatter(Op):
 
 
 def getitem(x: Variable, key: Any) -> Variable:
-    parts = [
-        part if part is None or part is ... or isinstance(part, slice) else _as_index(part)
-        for part in (key if isinstance(key, tuple) else (key,))
-    ]
-    used = sum(
-        part.ndim if isinstance(part, Variable) and part.dtype == "bool" else 1
-        for part in parts
-        if part is not None and part is not ...
-    )
+    """`x[key]`"""
+    if isinstance(key, list) and any(isinstance(part, slice) for part in key):
+        key = tuple(key)  # as NumPy 1 read it
+    parts = []
+    used = 0  # how many axes of x the key indexes
+    for part in key if isinstance(key, tuple) else (key,):
+        if isinstance(part, slice):
+            used += 1
+        elif part is not None and part is not ...:
+            part = _as_index(part)
+            used += part.ndim if part.dtype == "bool" else 1
+        parts.append(part)
     if used > x.ndim:
         raise IndexError(f"too many indices: {x} has {x.ndim} dimensions, but {used} were indexed")
     if parts.count(...) > 1:
         raise IndexError("an index can have only one ellipsis")
     if ... in parts:
         parts[parts.index(...) : parts.index(...) + 1] = [slice(None)] * (x.ndim - used)
+    elif None in parts and used and all(x.broadcastable[used:]):
+        # Beside a new axis, Theano drops the broadcastable axes that a key does not mention. So
+        # `column[:, None]` is still a column.
+        if not any(isinstance(part, Variable) and part.ndim for part in parts):
+            parts += [_as_index(0)] * (x.ndim - used)
     form: list[Slice | str | None] = []
     indices = []
     for part in parts:
@@ -236,29 +247,47 @@ def _as_index(part: Any, scalar: bool = False) -> Variable:
             else "an index must hold integers, or be a mask"
         )
         raise TypeError(f"{wanted}, but {index} is {index.type}")
+    if config.semantics == "0.8" and index.ndim and index.op is CASTS["int8"]:
+        if index.inputs[0].dtype == "bool":
+            message = (
+                "as in Theano 0.8, a comparison is int8, so as an index it picks rows 0 and 1; "
+                "to use it as a mask, call its nonzero() or run with --theano 1.0"
+            )
+            warnings.warn_explicit(message, UserWarning, index.origin.file, index.origin.line)
     return index
 
 
-def _scatter(part: Variable, y: Any, mode: str) -> Variable:
-    if not isinstance(getattr(part, "op", None), Index):
+def _scatter(part: Variable, y: TensorLike, mode: str) -> Variable:
+    op = getattr(part, "op", None)
+    if isinstance(op, DimShuffle) and "x" not in op.order and len(op.order) == part.inputs[0].ndim:
+        back = [op.order.index(axis) for axis in range(part.ndim)]
+        y = as_variable(y)
+        return _scatter(part.inputs[0], shape_padleft(y, part.ndim - y.ndim).dimshuffle(back), mode)
+    if isinstance(op, Reshape):
+        inner = part.inputs[0]
+        return _scatter(inner, Reshape()(Fill()(y, part), *lengths(inner)), mode)
+    if not isinstance(op, Index):
         raise TypeError(f"{mode}_subtensor needs an indexed tensor such as x[i], not {part}")
     x, *indices = part.inputs
-    return Scatter(part.op.form, mode)(x, y, *indices)
+    return Scatter(op.form, mode)(x, y, *indices)
 
 
 def set_subtensor(
-    x: Variable, y: Any, inplace: bool = False, tolerate_inplace_aliasing: bool = False
+    x: Variable, y: TensorLike, inplace: bool = False, tolerate_inplace_aliasing: bool = False
 ) -> Variable:
-    """set_subtensor(z[key], y) is a copy of z with z[key] = y. The other arguments only tuned Theano's compiler."""
+    """`set_subtensor(z[key], y)` is a copy of z with `z[key] = y`.
+
+    The other arguments only tuned Theano's compiler.
+    """
     return _scatter(x, y, "set")
 
 
 def inc_subtensor(
     x: Variable,
-    y: Any,
+    y: TensorLike,
     inplace: bool = False,
     set_instead_of_inc: bool = False,
     tolerate_inplace_aliasing: bool = False,
 ) -> Variable:
-    """inc_subtensor(z[key], y) is a copy of z with z[key] += y."""
+    """`inc_subtensor(z[key], y)` is a copy of z with `z[key] += y`. Repeated indices add up."""
     return _scatter(x, y, "set" if set_instead_of_inc else "inc")

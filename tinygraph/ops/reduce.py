@@ -98,12 +98,24 @@ class Cumulative(ShapedOp):
         return getattr(x, self.kind)(axis=self.axis, dtype=x.dtype)
 
     def grad(self, g: Variable, y: Variable, x: Variable) -> list[Variable]:
-        # An element enters every later result, so its gradient is a running sum from the end.
-        backwards = (slice(None),) * self.axis + (slice(None, None, -1),)
-        running_sum = Cumulative("cumsum", self.axis)
         if self.kind == "cumsum":
-            return [running_sum(g[backwards])[backwards]]
-        return [running_sum((g * y)[backwards])[backwards] / x]
+            return [self._sum_to_the_end(g)]
+        # An element is a factor of every later product, so dividing by it gives their slopes.
+        zero = eq(x, 0)
+        gradient = self._sum_to_the_end(g * y) / switch(zero, 1, x)
+        # A zero cannot be divided out, so multiply again without it. Behind two zeros, the first
+        # and second derivatives are 0.
+        zeros_so_far = zero.astype("int64").cumsum(self.axis)
+        for count in (1, 2):
+            this_zero = zero & eq(zeros_so_far, count)
+            without = self(switch(this_zero, 1, x))
+            gradient = switch(this_zero, self._sum_to_the_end(g * without), gradient)
+        return [gradient]
+
+    def _sum_to_the_end(self, terms: Variable) -> Variable:
+        """For each element, its sum with all that follow it."""
+        backwards = (slice(None),) * self.axis + (slice(None, None, -1),)
+        return Cumulative("cumsum", self.axis)(terms[backwards])[backwards]
 
     def infer_shape(self, x: Any) -> Shape:
         return x.shape

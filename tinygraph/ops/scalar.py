@@ -12,7 +12,7 @@ import numpy as np
 from tinygraph.configuration import config
 from tinygraph.graph.leaves import as_variable, constant
 from tinygraph.graph.types import DTYPES, TensorType, is_float
-from tinygraph.graph.variable import Variable
+from tinygraph.graph.variable import Constant, TensorLike, Variable
 from tinygraph.ops import kernels
 from tinygraph.ops.elemwise import (
     TABLE,
@@ -28,6 +28,7 @@ from tinygraph.ops.elemwise import (
 
 
 def row(name: str, *columns: Any, **more: Any) -> Elemwise:
+    """Add an op to the table. The columns are the fields of `Elemwise`."""
     TABLE[name] = Elemwise(name, *columns, **more)
     return TABLE[name]
 
@@ -44,6 +45,7 @@ def function(
 
 
 def comparison(name: str, numpy: Callable, c: str, latex: str) -> Elemwise:
+    """An op that compares two operands."""
     return row(
         name,
         comparing,
@@ -57,7 +59,28 @@ def comparison(name: str, numpy: Callable, c: str, latex: str) -> Elemwise:
 
 
 def number(value: float, like: Variable) -> Variable:
+    """A constant of the dtype of `like`."""
     return constant(value, dtype=like.dtype)
+
+
+def fixed_number(x: Variable, depth: int = 4) -> float | None:
+    """The value of x, if it is one constant or a short formula of such, as `3 - 1` is."""
+    if isinstance(x, Constant):
+        return x.data.item() if all(x.broadcastable) else None
+    if not depth or not isinstance(x.op, Elemwise):
+        return None
+    numbers = [fixed_number(operand, depth - 1) for operand in x.inputs]
+    if None in numbers:
+        return None
+    values = [np.array(value, operand.dtype) for value, operand in zip(numbers, x.inputs)]
+    with np.errstate(all="ignore"):
+        return x.op.perform(np, *values).item()
+
+
+def _slopes_of_power(g: Variable, y: Variable, a: Variable, b: Variable) -> list[Variable]:
+    # a ** 0 is flat, but at a = 0 the formula gives 0 * inf. Any other base gives 0 there.
+    base = a if fixed_number(b) else switch(eq(b, 0), switch(eq(a, 0), number(1, a), a), a)
+    return [g * b * base ** (b - 1), switch(eq(a, 0), 0, g * log(a) * y)]
 
 
 # Arithmetic
@@ -86,7 +109,7 @@ power = row(
     "pow",
     numeric,
     np.power,
-    lambda g, y, a, b: [g * b * a ** (b - 1), switch(eq(a, 0), 0, g * log(a) * y)],
+    _slopes_of_power,
     "pow({0}, {1})",
     "{0}^{{{1}}}",
     2,
@@ -231,7 +254,8 @@ invert = row("invert", integral, np.invert, None, None, r"\lnot {0}")
 
 
 def _conversion(dtype: str) -> Elemwise:
-    # The signature converts the operand, so all that is left is to copy it. The gradient is not converted back.
+    # The signature converts the operand, so all that is left is to copy it. The gradient is not
+    # converted back.
     return row(
         dtype, lambda _: ([dtype], dtype), kernels.copy, lambda g, y, x: [g], "{0}", "{0}", 1, True
     )
@@ -241,15 +265,17 @@ CASTS = {dtype: _conversion(dtype) for dtype in DTYPES}
 
 
 def is_cast(op: Any) -> bool:
+    """Whether `op` converts to a dtype."""
     return isinstance(op, Elemwise) and CASTS.get(op.name) is op
 
 
-def cast(x: Any, dtype: Any) -> Variable:
+def cast(x: TensorLike, dtype: Any) -> Variable:
+    """`x` converted to `dtype`, which may be "floatX"."""
     x, dtype = as_variable(x), TensorType(dtype, ()).dtype
     return x if x.dtype == dtype else CASTS[dtype](x)
 
 
-def true_div(a: Any, b: Any) -> Variable:
+def true_div(a: TensorLike, b: TensorLike) -> Variable:
     """a / b. The quotient of two integers is floatX."""
     a, b = as_variable(a), as_variable(b)
     if is_float(a.dtype) or is_float(b.dtype):

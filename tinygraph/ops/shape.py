@@ -12,8 +12,9 @@ from tinygraph.graph.leaves import as_variable, constant
 from tinygraph.graph.op import Op, Shape, ShapedOp
 from tinygraph.graph.traverse import toposort
 from tinygraph.graph.types import TensorType, is_float, upcast
-from tinygraph.graph.variable import Constant, Variable
+from tinygraph.graph.variable import Constant, TensorLike, Variable
 from tinygraph.ops.elemwise import Pattern, broadcast_pattern, check_broadcast
+from tinygraph.ops.moving_axis import along_symbolic_axis, is_symbolic
 from tinygraph.ops.scalar import cast, mul
 
 
@@ -37,10 +38,9 @@ def _pattern_of(sizes: Sequence[Variable]) -> list[bool]:
 
 def _is_one(factor: Variable) -> bool:
     """Whether a length is 1 by its type: the number itself, or x.shape[i] for a broadcastable axis."""
+    is_index = getattr(factor.op, "form", None) == ("int",)
     match factor.inputs:
-        case [Variable(ShapeOf(), [x]), Constant() as axis] if hasattr(
-            factor.op, "form"
-        ):  # an Index
+        case [Variable(ShapeOf(), [x]), Constant() as axis] if is_index and axis.ndim == 0:
             return -x.ndim <= int(axis.data) < x.ndim and x.broadcastable[int(axis.data)]
     return factor.op is mul or isinstance(factor, Constant) and factor.data == 1
 
@@ -85,13 +85,8 @@ class DimShuffle(ShapedOp):
         )
 
     def grad(self, g: Variable, y: Variable, x: Variable) -> list[Variable]:
-        return [
-            DimShuffle(
-                tuple(
-                    self.order.index(axis) if axis in self.order else "x" for axis in range(x.ndim)
-                )
-            )(g)
-        ]
+        back = [self.order.index(axis) if axis in self.order else "x" for axis in range(x.ndim)]
+        return [DimShuffle(tuple(back))(g)]
 
     def infer_shape(self, x: Any) -> Shape:
         return tuple(1 if axis == "x" else x.shape[axis] for axis in self.order)
@@ -172,9 +167,8 @@ class Alloc(ShapedOp):
 class Fill(Op):
     """Fill()(value, model) broadcasts `value` against `model`, of which it reads only the shape."""
 
-    from_gradient: bool = (
-        False  # then the forward pass has matched the shapes, and a rewrite need not
-    )
+    # If true, the forward pass has matched the shapes, and a rewrite need not.
+    from_gradient: bool = False
     data_inputs = 1
 
     def infer_type(self, value: Variable, model: Variable) -> TensorType:
@@ -242,7 +236,8 @@ class Join(ShapedOp):
         return (*first[:axis], sum(part.shape[axis] for part in parts), *first[axis + 1 :])
 
 
-def shape(x: Any) -> Variable:
+def shape(x: TensorLike) -> Variable:
+    """The lengths of the axes of `x`, as a vector of int64."""
     return ShapeOf()(x)
 
 
@@ -255,23 +250,27 @@ def lengths(x: Variable) -> list[Variable]:
     ]
 
 
-def patternbroadcast(x: Any, broadcastable: Sequence[bool]) -> Variable:
+def patternbroadcast(x: TensorLike, broadcastable: Sequence[bool]) -> Variable:
+    """`x`, with just these axes declared to have length 1. That is checked when it is computed."""
     x, pattern = as_variable(x), tuple(map(bool, broadcastable))
     return x if x.broadcastable == pattern else Rebroadcast(pattern)(x)
 
 
-def shape_padleft(t: Any, n_ones: int = 1) -> Variable:
+def shape_padleft(t: TensorLike, n_ones: int = 1) -> Variable:
+    """`t` with axes of length 1 in front: (3,) becomes (1, 3)."""
     t = as_variable(t)
     return DimShuffle(("x",) * n_ones + tuple(range(t.ndim)))(t) if n_ones else t
 
 
-def shape_padaxis(t: Any, axis: int) -> Variable:
+def shape_padaxis(t: TensorLike, axis: int) -> Variable:
+    """`t` with an axis of length 1 at `axis`: (2, 3) becomes (2, 1, 3) for axis 1."""
     t = as_variable(t)
     axis = normal_axis(axis, t.ndim + 1)
     return DimShuffle((*range(axis), "x", *range(axis, t.ndim)))(t)
 
 
-def concatenate(tensor_list: Sequence[Any], axis: Any = 0) -> Variable:
+def concatenate(tensor_list: Sequence[TensorLike], axis: int | Variable = 0) -> Variable:
+    """The tensors end to end along `axis`. Shapes (2, 3) and (4, 3) give (6, 3) along axis 0."""
     if not isinstance(tensor_list, list | tuple):
         raise TypeError(f"concatenate takes a list of tensors, not {tensor_list}")
     if not tensor_list:
@@ -280,11 +279,20 @@ def concatenate(tensor_list: Sequence[Any], axis: Any = 0) -> Variable:
     if not all(part.ndim for part in parts):
         raise TypeError("cannot concatenate scalars; use T.stack")
     dtype = upcast(*{part.dtype for part in parts})
-    return Join(normal_axis(axis, parts[0].ndim))(*[cast(part, dtype) for part in parts])
+    parts = [cast(part, dtype) for part in parts]
+    if is_symbolic(axis):
+        return along_symbolic_axis(Join(1), parts, axis)
+    return Join(normal_axis(axis, parts[0].ndim))(*parts)
 
 
-def stack(*tensors: Any, axis: int = 0) -> Variable:
-    """stack([a, b], axis) joins along a new axis. stack(a, b) is the older spelling."""
-    if tensors and isinstance(tensors[0], list | tuple):
-        tensors, axis = tensors[0], tensors[1] if len(tensors) > 1 else axis  # type: ignore[assignment]
+def stack(*listed: Any, axis: int = 0, tensors: Sequence[TensorLike] | None = None) -> Variable:
+    """`stack([a, b], axis)` joins tensors of one shape along a new axis.
+
+    `stack(a, b)` is the older spelling.
+    """
+    if tensors is None:
+        tensors = listed
+        if listed and isinstance(listed[0], list | tuple):
+            tensors = listed[0]
+            axis = listed[1] if len(listed) > 1 else axis
     return concatenate([shape_padaxis(tensor, axis) for tensor in tensors], axis)

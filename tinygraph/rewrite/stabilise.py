@@ -1,74 +1,78 @@
 """Textbook formulas that overflow or round to log(0), and equal ones that do not.
 
-The backward sweep differentiates the stable formula in place of the written one, so gradients stay finite too.
+The backward sweep differentiates the stable formula in place of the written one, so gradients stay
+finite too.
 """
 
-import numpy as np
+import math
 
 from tinygraph.graph.types import is_float
 from tinygraph.graph.variable import Variable
 from tinygraph.ops import scalar
 from tinygraph.ops.index import Index
 from tinygraph.ops.integers import ARange
-from tinygraph.ops.markers import DisconnectedGrad, Marker
+from tinygraph.ops.markers import Marker
 from tinygraph.ops.nnet import logsoftmax, softmax
-from tinygraph.ops.reduce import Reduce, restore_axes
+from tinygraph.ops.reduce import Reduce
 from tinygraph.ops.scalar import (
     cast,
     exp,
+    fixed_number,
     is_cast,
     log,
     log1p,
-    maximum,
-    minimum,
     number,
     sigmoid,
     softplus,
 )
 from tinygraph.ops.shape import DimShuffle, Join, Rebroadcast, Reshape
 from tinygraph.rewrite.engine import typed_like
-from tinygraph.rewrite.patterns import added_to_one, is_number, negated, taken_from_one
+from tinygraph.rewrite.exponentials import exp_times_sigmoid, log_of_sum_of_exps
+from tinygraph.rewrite.patterns import (
+    added_to_one,
+    are_alike,
+    exponent_of,
+    factors,
+    is_number,
+    negated,
+    product,
+    taken_from_one,
+)
 
-
-def _exponent(x: Variable | None) -> Variable | None:
-    """a, if x is exp(a)."""
-    return cast(x.inputs[0], x.dtype) if x is not None and x.op is exp else None
+_VIEWS = (DimShuffle, Rebroadcast, Reshape, Index)
 
 
 def _logit(p: Variable) -> Variable | None:
     """a, if p is sigmoid(a), by name or written out."""
     if p.op is sigmoid:
         return cast(p.inputs[0], p.dtype)
-    if (
-        p.op in (scalar.div, scalar.inv)
-        and (a := _exponent(added_to_one(p.inputs[-1]))) is not None
-    ):
-        if p.op is scalar.inv or is_number(p.inputs[0], 1):
-            return -a
-        if _exponent(p.inputs[0]) is a:
-            return a
-    return None
+    if p.op not in (scalar.div, scalar.inv):
+        return None
+    a = exponent_of(added_to_one(p.inputs[-1]))
+    if a is None:
+        return None
+    if p.op is scalar.inv or is_number(p.inputs[0], 1):
+        return -a
+    above = exponent_of(p.inputs[0])
+    return a if above is not None and are_alike(above, a) else None
 
 
 def _softmax_logits(p: Variable) -> Variable | None:
     """a, if p is softmax(a), by name or written out."""
     if p.op == softmax:
         return p.inputs[0]
-    match p:
-        case Variable(
-            scalar.div, [powers, Variable(DimShuffle((0, "x")) | Index(), [total]) as column]
-        ):
-            if total.op == Reduce("sum", (1,), p.dtype, "float64") and column.broadcastable[1:] == (
-                True,
-            ):
-                a, summed = powers.inputs[:1], total.inputs[0]
-                if (
-                    powers.op is summed.op is exp
-                    and a == summed.inputs
-                    and p.ndim == powers.ndim == column.ndim == 2
-                ):
-                    return _exponent(powers)
-    return None
+    if p.op is not scalar.div:
+        return None
+    powers, column = p.inputs
+    is_column = column.op == DimShuffle((0, "x")) or isinstance(column.op, Index)
+    if not (is_column and p.ndim == powers.ndim == column.ndim == 2 and column.broadcastable[1]):
+        return None
+    total = column.inputs[0]
+    if len(column.inputs) > 1 or total.op != Reduce("sum", (1,), p.dtype, "float64"):
+        return None
+    summed = total.inputs[0]
+    sums_its_own_rows = powers.op is summed.op is exp and powers.inputs == summed.inputs
+    return exponent_of(powers) if sums_its_own_rows else None
 
 
 def _beneath(p: Variable, complement: bool) -> list[tuple[Variable, bool]]:
@@ -77,11 +81,7 @@ def _beneath(p: Variable, complement: bool) -> list[tuple[Variable, bool]]:
         return [(rest, not complement)]
     if isinstance(p.op, Join):
         return [(part, complement) for part in p.inputs]
-    if (
-        isinstance(p.op, DimShuffle | Rebroadcast | Reshape | Index)
-        or is_cast(p.op)
-        and is_float(p.dtype)
-    ):
+    if isinstance(p.op, _VIEWS) or is_cast(p.op) and is_float(p.dtype):
         return [(p.inputs[0], complement)]
     return []
 
@@ -122,7 +122,7 @@ def log_of_probability(node: Variable) -> Variable | None:
 def log_of_one_plus_exp(node: Variable) -> Variable | None:
     """log(1 + exp(a)) = softplus(a), which stays finite where exp(a) overflows."""
     if node.op in (log, log1p):
-        a = _exponent(node.inputs[0] if node.op is log1p else added_to_one(node.inputs[0]))
+        a = exponent_of(node.inputs[0] if node.op is log1p else added_to_one(node.inputs[0]))
         return None if a is None else softplus(a)
     return None
 
@@ -137,44 +137,46 @@ def written_out_softmax(node: Variable) -> Variable | None:
     return softmax(a) if node.op != softmax and (a := _softmax_logits(node)) is not None else None
 
 
-def _shift(largest: Variable) -> Variable:
-    """Any finite number gives the same result, so it needs no gradient."""
-    bound = number(float(np.finfo(largest.dtype).max), largest)
-    return DisconnectedGrad()(minimum(maximum(largest, -bound), bound))
-
-
-def _is_shifted(a: Variable) -> bool:
-    """Whether a maximum was taken away, by the user or by the rule below."""
-    shift = a.inputs[1] if a.op is scalar.sub else a
-    while isinstance(shift.op, DimShuffle | Index | Marker):
-        shift = shift.inputs[0]
-    return a.op is scalar.sub and (
-        shift.op is minimum or isinstance(shift.op, Reduce) and shift.op.kind == "max"
-    )
-
-
-def log_of_sum_of_exps(node: Variable) -> Variable | None:
-    """log(sum(exp(a))) = m + log(sum(exp(a - m))), where m = max(a) keeps exp from overflowing."""
-    if node.op is not log:
+def _root(x: Variable) -> tuple[Variable, float] | None:
+    """(a, p), if x is a ** p for a fixed p between 0 and 1, or a view of that."""
+    views = []
+    while isinstance(x.op, _VIEWS):
+        views.append(x)
+        x = x.inputs[0]
+    exponent = 0.5 if x.op is scalar.sqrt else None
+    if x.op is scalar.power and x.inputs[0].broadcastable == x.broadcastable:
+        exponent = fixed_number(x.inputs[1])
+    if exponent is None or not 0 < exponent < 1:
         return None
-    view = node.inputs[0]
-    total = view.inputs[0] if isinstance(view.op, DimShuffle) else view
-    a, b = (
-        (_exponent(x) for x in (total.inputs[0], total.inputs[-1]))
-        if total.inputs
-        else (None, None)
-    )
-    if a is None or b is None or _is_shifted(a):
-        return None
-    if isinstance(total.op, Reduce) and total.op.kind == "sum":
-        m = _shift(Reduce("max", total.op.axes, a.dtype)(a))
-        result = m + log(total.op(exp(a - restore_axes(m, total.op.axes))))
-    elif total.op is scalar.add:
-        m = _shift(maximum(a, b))
-        result = m + log(exp(a - m) + exp(b - m))
-    else:
-        return None
-    return result if view is total else view.op(result)
+    base = cast(x.inputs[0], x.dtype)
+    for view in reversed(views):
+        base = view.op(base, *view.inputs[1:])
+    return base, exponent
+
+
+def _raised(root: tuple[Variable, float], times: float) -> Variable | None:
+    """A root to the power of `times`, if its slope at 0 is finite."""
+    base, exponent = root[0], root[1] * times
+    if math.isclose(exponent, 1, rel_tol=1e-6):  # a third is not exact
+        return base
+    return base ** number(exponent, base) if exponent > 1 else None
+
+
+def power_of_root(node: Variable) -> Variable | None:
+    """sqrt(a) ** 2 = a, whose slope is finite at 0, where that of the root is not."""
+    if node.op in (scalar.sqr, scalar.power):
+        root = _root(node.inputs[0])
+        times = root and (2 if node.op is scalar.sqr else fixed_number(node.inputs[1]))
+        return _raised(root, times) if root and times else None
+    if node.op is scalar.mul:
+        above, below = factors(node)
+        for x in above:
+            root = _root(x)
+            others = [other for other in above if not are_alike(other, x)] if root else above
+            power = root and _raised(root, len(above) - len(others))
+            if power is not None:
+                return product([power, *others], below, node.dtype)
+    return None
 
 
 def labels_of_log_softmax(node: Variable) -> Variable | None:
@@ -188,22 +190,22 @@ def labels_of_log_softmax(node: Variable) -> Variable | None:
 
 def log_of_one_plus(node: Variable) -> Variable | None:
     """log(1 + x) = log1p(x) and log(1 - x) = log1p(-x), which keep the digits of a tiny x."""
-    if node.op is log and (x := added_to_one(node.inputs[0])) is not None and is_float(x.dtype):
-        return log1p(cast(x, node.dtype))
-    if node.op is log and (x := taken_from_one(node.inputs[0])) is not None and is_float(x.dtype):
-        return log1p(-cast(x, node.dtype))
+    if node.op is not log:
+        return None
+    added, taken = added_to_one(node.inputs[0]), taken_from_one(node.inputs[0])
+    if added is not None and is_float(added.dtype):
+        return log1p(cast(added, node.dtype))
+    if taken is not None and is_float(taken.dtype):
+        return log1p(-cast(taken, node.dtype))
     return None
 
 
 def exp_less_one(node: Variable) -> Variable | None:
     """exp(x) - 1 = expm1(x), which keeps the digits of a tiny x."""
-    if (
-        node.op is scalar.sub
-        and is_number(node.inputs[1], 1)
-        and (x := _exponent(node.inputs[0])) is not None
-    ):
-        return scalar.expm1(x)
-    return None
+    if node.op is not scalar.sub or not is_number(node.inputs[1], 1):
+        return None
+    x = exponent_of(node.inputs[0])
+    return None if x is None else scalar.expm1(x)
 
 
 def marker(node: Variable) -> Variable | None:
@@ -211,12 +213,14 @@ def marker(node: Variable) -> Variable | None:
     return node.inputs[0] if isinstance(node.op, Marker) else None
 
 
-FOR_GRADIENTS = [
+_FOR_BOTH = [
     log_of_probability,
     log_of_one_plus_exp,
     log_of_sum_of_exps,
     written_out_sigmoid,
     written_out_softmax,
+    exp_times_sigmoid,
     labels_of_log_softmax,
 ]
-FOR_VALUES = [marker, *FOR_GRADIENTS, log_of_one_plus, exp_less_one]
+FOR_GRADIENTS = [*_FOR_BOTH, power_of_root]
+FOR_VALUES = [marker, *_FOR_BOTH, log_of_one_plus, exp_less_one]

@@ -5,11 +5,13 @@ The operands broadcast against each other, and the result has their common shape
 
 from functools import reduce
 
+from tinygraph.configuration import config
 from tinygraph.graph.calls import composed
 from tinygraph.graph.leaves import as_variable
 from tinygraph.graph.types import upcast
 from tinygraph.graph.variable import TensorLike, Variable
 from tinygraph.ops import scalar
+from tinygraph.ops.elemwise import truth
 from tinygraph.ops.scalar import cast, switch
 
 
@@ -59,7 +61,8 @@ def round(a: TensorLike, mode: str | None = None) -> Variable:
     }
     if mode is not None and mode not in modes:
         raise ValueError(f"mode must be {' or '.join(modes)}, not {mode!r}")
-    return modes[mode or "half_to_even"](a)
+    default = "half_away_from_zero" if config.semantics == "0.8" else "half_to_even"
+    return modes[mode or default](a)
 
 
 def iround(a: TensorLike, mode: str | None = None) -> Variable:
@@ -76,8 +79,8 @@ def isclose(
     # An infinite b makes the tolerance infinite, yet only the same infinity is close to it.
     close = (within_tolerance & ~scalar.isinf(b)) | scalar.eq(a, b)
     if equal_nan:
-        return close | (scalar.isnan(a) & scalar.isnan(b))
-    return close
+        close = close | (scalar.isnan(a) & scalar.isnan(b))
+    return truth(close)
 
 
 def allclose(

@@ -4,6 +4,7 @@ from typing import Any
 
 from tinygraph.graph.leaves import as_variable
 from tinygraph.graph.variable import Variable
+from tinygraph.ops.checks import require
 from tinygraph.ops.index import inc_subtensor, set_subtensor
 from tinygraph.ops.scalar import maximum
 from tinygraph.ops.shape import concatenate, normal_axis
@@ -23,6 +24,8 @@ def bincount(
     x: Any, weights: Any = None, minlength: Any = None, assert_nonneg: bool = False
 ) -> Variable:
     x = as_variable(x)
+    error = AssertionError if assert_nonneg else ValueError
+    x = require(x, x >= 0, "bincount cannot count negative numbers", error)
     weights = x.ones_like() if weights is None else as_variable(weights)
     length = maximum(concatenate([x.astype("int64") + 1, [0]]).max(), minlength or 0)
     return inc_subtensor(zeros([length], weights.dtype)[x], weights)

@@ -7,6 +7,8 @@ the axes that are summed over on one side and the rest on the other.
 from collections.abc import Sequence
 from typing import TypeAlias
 
+import numpy as np
+
 from tinygraph.graph.calls import composed
 from tinygraph.graph.leaves import as_variable, constant
 from tinygraph.graph.variable import TensorLike, Variable
@@ -68,6 +70,8 @@ def batched_dot(a: TensorLike, b: TensorLike) -> Variable:
 
 def _contract(a: Variable, b: Variable, axes: SummedAxes, batch: list[int]) -> Variable:
     """The inner axes are summed over, the outer ones are kept, and a batch axis is shared."""
+    if isinstance(axes, np.ndarray):
+        axes = axes.tolist()
     if not isinstance(axes, Sequence):
         axes = range(a.ndim - axes, a.ndim), range(len(batch), len(batch) + axes)
     axes_of_a, axes_of_b = axes
@@ -90,8 +94,7 @@ def _contract(a: Variable, b: Variable, axes: SummedAxes, batch: list[int]) -> V
 
 
 def _listed(axes: int | Sequence[int], x: Variable) -> list[int]:
-    several = axes if isinstance(axes, Sequence) else [axes]
-    return [normal_axis(axis, x.ndim) for axis in several]
+    return [normal_axis(axis, x.ndim) for axis in np.ravel(axes)]
 
 
 def _grouped(x: Variable, groups: list[list[int]]) -> Variable:

@@ -13,8 +13,9 @@ from tinygraph.graph.calls import composed
 from tinygraph.graph.leaves import as_variable
 from tinygraph.graph.types import TensorType, is_float
 from tinygraph.graph.variable import Axes, TensorLike, Variable
+from tinygraph.ops.elemwise import truth
 from tinygraph.ops.reduce import Cumulative, Reduce, restore_axes
-from tinygraph.ops.scalar import cast, neq, sqr, sqrt
+from tinygraph.ops.scalar import cast, eq, neq, sqr, sqrt
 from tinygraph.ops.shape import lengths, normal_axis
 
 
@@ -65,6 +66,8 @@ def mean(
     `dtype` and `acc_dtype` are those of the sum. `op` changes nothing.
     """
     x = as_variable(input)
+    if (dtype or x.dtype) == "float16":  # the sum may overflow where the mean does not
+        return cast(mean(x, axis, "float32", op, keepdims, acc_dtype), "float16")
     total = sum(x, axis, dtype, keepdims, acc_dtype)
     return _divided_by_count(total, x, axis)
 
@@ -82,6 +85,8 @@ def var(
     `corrected` changes nothing.
     """
     x = as_variable(input)
+    if x.dtype == "float16":
+        return cast(var(cast(x, "float32"), axis, ddof, keepdims), "float16")
     distances = x - mean(x, axis, keepdims=True)
     total = sum(sqr(distances), axis, keepdims=keepdims)
     return _divided_by_count(total, x, axis, ddof)
@@ -146,13 +151,13 @@ def max_and_argmax(a: TensorLike, axis: Axes = None, keepdims: bool = False) -> 
 
 def any(x: TensorLike, axis: Axes = None, keepdims: bool = False) -> Variable:
     """Whether any element along `axis` is not zero."""
-    return sum(neq(x, 0), axis, keepdims=keepdims) > 0
+    return truth(sum(neq(x, 0), axis, keepdims=keepdims) > 0)
 
 
 def all(x: TensorLike, axis: Axes = None, keepdims: bool = False) -> Variable:
     """Whether no element along `axis` is zero."""
-    is_zero = ~neq(x, 0)
-    return ~any(is_zero, axis, keepdims)
+    zeros = sum(eq(x, 0), axis, keepdims=keepdims)
+    return truth(eq(zeros, 0))
 
 
 def cumsum(x: TensorLike, axis: int | None = None) -> Variable:

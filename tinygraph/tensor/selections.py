@@ -3,6 +3,7 @@
 They are all written as indexing or broadcasting, so they need no gradient rules of their own.
 """
 
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -10,11 +11,13 @@ from numpy.typing import DTypeLike
 
 from tinygraph.graph.calls import composed
 from tinygraph.graph.leaves import as_variable, constant
-from tinygraph.graph.variable import TensorLike, Variable
+from tinygraph.graph.variable import Constant, TensorLike, Variable
+from tinygraph.ops.checks import require
 from tinygraph.ops.index import set_subtensor
 from tinygraph.ops.integers import ArgSort, Nonzero, RepeatedRange
+from tinygraph.ops.moving_axis import along_symbolic_axis, is_symbolic
 from tinygraph.ops.scalar import cast, eq, maximum, minimum, switch
-from tinygraph.ops.shape import lengths, normal_axis, patternbroadcast, shape_padleft
+from tinygraph.ops.shape import concatenate, lengths, normal_axis, patternbroadcast, shape_padleft
 from tinygraph.tensor.shapes import alloc, arange, sizes_of, specify_shape, zeros
 
 
@@ -55,6 +58,8 @@ def argsort(
     a: TensorLike, axis: int | None = -1, kind: str = "quicksort", order: None = None
 ) -> Variable:
     """The positions that would sort a along `axis`. `kind` and `order` change nothing."""
+    if is_symbolic(axis):
+        return along_symbolic_axis(ArgSort(1), [as_variable(a)], axis)
     a, axis = _along(a, axis)
     return ArgSort(axis)(a)
 
@@ -68,6 +73,8 @@ def sort(
     >>> T.sort([[3, 1], [0, 2]]).eval().tolist()
     [[1, 3], [0, 2]]
     """
+    if is_symbolic(axis):
+        return along_symbolic_axis(partial(sort, axis=1), [as_variable(a)], axis)
     a, axis = _along(a, axis)
     # Along every other axis an element stays where it is, so its index there is 0, 1, 2, ...
     key = []
@@ -109,10 +116,14 @@ def split(x: TensorLike, splits_size: TensorLike, n_splits: int, axis: int = 0) 
     >>> [part.eval().tolist() for part in T.split([1, 2, 3], [2, 1], 2)]
     [[1, 2], [3]]
     """
-    x, axis = _along(x, axis)
-    sizes = sizes_of(splits_size, n_splits)
+    sizes = [_not_negative(size) for size in sizes_of(splits_size, n_splits)]
     if len(sizes) != n_splits:
         raise ValueError(f"expected {n_splits} lengths, got {len(sizes)}")
+    if is_symbolic(axis):
+        takers = [partial(_part, sizes, position) for position in range(n_splits)]
+        parts = [along_symbolic_axis(taker, [as_variable(x)], axis) for taker in takers]
+        return parts[0] if n_splits == 1 else parts
+    x, axis = _along(x, axis)
     start: Variable = constant(0, dtype="int64")
     ends = list(accumulate(sizes, initial=start))
     # A slice past the end is no error, so wrong lengths must be caught by checking the shape.
@@ -121,6 +132,29 @@ def split(x: TensorLike, splits_size: TensorLike, n_splits: int, axis: int = 0) 
     x = specify_shape(x, expected_shape)
     parts = [_indexed(x, axis, slice(start, stop)) for start, stop in pairwise(ends)]
     return parts[0] if n_splits == 1 else parts
+
+
+def _part(sizes: list[Variable], position: int, x: Variable) -> Variable:
+    parts = split(x, sizes, len(sizes), axis=1)
+    return parts if len(sizes) == 1 else parts[position]
+
+
+def _not_negative(size: Variable) -> Variable:
+    if isinstance(size, Constant) and size.data >= 0:
+        return size
+    return require(size, size >= 0, "the length of a part cannot be negative")
+
+
+def _repetitions(reps: TensorLike, ndim: int | None) -> list[Variable]:
+    """The counts for `tile`. A symbolic vector may be shorter than `ndim`, and is padded with 1."""
+    if ndim is not None and isinstance(reps, Variable) and reps.ndim == 1:
+        checked = require(reps, reps.shape[0] <= ndim, f"reps has more than {ndim} entries")
+        padded = concatenate([[1] * ndim, checked])
+        return [padded[axis] for axis in range(-ndim, 0)]
+    counts = sizes_of(reps)
+    if ndim is not None and len(counts) > ndim:
+        raise ValueError(f"reps has {len(counts)} entries, which is more than ndim={ndim}")
+    return counts
 
 
 def repeat(x: TensorLike, repeats: TensorLike, axis: int | None = None) -> Variable:
@@ -144,13 +178,15 @@ def repeat(x: TensorLike, repeats: TensorLike, axis: int | None = None) -> Varia
 def tile(x: TensorLike, reps: TensorLike, ndim: int | None = None) -> Variable:
     """The whole of x, `reps[i]` times along axis i: (n, m) and reps (a, b) -> (a * n, b * m).
 
-    `ndim` is the length of `reps`, if that is a symbolic vector.
+    `ndim` is the rank of the result. It is needed if `reps` is a symbolic vector.
 
     >>> T.tile([1, 2], 2).eval()
     array([1, 2, 1, 2])
     """
     x = as_variable(x)
-    counts = sizes_of(reps, ndim)
+    if ndim is not None and ndim < x.ndim:
+        raise ValueError(f"ndim is {ndim}, but {x} has {x.ndim} dimensions")
+    counts = _repetitions(reps, ndim)
     rank = max(x.ndim, len(counts), ndim or 0)
     x = shape_padleft(x, rank - x.ndim)
     counts = [as_variable(1)] * (rank - len(counts)) + counts

@@ -13,11 +13,12 @@ from tinygraph.graph.calls import composed
 from tinygraph.graph.leaves import as_variable, constant
 from tinygraph.graph.types import is_float, upcast
 from tinygraph.graph.variable import Constant, TensorLike, Variable
+from tinygraph.ops.checks import require
 from tinygraph.ops.elemwise import Elemwise
 from tinygraph.ops.index import Index, build_key
 from tinygraph.ops.integers import ARange
 from tinygraph.ops.markers import Marker
-from tinygraph.ops.scalar import cast
+from tinygraph.ops.scalar import cast, eq
 from tinygraph.ops.shape import (
     Alloc,
     DimShuffle,
@@ -93,7 +94,16 @@ def sizes_of(shape: TensorLike, ndim: int | None = None) -> list[Variable]:
         return [constant(size) for size in shape.data.ravel()]
     if shape.ndim == 0:
         return [shape]
-    return [shape[axis] for axis in range(ndim or get_vector_length(shape))]
+    try:
+        count = get_vector_length(shape)
+    except ValueError:
+        if ndim is None:
+            raise
+        count = ndim
+        shape = require(shape, eq(shape.shape[0], ndim), f"expected a vector of {ndim} lengths")
+    if ndim is not None and ndim != count:
+        raise ValueError(f"expected a vector of {ndim} lengths, but {shape} has {count}")
+    return [shape[axis] for axis in range(count)]
 
 
 def reshape(x: TensorLike, newshape: TensorLike, ndim: int | None = None) -> Variable:

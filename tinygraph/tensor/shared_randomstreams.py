@@ -164,6 +164,8 @@ def _sizes(size: Any, ndim: int | None, parameters: Sequence[Any]) -> list[Varia
     if size is None:
         return lengths(model)
     sizes = sizes_of(size, ndim)
+    if ndim is not None and len(sizes) != ndim:
+        raise ValueError(f"ndim is {ndim}, but the size has {len(sizes)} lengths")
     for axis in range(-min(len(sizes), model.ndim), 0):
         length = sizes[axis]
         if isinstance(length, Constant) and length.data == -1:

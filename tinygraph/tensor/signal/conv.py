@@ -17,7 +17,7 @@ def conv2d(input: Any, filters: Any, *settings: Any, **options: Any) -> Variable
         raise TypeError(
             f"signal.conv.conv2d takes 2 or 3 dimensions, not {images.ndim} and {filters.ndim}"
         )
-    x, w = (shape_padleft(one, 3 - one.ndim)[:, None] for one in (images, filters))
+    x, w = (shape_padleft(one, 3 - one.ndim)[:, None, :, :] for one in (images, filters))
     result = conv.conv2d(x, w, *settings, **options)
     if images.ndim == filters.ndim:
         return result[0, 0] if images.ndim == 2 else result

@@ -1,0 +1,138 @@
+"""Which elements of a node the cost does not read.
+
+In `switch(x > 0, log(x), 0)` and in `sqrt(x)[1:]`, some elements are computed and then discarded.
+Their gradient is 0. But the chain rule goes on to multiply that 0 by the slope of log or sqrt,
+which may be infinite there, and 0 * inf is NaN.
+
+So a gradient may travel with a mask, which is true for the elements that are kept. After an op
+whose slope can be infinite, the gradient is set to 0 outside the mask. No mask is made where no
+such op follows, so that ordinary networks pay nothing.
+"""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+from tinygraph.graph.variable import Constant, Variable
+from tinygraph.ops import scalar
+from tinygraph.ops.elemwise import Elemwise
+from tinygraph.ops.index import Index, Scatter, Slice
+from tinygraph.ops.reduce import Reduce
+from tinygraph.ops.scalar import cast, eq, is_cast, neq, switch
+from tinygraph.ops.shape import DimShuffle, Fill, Join, Rebroadcast, Reshape
+from tinygraph.rewrite.patterns import is_number
+
+Mask = Variable | None  # None keeps every element
+
+_PASSING_ON = (scalar.add, scalar.sub, scalar.neg, switch)  # their rules multiply by nothing
+_BOUNDED = (
+    scalar.sigmoid,
+    scalar.tanh,
+    scalar.softplus,
+    scalar.absolute,
+    scalar.maximum,
+    scalar.minimum,
+)
+
+
+class Discards:
+    """The masks of one backward sweep."""
+
+    def __init__(self) -> None:
+        self._risky: set[Variable] = set()  # the nodes at or below which a slope can be infinite
+        self._masks: dict[Variable, list[Mask]] = {}  # one for each gradient that a node received
+        self._sides: dict[tuple[Mask, Variable], tuple[Variable, Variable]] = {}
+        self._undivided: dict[frozenset[Mask], Mask] = {}  # from both sides of a switch
+
+    def meet(self, node: Variable) -> None:
+        """Take note of a node, after its inputs."""
+        passes_masks = isinstance(node.op, Elemwise) or _only_moves_elements(node)
+        if _has_steep_slopes(node) or passes_masks and not self._risky.isdisjoint(node.inputs):
+            self._risky.add(node)
+
+    def receive(self, node: Variable, mask: Mask) -> None:
+        """Take note of a gradient for `node`, which is 0 outside `mask`."""
+        self._masks.setdefault(node, []).append(mask)
+
+    def kept(self, node: Variable) -> Mask:
+        """The elements of `node` that any of its users keeps."""
+        masks = list(dict.fromkeys(self._masks.pop(node, [None])))
+        if None in masks or node not in self._risky:
+            return None
+        if frozenset(masks) in self._undivided:
+            return self._undivided[frozenset(masks)]
+        return reduce(scalar.or_, masks)
+
+    def of_input(self, node: Variable, mask: Mask, position: int) -> Mask:
+        """The mask of one input, given that of `node`."""
+        x = node.inputs[position]
+        if x not in self._risky:
+            return None
+        if node.op is switch:
+            mask = self._both_sides(mask, node.inputs[0])[position == 2]
+        elif _only_moves_elements(node) and (mask is not None or _drops_elements(node, position)):
+            # The op's own rule knows where each element came from.
+            ones = Fill()(cast(1 if mask is None else mask, node.dtype), node)
+            mask = neq(node.op.grad(ones, node, *node.inputs)[position], 0)
+        elif not isinstance(node.op, Elemwise):
+            return None
+        return mask if mask is not None and _fits(mask, x) else None
+
+    def cleared(self, node: Variable, mask: Mask, gradient: Any) -> Any:
+        """What the rule of `node` gave, with 0 outside `mask`."""
+        multiplies = isinstance(node.op, Elemwise) and node.op not in _PASSING_ON
+        if mask is None or gradient is None or not multiplies or is_cast(node.op):
+            return gradient
+        if gradient.op is switch:
+            condition, if_true, if_false = gradient.inputs
+            for side, other in zip(self._sides.get((None, condition), ()), (if_false, if_true)):
+                if side is mask and is_number(other, 0):
+                    return gradient  # it is 0 there already
+        return switch(mask, gradient, 0)
+
+    def _both_sides(self, mask: Mask, condition: Variable) -> tuple[Variable, Variable]:
+        """The parts of `mask` in which the condition holds, and in which it does not."""
+        if (mask, condition) not in self._sides:
+            sides = cast(condition, "bool"), eq(condition, 0)
+            if mask is not None:
+                sides = mask & sides[0], mask & sides[1]
+            self._sides[mask, condition] = sides
+            self._undivided[frozenset(sides)] = mask
+        return self._sides[mask, condition]
+
+
+def _has_steep_slopes(node: Variable) -> bool:
+    """Whether a slope of this node can be infinite, or NaN where a datum is missing."""
+    op = node.op
+    if not isinstance(op, Elemwise) or op.derivative is None or is_cast(op):
+        return False
+    if op is scalar.mul:
+        return not any(isinstance(x, Constant) and x.ndim == 0 for x in node.inputs)
+    return op not in _PASSING_ON and op not in _BOUNDED
+
+
+def _only_moves_elements(node: Variable) -> bool:
+    """Whether each element of the result is an element of an input, or a sum of some."""
+    if isinstance(node.op, Reduce):
+        return node.op.kind == "sum"
+    return isinstance(node.op, DimShuffle | Rebroadcast | Reshape | Index | Scatter | Join)
+
+
+def _drops_elements(node: Variable, position: int) -> bool:
+    if isinstance(node.op, Scatter):
+        return node.op.mode == "set" and position == 0
+    return isinstance(node.op, Index) and not _takes_everything(node.op.form, node.inputs[1:])
+
+
+def _takes_everything(form: Sequence[Any], indices: Sequence[Variable]) -> bool:
+    """Whether a key only adds axes or reverses them."""
+    whole = (None, Slice(False, False, False), Slice(False, False, True))
+    return all(kind in whole for kind in form) and all(is_number(step, -1) for step in indices)
+
+
+def _fits(mask: Variable, x: Variable) -> bool:
+    """Whether `mask` can be broadcast to the shape of x."""
+    pairs = zip(reversed(mask.broadcastable), reversed(x.broadcastable))
+    return mask.ndim <= x.ndim and all(
+        mask_is_single or not single for mask_is_single, single in pairs
+    )
