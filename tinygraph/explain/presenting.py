@@ -20,7 +20,8 @@ from tinygraph.ops.elemwise import Elemwise
 from tinygraph.ops.shape import Fill
 from tinygraph.printing.drawing import Box, boxes_of, draw, kind_of_leaf, outputs_of, summary
 from tinygraph.printing.formulas import Definition, Formula, Names, filled, is_random, symbol, write
-from tinygraph.printing.notation import in_latex, source_of_length, textbook
+from tinygraph.printing.idioms import source_of_length, textbook
+from tinygraph.printing.notation import in_latex
 from tinygraph.rewrite.engine import rewrite
 from tinygraph.rewrite.simplify import RULES
 from tinygraph.rewrite.stabilise import FOR_GRADIENTS

@@ -20,6 +20,7 @@ from tinygraph.ops.nnet import RowWise
 from tinygraph.ops.random import Draw
 from tinygraph.ops.reduce import Cumulative, Reduce
 from tinygraph.ops.shape import Alloc, DimShuffle, Fill, Join, Rebroadcast, Reshape, ShapeOf
+from tinygraph.printing.idioms import length_read_by, stacked
 from tinygraph.printing.notation import (
     ATOM,
     OPERATORS,
@@ -28,9 +29,7 @@ from tinygraph.printing.notation import (
     Layout,
     axes,
     key,
-    length_read_by,
     slots,
-    stacked,
 )
 from tinygraph.tensor import nlinalg
 
@@ -137,7 +136,7 @@ def _elementwise(node: Variable, named: Container[Variable]) -> Layout:
         for x, dtype in pairs
     )
     if op in OPERATORS:
-        text, _, tightness = OPERATORS[op]
+        text, _, tightness = OPERATORS[op][:3]
         return Layout(operands, text.replace("}*{", "} * {").replace("}/{", "} / {"), "", tightness)
     if (
         op in _RENAMED

@@ -11,7 +11,8 @@ from tinygraph.graph.leaves import as_variable
 from tinygraph.graph.traverse import toposort
 from tinygraph.graph.variable import SharedVariable, Variable
 from tinygraph.printing.formulas import Names, filled, is_given, is_random, symbol
-from tinygraph.printing.notation import printable, textbook
+from tinygraph.printing.idioms import textbook
+from tinygraph.printing.notation import printable
 
 COLOURS = {
     "input": "#ffffff",
@@ -25,6 +26,8 @@ MOST_BOXES, MOST_CROSSINGS = 300, 3000  # dot's time grows with the rows that th
 
 
 class Box(NamedTuple):
+    """One node of a picture."""
+
     label: str
     kind: str  # a key of COLOURS
     reads: Sequence[Variable] = ()
@@ -53,9 +56,8 @@ def summary(value: Any) -> str:
 def differentiated(node: Variable) -> Variable | None:
     """The node whose gradient rule made this one, or the one that rewrites turned into it."""
     origin = node.origin
-    while (
-        origin.rule not in (None, "gradient") and origin.source is not None
-    ):  # a pickle keeps no source
+    # A pickle keeps no source.
+    while origin.rule not in (None, "gradient") and origin.source is not None:
         origin = origin.source.origin
     return origin.source or node if origin.rule == "gradient" else None
 
@@ -72,13 +74,10 @@ def backward_nodes(nodes: Sequence[Variable]) -> set[Variable]:
 
 
 def kind_of_leaf(leaf: Variable) -> str:
-    return (
-        "input"
-        if not isinstance(leaf, SharedVariable)
-        else "shared"
-        if hasattr(leaf.type, "dtype")
-        else "random"
-    )
+    """Its key in COLOURS."""
+    if not isinstance(leaf, SharedVariable):
+        return "input"
+    return "shared" if hasattr(leaf.type, "dtype") else "random"
 
 
 def _read_by(node: Variable) -> Sequence[Variable]:
@@ -96,11 +95,8 @@ def boxes_of(thing: Any) -> dict[Variable, Box]:
     boxes, formulas, reads = {}, {}, {}
     for node in toposort([*outputs, *targets], _read_by):
         if is_given(node):
-            boxes[node], formulas[node], reads[node] = (
-                Box(names[node], kind_of_leaf(node)),
-                symbol(names[node]),
-                [node],
-            )
+            boxes[node] = Box(names[node], kind_of_leaf(node))
+            formulas[node], reads[node] = symbol(names[node]), [node]
             continue
         layout = textbook(node)
         formulas[node] = formula = filled(layout, [formulas[x] for x in layout.operands])
@@ -110,10 +106,8 @@ def boxes_of(thing: Any) -> dict[Variable, Box]:
             formulas[node] = symbol(
                 names.get(node) or names.numbered("g" if kind == "backward" else "v")
             )
-            boxes[node], reads[node] = (
-                Box(f"{formulas[node].text} = {formula.text}", kind, reads[node]),
-                [node],
-            )
+            boxes[node] = Box(f"{formulas[node].text} = {formula.text}", kind, reads[node])
+            reads[node] = [node]
     for target, value in updates.items():
         boxes[Variable(target.type)] = Box(
             f"{names[target]} ← {formulas[value].text}", "update", [value], target
@@ -130,6 +124,7 @@ def _is_too_large(boxes: Mapping[Variable, Box]) -> bool:
 
 
 def draw(boxes: Mapping[Variable, Box], values: Mapping[Variable, Any]) -> Any:
+    """The boxes as a `graphviz.Digraph`, each with its value if it has one."""
     import graphviz
 
     def label(*lines: str) -> str:
@@ -181,9 +176,8 @@ def draw(boxes: Mapping[Variable, Box], values: Mapping[Variable, Any]) -> Any:
             picture.edge(
                 ids[node], ids[box.writes], style="dashed", color="#2e7d32", constraint="false"
             )
-    for partner, last in {
-        box.beside: node for node, box in boxes.items() if box.beside in boxes
-    }.items():
+    last_beside = {box.beside: node for node, box in boxes.items() if box.beside in boxes}
+    for partner, last in last_beside.items():
         with picture.subgraph(graph_attr={"rank": "same"}) as row:
             row.edge(ids[partner], ids[last], style="invis")  # type: ignore[index]
     return picture

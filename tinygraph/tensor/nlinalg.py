@@ -16,11 +16,13 @@ from tinygraph.tensor.selections import diag
 __all__ = ["det", "diag", "matrix_inverse", "trace"]
 
 
+@composed(1)
 def det(x: Any) -> Variable:
     x = _matrix(x)
     return unpack(External("det", (TensorType(x.dtype, ()),), _det, _det_gradient)(x))[0]
 
 
+@composed(1)
 def matrix_inverse(x: Any) -> Variable:
     x = _matrix(x)
     return unpack(External("matrix_inverse", (x.type,), _inverse, _inverse_gradient)(x))[0]
