@@ -1,8 +1,10 @@
 """Symbolic graphs with Theano's ideas, names and numbers.
 
-import tinygraph, tinygraph.tensor as T
-x = T.scalar("x")
-slope = tinygraph.function([x], T.grad(x**2, x))
+>>> import tinygraph, tinygraph.tensor as T
+>>> x = T.dscalar("x")
+>>> slope = tinygraph.function([x], T.grad(x**2, x))
+>>> slope(3)
+array(6.)
 """
 
 import os as _os
@@ -34,6 +36,16 @@ else:
         __name__,
         ["compat", "explain", "gof", "gpuarray", "sandbox", "scalar", "scan_module", "updates"],
     )
+
+__all__ = [
+    "Apply", "Constant", "In", "Lop", "MissingInputError", "Mode", "Op", "OrderedUpdates", "Out",
+    "Param", "Rop", "SharedVariable", "UnusedInputError", "Variable",
+    "as_op", "clone", "config", "dot", "foldl", "foldr", "function", "grad", "map", "pp", "pprint",
+    "reduce", "scan", "shared",
+    # Modules
+    "compat", "compile", "explain", "gof", "gpuarray", "gradient", "ifelse", "printing", "sandbox",
+    "scalar", "scan_module", "tensor", "updates",
+]  # fmt: skip
 
 # In a checkout, models/ and scripts/ lie beside this package. Once installed they lie inside it.
 if not _os.path.isdir(_os.path.join(__path__[0], "models")):
