@@ -14,10 +14,10 @@ from tinygraph import compile, gradient, ifelse, printing, tensor
 from tinygraph.compile.arguments import In, Out, Param
 from tinygraph.compile.assemble import MissingInputError, UnusedInputError
 from tinygraph.compile.function import function
-from tinygraph.compile.modes import Mode
+from tinygraph.compile.modes import Mode, ProfileStats
 from tinygraph.compile.twins import clone
-from tinygraph.configuration import config
-from tinygraph.gradient import Lop, Rop, grad
+from tinygraph.configuration import change_flags, config
+from tinygraph.gradient import Lop, Rop, grad, subgraph_grad
 from tinygraph.graph.leaves import shared
 from tinygraph.graph.variable import Apply, Constant, SharedVariable, Variable
 from tinygraph.loops import OrderedUpdates, foldl, foldr, map, reduce, scan
@@ -29,23 +29,34 @@ from tinygraph.tensor import dot
 
 __version__ = "0.1.0"
 
+# Few programs need these, so they are imported when first used.
 if TYPE_CHECKING:
-    from tinygraph import compat, explain, gof, gpuarray, sandbox, scalar, scan_module, updates
+    from tinygraph import (
+        compat,
+        configparser,
+        explain,
+        gof,
+        gpuarray,
+        misc,
+        sandbox,
+        scalar,
+        scan_module,
+        sparse,
+        updates,
+    )
+    from tinygraph.compile.builders import OpFromGraph
+    from tinygraph.scan_module import scan_checkpoints
+    from tinygraph.tensor.seldom import get_scalar_constant_value, sparse_grad
 else:
     __getattr__ = on_first_use(
         __name__,
-        ["compat", "explain", "gof", "gpuarray", "sandbox", "scalar", "scan_module", "updates"],
+        "compat configparser explain gof gpuarray misc sandbox scalar scan_module sparse updates".split(),
+        {
+            "compile.builders": "OpFromGraph",
+            "scan_module": "scan_checkpoints",
+            "tensor.seldom": "get_scalar_constant_value sparse_grad",
+        },
     )
-
-__all__ = [
-    "Apply", "Constant", "In", "Lop", "MissingInputError", "Mode", "Op", "OrderedUpdates", "Out",
-    "Param", "Rop", "SharedVariable", "UnusedInputError", "Variable",
-    "as_op", "clone", "config", "dot", "foldl", "foldr", "function", "grad", "map", "pp", "pprint",
-    "reduce", "scan", "shared",
-    # Modules
-    "compat", "compile", "explain", "gof", "gpuarray", "gradient", "ifelse", "printing", "sandbox",
-    "scalar", "scan_module", "tensor", "updates",
-]  # fmt: skip
 
 # In a checkout, models/ and scripts/ lie beside this package. Once installed they lie inside it.
 if not _os.path.isdir(_os.path.join(__path__[0], "models")):

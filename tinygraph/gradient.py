@@ -4,34 +4,52 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from tinygraph.autodiff.backward import data_inputs
+from tinygraph.compile.verify import GradientError, numeric_grad, verify_grad
 from tinygraph.configuration import config
 from tinygraph.graph.leaves import as_variable, constant
 from tinygraph.graph.op import NullTypeGradError
 from tinygraph.graph.origin import derived_from
+from tinygraph.graph.traverse import toposort
 from tinygraph.graph.types import TensorType, is_float
 from tinygraph.graph.variable import TensorLike, Variable
 from tinygraph.loops.branch import gradients
 from tinygraph.loops.loop import loop
 from tinygraph.loops.tangents import forward_sweep
-from tinygraph.ops.custom import DisconnectedType
+from tinygraph.ops.custom import (
+    DisconnectedType,
+    NullType,
+    disconnected_type,
+    grad_not_implemented,
+    grad_undefined,
+)
 from tinygraph.ops.integers import ARange
-from tinygraph.ops.markers import ClipGrad, DisconnectedGrad, ScaleGrad, ZeroGrad
+from tinygraph.ops.markers import ClipGrad, DisconnectedGrad, ScaleGrad, UndefinedGrad, ZeroGrad
 from tinygraph.ops.scalar import cast
 from tinygraph.ops.shape import Fill, Rebroadcast, patternbroadcast
 
 __all__ = [
     "DisconnectedInputError",
     "DisconnectedType",
+    "GradientError",
     "Lop",
+    "NullType",
     "NullTypeGradError",
     "Rop",
     "consider_constant",
     "disconnected_grad",
+    "disconnected_type",
     "grad",
     "grad_clip",
+    "grad_not_implemented",
     "grad_scale",
+    "grad_undefined",
     "hessian",
     "jacobian",
+    "numeric_grad",
+    "subgraph_grad",
+    "undefined_grad",
+    "verify_grad",
     "zero_grad",
 ]
 
@@ -184,10 +202,16 @@ def Rop(
         seeds[x] = seeds[x] + tangent if x in seeds else tangent
     found = {step.node: step.tangent for step in forward_sweep(outputs, seeds)}
     for y in outputs:
-        if y not in found and disconnected_outputs != "ignore":
+        if y not in found and disconnected_outputs != "ignore" and not _is_filled_from(y, seeds):
             finding = f"{y} does not depend on {wrt}"
             _disconnected(finding, "disconnected_outputs", disconnected_outputs)
     return _shaped_like(f, _or_zeros(found, outputs, return_disconnected))
+
+
+def _is_filled_from(y: Variable, moving: Mapping[Variable, Variable]) -> bool:
+    """Whether y has a `fill` of a moving node, as a constant gradient has. Theano counts that."""
+    reached = toposort([y], lambda x: x.inputs if isinstance(x.op, Fill) else data_inputs(x))
+    return not moving.keys().isdisjoint(reached)
 
 
 def jacobian(
@@ -250,3 +274,32 @@ def grad_clip(x: TensorLike, lower_bound: float, upper_bound: float) -> Variable
 def grad_scale(x: TensorLike, multiplier: float) -> Variable:
     """x, with its gradient multiplied by `multiplier`."""
     return ScaleGrad(float(multiplier))(x)
+
+
+def undefined_grad(x: TensorLike) -> Variable:
+    """x, but asking for a gradient through it raises NullTypeGradError."""
+    return UndefinedGrad()(x)
+
+
+def subgraph_grad(
+    wrt: Sequence[Variable],
+    end: Sequence[Variable],
+    start: Mapping[Variable, Variable] | None = None,
+    cost: Variable | None = None,
+    details: bool = False,
+) -> tuple[Any, ...]:
+    """The gradients for `wrt` and for `end`, from one stretch of the backward sweep.
+
+    It begins at `cost` and at the gradients `start`, and goes no further back than `end`. With
+    `details`, what `start` and what `cost` gave follow, each for `wrt` and then `end`.
+    """
+    if start is None and cost is None:
+        raise ValueError("subgraph_grad needs a cost or start")
+    variables = [*wrt, *end]
+    from_start = None if start is None else grad(None, variables, end, "ignore", known_grads=start)
+    from_cost = None if cost is None else grad(cost, variables, end, "ignore")
+    totals: Any = from_start or from_cost
+    if from_start and from_cost:
+        totals = [a + b for a, b in zip(from_start, from_cost)]
+    parted = totals[: len(wrt)], totals[len(wrt) :]
+    return (*parted, from_start, from_cost) if details else parted

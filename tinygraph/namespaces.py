@@ -31,6 +31,8 @@ _NEIGHBOURS = (
     "tinygraph.compile",
 )
 
+_FOR_PICKLES = "tinygraph.compat.pickles.load, if this is for a pickle that Theano wrote"
+
 # Theano's names whose work is done by something that is spelt differently. A key stands for every
 # name that starts with it.
 _INSTEAD = {
@@ -39,6 +41,8 @@ _INSTEAD = {
     ".function_dump": "pickle.dump, which takes a tinygraph.function",
     ".gof.OpWiseCLinker": "tinygraph.Mode, which needs no linker",
     ".gof.WrapLinker": "tinygraph.compile.MonitorMode",
+    ".gof.link": _FOR_PICKLES,
+    ".gof.utils": _FOR_PICKLES,
     ".misc.pycuda": "tinygraph.as_op",
     ".ProfileMode": "tinygraph.function with profile=True",
     ".tests.breakpoint": "tinygraph.printing.Print, whose global_fn can stop in a debugger",
@@ -51,15 +55,18 @@ _NEAR = 0.75  # the share of their letters that two names must have in common
 def on_first_use(
     package: str, submodules: Collection[str] = (), names: Mapping[str, str] | None = None
 ) -> Callable[[str], Any]:
-    """A `__getattr__` for `package` that imports `submodules`, and `names` from their modules."""
-    homes = dict(names or {})
+    """A `__getattr__` for `package` that imports `submodules` and further names when asked.
+
+    `names` gives, for a module below the package, its names with spaces between.
+    """
+    homes = {name: module for module, words in (names or {}).items() for name in words.split()}
     _WAITING[package] = [*submodules, *homes]
 
     def load(name: str) -> Any:
         if name in submodules:
             return importlib.import_module(f"{package}.{name}")
         if name in homes:
-            return getattr(importlib.import_module(homes[name]), name)
+            return getattr(importlib.import_module(f"{package}.{homes[name]}"), name)
         if name.startswith("_"):
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
         # Given a `name` of its own, Python adds no second guess to the message.

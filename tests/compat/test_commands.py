@@ -145,13 +145,13 @@ def test_a_ported_folder_prints_what_the_runner_printed(write, tmp_path, capsys)
 def test_port_lists_what_is_unsupported_or_broken_by_file_and_line(write, capsys):
     write(
         {
-            "a.py": "print 1 / 2\nimport theano.tensor as T\nfrom theano import sparse\nT.nnet.sigmoidd(T.dot)\n",
+            "a.py": "print 1 / 2\nimport theano.tensor as T\nfrom theano import typed_list\nT.nnet.sigmoidd(T.dot)\n",
             "b.py": "x = 1\nx = = 2\n",
         }
     )
     assert cli.main(["port", "."]) == 1
     assert [line.split()[:2] for line in capsys.readouterr().err.splitlines()[1:-1]] == [
-        ["a.py:3:", "theano.sparse"],
+        ["a.py:3:", "theano.typed_list"],
         ["a.py:4:", "theano.tensor.nnet.sigmoidd"],
         ["b.py:2:", "not"],
     ]

@@ -36,7 +36,7 @@ def test_a_legacy_path_is_the_same_module_under_both_names():
         ),
         ("import theano; theano.tensor.softmax", AttributeError, "tensor.nnet.softmax"),
         ("from theano.gradient import jacobean", ImportError, "gradient.jacobian"),
-        ("from theano.sandbox.cuda import dnn", ImportError, "config.device"),
+        ("from theano.sandbox.cuda import blas", ImportError, "config.device"),
         ("import theano.typed_list.basic", ImportError, "stack"),
     ],
 )

@@ -261,6 +261,8 @@ def test_every_op_class_is_checked():
 
 CHECKED_ELSEWHERE = {
     "Require": "tests/tensor/test_edges.py",
+    "OwnGrad": "tests/compat/test_own_ops.py",
+    "UndefinedGrad": "tests/compat/test_own_ops.py",
     "OnDemand": "what ifelse becomes when it is compiled",
     "Recall": "inside the gradient of a loop",
 }

@@ -153,7 +153,7 @@ def zeros_like(x: Variable) -> Variable:
     return Fill()(constant(0, dtype=x.dtype), x)
 
 
-def _total(terms: list[Variable | None]) -> Variable | None:
+def _total(terms: Sequence[Variable | None]) -> Variable | None:
     present = [term for term in terms if term is not None]
     return reduce(add, present) if present else None
 

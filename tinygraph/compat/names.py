@@ -7,6 +7,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+from tinygraph.compat import pickles
 from tinygraph.namespaces import missing, on_first_use
 
 __all__ = ["THEANO_VERSION", "home", "install", "missing"]
@@ -25,13 +26,20 @@ def home(name: str) -> str | None:
 
 
 def install() -> None:
-    """Make `import theano`, and the import of its modules, give tinygraph's."""
+    """Make `import theano`, and the import of its modules, give tinygraph's.
+
+    A pickle names Theano's modules too, so `pickle.load` now reads what Theano saved.
+    """
+    pickles.use_everywhere()
     if not any(isinstance(finder, _Alias) for finder in sys.meta_path):
         sys.meta_path.insert(0, _Alias())
     if not isinstance(sys.modules.get("theano"), _Theano):
         for name in [name for name in sys.modules if name.startswith("theano.")]:
             del sys.modules[name]
         sys.modules["theano"] = _Theano()
+        # T.var and T.sort are functions, so an import must not put a module in their place.
+        for name in ("theano.tensor.var", "theano.tensor.sort"):
+            sys.modules[name] = sys.modules["tinygraph.tensor"]
 
 
 class _Theano(ModuleType):

@@ -3,7 +3,6 @@
 import gzip as _gzip
 import importlib
 import math as _math
-import pickle as _pickle
 import random as _random
 import sys
 from types import ModuleType
@@ -11,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from tinygraph.compat import pickles
 from tinygraph.compat.python2 import _Whole, classic_bytes, file
 
 __all__: list[str] = []
@@ -51,8 +51,8 @@ def _ragged(make: Any) -> Any:
 _LATIN1: Any = {"encoding": "latin1"}  # passes the bytes of a pickled array through unchanged
 MODULES: dict[str, dict[str, Any]] = {
     "pickle": {
-        "load": lambda stream, **options: _pickle.load(_binary(stream), **_LATIN1 | options),
-        "loads": lambda data, **options: _pickle.loads(classic_bytes(data), **_LATIN1 | options),
+        "load": lambda stream, **options: pickles.load(_binary(stream), **_LATIN1 | options),
+        "loads": lambda data, **options: pickles.loads(classic_bytes(data), **_LATIN1 | options),
     },
     "random": {
         "Random": _Random,

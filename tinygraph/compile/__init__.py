@@ -29,10 +29,12 @@ __all__ = [
     "shared",
 ]
 
-# Theano's paths to the names above. Each of these files only imports.
+# Theano's paths to the names above, and its `OpFromGraph`.
 if TYPE_CHECKING:
     from tinygraph.compile import (
+        builders,
         debugmode,
+        function_module,
         io,
         monitormode,
         nanguardmode,
@@ -40,8 +42,20 @@ if TYPE_CHECKING:
         profiling,
         sharedvalue,
     )
+    from tinygraph.compile.builders import OpFromGraph
 else:
     __getattr__ = on_first_use(
         __name__,
-        ["debugmode", "io", "monitormode", "nanguardmode", "ops", "profiling", "sharedvalue"],
+        [
+            "builders",
+            "debugmode",
+            "function_module",
+            "io",
+            "monitormode",
+            "nanguardmode",
+            "ops",
+            "profiling",
+            "sharedvalue",
+        ],
+        {"builders": "OpFromGraph"},
     )

@@ -3,8 +3,13 @@
 from typing import Any
 
 from tinygraph.configuration import Config, config
+from tinygraph.gpuarray import basic_ops, dnn
 
-__all__ = ["use"]
+__all__ = ["basic_ops", "dnn", "pygpu", "pygpu_activated", "use"]
+
+# Code that finds these false goes on to the ordinary ops.
+pygpu = None
+pygpu_activated = False
 
 
 def use(device: str, *tuning: Any, **more_tuning: Any) -> None:

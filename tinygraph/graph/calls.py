@@ -22,8 +22,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 COMPOSED: dict[str, Callable[..., Any]] = {}  # the decorated functions, by name
 
 
-def composed(tensors: int) -> Callable[[Function], Function]:
-    """Decorate a function that is made of several ops, whose first arguments are `tensors`."""
+def composed(tensors: int, shown: str | None = None) -> Callable[[Function], Function]:
+    """Decorate a function that is made of several ops, whose first arguments are `tensors`.
+
+    `shown` is its public name, if that is not its own.
+    """
 
     def decorate(function: Function) -> Function:
         parameters = list(inspect.signature(function).parameters)
@@ -37,10 +40,10 @@ def composed(tensors: int) -> Callable[[Function], Function]:
                 arguments[name] = as_variable(arguments[name])
             results = function(**arguments)
             first = results[0] if isinstance(results, tuple) else results
-            _note(first, function.__name__, arguments)
+            _note(first, shown or function.__name__, arguments)
             return results
 
-        COMPOSED[function.__name__] = noting
+        COMPOSED[shown or function.__name__] = noting
         return cast(Function, noting)
 
     return decorate

@@ -74,6 +74,8 @@ def shared(
     """
     if isinstance(value, Variable):
         raise TypeError(f"shared takes a value, not the symbolic variable {value}")
+    if hasattr(value, "tocsr"):
+        return Variable._sparse().shared(value, name, strict, allow_downcast, borrow)
     if isinstance(value, np.random.RandomState):
         return SharedVariable(RandomStateType(), value, name, borrow=borrow)
     value = numbers_of(value)

@@ -133,6 +133,11 @@ class Variable:
         """For `as_variable`, which needs an op to convert a list that holds variables."""
         return _later("ops.shape").stack(items)
 
+    @staticmethod
+    def _sparse() -> ModuleType:
+        """For `shared` and `dot`, which also take SciPy's sparse matrices."""
+        return _later("sparse")
+
     # Operators
 
     def __add__(self, other: TensorLike) -> Variable:

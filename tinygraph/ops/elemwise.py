@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -95,6 +96,11 @@ class Elemwise(ShapedOp):
     integers_in_c: bool = False  # whether `c` is right for integers and bools, too
 
     fresh = True
+
+    def __new__(cls, *columns: Any, **more: Any) -> Any:
+        # Theano's `Elemwise(scalar_op)` lifts an op on scalars. Here it takes tensors already.
+        first = columns[0] if columns else more.get("scalar_op")
+        return partial(first) if callable(first) else super().__new__(cls)
 
     def __call__(self, *arguments: Any) -> Variable:
         result = super().__call__(*arguments)

@@ -6,12 +6,13 @@ finite too.
 
 import math
 
+from tinygraph.graph.op import Pick
 from tinygraph.graph.types import is_float
 from tinygraph.graph.variable import Variable
 from tinygraph.ops import scalar
 from tinygraph.ops.index import Index
 from tinygraph.ops.integers import ARange
-from tinygraph.ops.markers import Marker
+from tinygraph.ops.markers import Marker, OwnGrad
 from tinygraph.ops.nnet import logsoftmax, softmax
 from tinygraph.ops.reduce import Reduce
 from tinygraph.ops.scalar import (
@@ -210,6 +211,8 @@ def exp_less_one(node: Variable) -> Variable | None:
 
 def marker(node: Variable) -> Variable | None:
     """A mark for the backward sweep has no effect on the value."""
+    if isinstance(node.op, Pick) and isinstance(node.inputs[0].op, OwnGrad):
+        return node.inputs[0].inputs[node.op.position]
     return node.inputs[0] if isinstance(node.op, Marker) else None
 
 

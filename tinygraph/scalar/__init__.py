@@ -1,5 +1,4 @@
-"""Theano's scalar module."""
+"""`theano.scalar`: the base classes of users' elementwise ops, and the rules for their dtypes."""
 
-from tinygraph.graph.types import upcast
-
-__all__ = ["upcast"]
+from tinygraph.scalar import basic
+from tinygraph.scalar.basic import *

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from tinygraph.configuration import config
-from tinygraph.gradient import Lop, Rop, consider_constant, grad, hessian, jacobian
+from tinygraph.gradient import Lop, Rop, consider_constant, grad, hessian, jacobian, verify_grad
 from tinygraph.graph.leaves import constant
 from tinygraph.graph.types import TensorType
 from tinygraph.graph.variable import Apply, Constant, TensorLike, Variable
@@ -94,7 +94,14 @@ from tinygraph.tensor.arithmetic import (
     smallest,
 )
 from tinygraph.tensor.constructors import *  # scalar, ivector, dmatrices and their kin
-from tinygraph.tensor.extra_ops import bincount
+from tinygraph.tensor.extra_ops import (
+    bartlett,
+    bincount,
+    fill_diagonal,
+    fill_diagonal_offset,
+    ravel_multi_index,
+    unravel_index,
+)
 from tinygraph.tensor.products import batched_dot, batched_tensordot, dot, outer, tensordot
 from tinygraph.tensor.reductions import (
     all,
@@ -172,10 +179,52 @@ second = fill
 square = sqr
 where = switch
 
+# Few programs need these, so they are imported when first used.
 if TYPE_CHECKING:
-    from tinygraph.tensor import sharedvar, subtensor, type
+    from tinygraph.tensor import (
+        basic,
+        blas,
+        elemwise,
+        fft,
+        opt,
+        raw_random,
+        sharedvar,
+        slinalg,
+        subtensor,
+        type,
+        utils,
+    )
+    from tinygraph.tensor.choosing import *
+    from tinygraph.tensor.seldom import *
+    from tinygraph.tensor.special import *
 else:
-    __getattr__ = on_first_use(__name__, ["sharedvar", "subtensor", "type"])
+    __getattr__ = on_first_use(
+        __name__,
+        [
+            "basic",
+            "blas",
+            "elemwise",
+            "fft",
+            "opt",
+            "raw_random",
+            "sharedvar",
+            "slinalg",
+            "subtensor",
+            "type",
+            "utils",
+        ],
+        {
+            "choosing": "argtopk choose inverse_permutation mgrid ogrid permute_row_elements topk "
+            "topk_and_argtopk",
+            "seldom": "AllocEmpty DimShuffle NoneConst NotScalarConstantError all_dtypes angle "
+            "ceil_intdiv complex_dtypes conj continuous_dtypes cov deg2rad "
+            "discrete_dtypes divmod extract_constant float_dtypes "
+            "get_scalar_constant_value imag int_dtypes integer_dtypes rad2deg real "
+            "round_half_away_from_zero round_half_to_even tensor_copy uint_dtypes",
+            "special": "chi2sf erfcinv erfcx erfinv gamma gammainc gammaincc gammal gammaln "
+            "gammau i0 i1 iv j0 j1 jv psi tri_gamma",
+        },
+    )
 
 __all__ = [
     # Types, leaves and settings
@@ -209,6 +258,16 @@ __all__ = [
     # Picking, ordering and repeating
     "argsort", "bincount", "diag", "diagonal", "flatnonzero", "inc_subtensor", "nonzero",
     "nonzero_values", "repeat", "roll", "set_subtensor", "sort", "take", "tile", "tril", "triu",
+    # The rest of Theano's names
+    "AllocEmpty", "DimShuffle", "NoneConst", "NotScalarConstantError", "all_dtypes", "angle",
+    "argtopk", "bartlett", "ceil_intdiv", "chi2sf", "choose", "complex_dtypes", "conj",
+    "continuous_dtypes", "cov", "deg2rad", "discrete_dtypes", "erfcinv", "erfcx", "erfinv",
+    "extract_constant", "fill_diagonal", "fill_diagonal_offset", "float_dtypes", "gamma",
+    "gammainc", "gammaincc", "gammal", "gammaln", "gammau", "get_scalar_constant_value", "i0",
+    "i1", "imag", "int_dtypes", "integer_dtypes", "inverse_permutation", "iv", "j0", "j1", "jv",
+    "mgrid", "ogrid", "permute_row_elements", "psi", "rad2deg", "ravel_multi_index", "real",
+    "round_half_away_from_zero", "round_half_to_even", "tensor_copy", "topk", "topk_and_argtopk",
+    "tri_gamma", "uint_dtypes", "unravel_index", "verify_grad",
     # Modules
     "extra_ops", "nlinalg", "nnet", "shared_randomstreams", "signal", "xlogx",
 ]  # fmt: skip

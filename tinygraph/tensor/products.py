@@ -30,6 +30,8 @@ def dot(a: TensorLike, b: TensorLike) -> Variable:
     array([12, 34])
     """
     a, b = as_variable(a), as_variable(b)
+    if hasattr(a.type, "format") or hasattr(b.type, "format"):
+        return Variable._sparse().structured_dot(a, b)
     if a.ndim == 0 or b.ndim == 0:
         return a * b
     if a.ndim <= 2 and b.ndim <= 2:

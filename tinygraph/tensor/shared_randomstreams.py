@@ -12,73 +12,68 @@ from tinygraph.configuration import config
 from tinygraph.graph.leaves import as_variable, constant, shared
 from tinygraph.graph.op import unpack
 from tinygraph.graph.types import TensorType, upcast
-from tinygraph.graph.variable import Constant, SharedVariable, Variable
+from tinygraph.graph.variable import Constant, SharedVariable, TensorLike, Variable
 from tinygraph.ops.random import Draw
 from tinygraph.ops.scalar import cast
 from tinygraph.ops.shape import Fill, _pattern_of, lengths, stack
 from tinygraph.tensor.shapes import sizes_of
 
+__all__ = ["RandomStreams", "RandomStreamsBase"]
 
-class RandomStreams:
-    """Gives each variable its own generator: the shared variable `.rng`, which a default update advances."""
 
-    def __init__(self, seed: int | None = None) -> None:
-        self.default_instance_seed = seed
-        self.gen_seedgen = np.random.RandomState(seed)
-        self.state_updates: list[tuple[SharedVariable, Variable]] = []
+class RandomStreamsBase:
+    """The distributions. A subclass says where their generators come from.
 
-    def updates(self) -> list[tuple[SharedVariable, Variable]]:
-        return list(self.state_updates)
+    `size` is the sample's shape. Without it, that is the shape to which the parameters broadcast.
+    `ndim` is needed only if `size` is a symbolic vector whose length the graph does not tell.
+    """
 
-    def seed(self, seed: int | None = None) -> None:
-        """Start every variable made so far afresh."""
-        seeds = np.random.RandomState(self.default_instance_seed if seed is None else seed)
-        for generator, _ in self.state_updates:
-            generator.set_value(np.random.RandomState(seeds.randint(2**30)), borrow=True)
+    def _next_generator(self) -> Variable:
+        raise NotImplementedError
 
-    def __getitem__(self, generator: SharedVariable) -> np.random.RandomState:
-        return generator.get_value(borrow=True)
-
-    def __setitem__(self, generator: SharedVariable, value: np.random.RandomState) -> None:
-        generator.set_value(value, borrow=True)
+    def _drawn(self, generator: Any, following: Variable, sample: Variable) -> None:
+        raise NotImplementedError
 
     def uniform(
         self,
         size: Any = None,
-        low: Any = 0.0,
-        high: Any = 1.0,
+        low: TensorLike = 0.0,
+        high: TensorLike = 1.0,
         ndim: int | None = None,
         dtype: Any = None,
     ) -> Variable:
+        """Even chances from `low` up to `high`."""
         return self._continuous("uniform", size, ndim, dtype, low, high)
 
     def normal(
         self,
         size: Any = None,
-        avg: Any = 0.0,
-        std: Any = 1.0,
+        avg: TensorLike = 0.0,
+        std: TensorLike = 1.0,
         ndim: int | None = None,
         dtype: Any = None,
     ) -> Variable:
+        """The normal distribution, of mean `avg` and deviation `std`."""
         return self._continuous("normal", size, ndim, dtype, avg, std)
 
     def binomial(
         self,
         size: Any = None,
-        n: Any = 1,
-        p: Any = 0.5,
+        n: TensorLike = 1,
+        p: TensorLike = 0.5,
         ndim: int | None = None,
         dtype: Any = "int64",
         prob: Any = None,
     ) -> Variable:
+        """The successes in n trials that each have the chance p."""
         parameters = [n, p if prob is None else prob]
         return self._draw("binomial", _sizes(size, ndim, parameters), dtype, parameters)
 
     def random_integers(
         self,
         size: Any = None,
-        low: Any = 0,
-        high: Any = 1,
+        low: TensorLike = 0,
+        high: TensorLike = 1,
         ndim: int | None = None,
         dtype: Any = "int64",
     ) -> Variable:
@@ -86,25 +81,27 @@ class RandomStreams:
         return self._draw("random_integers", _sizes(size, ndim, [low, high]), dtype, [low, high])
 
     def poisson(
-        self, size: Any = None, lam: Any = 1.0, ndim: int | None = None, dtype: Any = "int64"
+        self, size: Any = None, lam: TensorLike = 1.0, ndim: int | None = None, dtype: Any = "int64"
     ) -> Variable:
+        """The Poisson distribution of mean `lam`."""
         return self._draw("poisson", _sizes(size, ndim, [lam]), dtype, [lam])
 
     def choice(
         self,
         size: Any = None,
-        a: Any = 2,
-        replace: Any = True,
+        a: TensorLike = 2,
+        replace: TensorLike = True,
         p: Any = None,
         ndim: int | None = None,
         dtype: Any = "int64",
     ) -> Variable:
+        """Elements of the vector a, or of `range(a)`, with the chances p."""
         return self._draw(
             "choice", _sizes(size, ndim, []), dtype, [a, replace, [] if p is None else p]
         )
 
     def permutation(
-        self, size: Any = None, n: Any = 1, ndim: int | None = None, dtype: Any = "int64"
+        self, size: Any = None, n: TensorLike = 1, ndim: int | None = None, dtype: Any = "int64"
     ) -> Variable:
         """Orders of 0, ..., n - 1, along a further last axis."""
         return self._draw("permutation", _sizes(size, ndim, []), dtype, [n], [False])
@@ -112,8 +109,8 @@ class RandomStreams:
     def multinomial(
         self,
         size: Any = None,
-        n: Any = 1,
-        pvals: Any = (0.5, 0.5),
+        n: TensorLike = 1,
+        pvals: TensorLike = (0.5, 0.5),
         ndim: int | None = None,
         dtype: Any = "int64",
     ) -> Variable:
@@ -123,7 +120,8 @@ class RandomStreams:
             "multinomial", _sizes(size, ndim, [n, pvals[..., 0]]), dtype, [n, pvals], [False]
         )
 
-    def shuffle_row_elements(self, input: Any) -> Variable:
+    def shuffle_row_elements(self, input: TensorLike) -> Variable:
+        """The tensor with each row, along the last axis, in an order of its own."""
         x = as_variable(input)
         rows = x.reshape((-1, x.shape[-1]))
         orders = self.permutation((rows.shape[0],), x.shape[-1])
@@ -145,19 +143,53 @@ class RandomStreams:
         parameters: Sequence[Any],
         further_axes: Sequence[bool] = (),
     ) -> Variable:
-        shape = (
-            stack([cast(size, "int64") for size in sizes]) if sizes else constant([], dtype="int64")
-        )
-        generator = shared(np.random.RandomState(self.gen_seedgen.randint(2**30)), borrow=True)
+        as_integers = [cast(size, "int64") for size in sizes]
+        shape = stack(as_integers) if sizes else constant([], dtype="int64")
+        generator = self._next_generator()
         draw = Draw(name, TensorType(dtype, [*_pattern_of(sizes), *further_axes]))
-        generator.default_update, sample = unpack(draw(generator, shape, *parameters))
-        vars(sample).update(rng=generator, update=(generator, generator.default_update))
-        self.state_updates.append((generator, generator.default_update))
+        following, sample = unpack(draw(generator, shape, *parameters))
+        self._drawn(generator, following, sample)
         return sample
 
 
+class RandomStreams(RandomStreamsBase):
+    """Gives each variable its own generator, which a default update advances at each call.
+
+    The generator is the shared variable `sample.rng`.
+    """
+
+    def __init__(self, seed: int | None = None) -> None:
+        self.default_instance_seed = seed
+        self.gen_seedgen = np.random.RandomState(seed)
+        self.state_updates: list[tuple[SharedVariable, Variable]] = []
+
+    def updates(self) -> list[tuple[SharedVariable, Variable]]:
+        """Each generator made so far, with its state after a draw."""
+        return list(self.state_updates)
+
+    def seed(self, seed: int | None = None) -> None:
+        """Start every variable made so far afresh."""
+        seeds = np.random.RandomState(self.default_instance_seed if seed is None else seed)
+        for generator, _ in self.state_updates:
+            generator.set_value(np.random.RandomState(seeds.randint(2**30)), borrow=True)
+
+    def __getitem__(self, generator: SharedVariable) -> np.random.RandomState:
+        return generator.get_value(borrow=True)
+
+    def __setitem__(self, generator: SharedVariable, value: np.random.RandomState) -> None:
+        generator.set_value(value, borrow=True)
+
+    def _next_generator(self) -> Variable:
+        return shared(np.random.RandomState(self.gen_seedgen.randint(2**30)), borrow=True)
+
+    def _drawn(self, generator: Any, following: Variable, sample: Variable) -> None:
+        generator.default_update = following
+        vars(sample).update(rng=generator, update=(generator, following))
+        self.state_updates.append((generator, following))
+
+
 def _sizes(size: Any, ndim: int | None, parameters: Sequence[Any]) -> list[Variable]:
-    """With no size, a sample has the shape to which its parameters broadcast. So has an axis whose size is -1."""
+    """A sample's lengths. One of -1 is taken from the parameters, and with no size all are."""
     model: Variable = constant(0)
     for parameter in parameters:
         model = Fill()(model, parameter)

@@ -4,9 +4,9 @@ Code that finds these flags false goes on to the ordinary ops, which run on eith
 """
 
 from tinygraph.gpuarray import use
-from tinygraph.sandbox.cuda import rng_curand
+from tinygraph.sandbox.cuda import basic_ops, dnn, rng_curand
 
-__all__ = ["cuda_available", "cuda_enabled", "rng_curand", "use"]
+__all__ = ["basic_ops", "cuda_available", "cuda_enabled", "dnn", "rng_curand", "use"]
 
 cuda_available = False
 cuda_enabled = False

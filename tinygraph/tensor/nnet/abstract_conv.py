@@ -1,6 +1,7 @@
-"""Convolutions. Images are (batch, channel, row, column) and filters (filter, channel, row, column).
+"""Convolutions of images (batch, channel, row, column) with filters (filter, channel, row, column).
 
-`input_shape` and `filter_shape` only helped Theano to pick its code, except where they say how large a result is.
+`input_shape` and `filter_shape` only helped Theano to pick its code, except where they say how
+large a result is.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,17 +11,20 @@ import numpy as np
 
 from tinygraph.graph.calls import composed
 from tinygraph.graph.leaves import as_variable
-from tinygraph.graph.variable import Variable
+from tinygraph.graph.variable import TensorLike, Variable
 from tinygraph.ops.conv import Correlate, FilterGradient, ImageGradient
 from tinygraph.ops.shape import concatenate, lengths, patternbroadcast
 from tinygraph.ops.windows import Slide, batch_first, batch_last
+from tinygraph.tensor.nnet.conv_shapes import *  # noqa: F403
+from tinygraph.tensor.nnet.upsampling import *  # noqa: F403
+from tinygraph.tensor.selections import eye
 from tinygraph.tensor.shapes import sizes_of
 
 
 @composed(2)
 def conv2d(
-    input: Any,
-    filters: Any,
+    input: TensorLike,
+    filters: TensorLike,
     input_shape: Any = None,
     filter_shape: Any = None,
     border_mode: Any = "valid",
@@ -29,17 +33,24 @@ def conv2d(
     image_shape: Any = None,
     filter_dilation: Sequence[int] = (1, 1),
     num_groups: int = 1,
+    unshared: bool = False,
 ) -> Variable:
-    """`border_mode` is "valid", "full", "half", or the padding: a number, or for each axis a number or a pair."""
-    return _convolve(
-        input, filters, slides(2, border_mode, subsample, filter_dilation), filter_flip, num_groups
+    """(batch, channel, row, column) -> (batch, filter, row, column).
+
+    `border_mode` is "valid", "full", "half", or the padding: a number, or for each axis a number or
+    a pair. `unshared` filters differ from place to place, and are (filter, result's row, result's
+    column, channel, row, column).
+    """
+    moves = slides(2, border_mode, subsample, filter_dilation)
+    return (_convolve_unshared if unshared else _convolve)(
+        input, filters, moves, filter_flip, num_groups
     )
 
 
 @composed(2)
 def conv3d(
-    input: Any,
-    filters: Any,
+    input: TensorLike,
+    filters: TensorLike,
     input_shape: Any = None,
     filter_shape: Any = None,
     border_mode: Any = "valid",
@@ -48,24 +59,31 @@ def conv3d(
     filter_dilation: Sequence[int] = (1, 1, 1),
     num_groups: int = 1,
 ) -> Variable:
+    """As `conv2d`, for volumes: (batch, channel, depth, row, column)."""
     return _convolve(
         input, filters, slides(3, border_mode, subsample, filter_dilation), filter_flip, num_groups
     )
 
 
 def conv2d_grad_wrt_inputs(
-    output_grad: Any,
-    filters: Any,
+    output_grad: TensorLike,
+    filters: TensorLike,
     input_shape: Any,
     filter_shape: Any = None,
     border_mode: Any = "valid",
     subsample: Any = 1,
     filter_flip: bool = True,
     filter_dilation: Any = 1,
+    num_groups: int = 1,
 ) -> Variable:
     """The transposed convolution. Of `input_shape`, only the lengths after the channels are read."""
-    moves = slides(len(size := _image_size(input_shape)), border_mode, subsample, filter_dilation)
+    size = sizes_of(input_shape[2:], as_variable(filters).ndim - 2)
+    moves = slides(len(size), border_mode, subsample, filter_dilation)
     g, filters = _tensors(moves, output_grad, filters)
+    if num_groups != 1:
+        settings = input_shape, None, border_mode, subsample, filter_flip, filter_dilation
+        pairs = zip(_groups(g, 1, num_groups), _groups(filters, 0, num_groups))
+        return concatenate([conv2d_grad_wrt_inputs(*pair, *settings) for pair in pairs], axis=1)
     shape = [lengths(g)[0], lengths(filters)[1], *size]
     images = ImageGradient(moves)(
         g.dimshuffle(batch_last(g.ndim)),
@@ -76,17 +94,24 @@ def conv2d_grad_wrt_inputs(
 
 
 def conv2d_grad_wrt_weights(
-    input: Any,
-    output_grad: Any,
+    input: TensorLike,
+    output_grad: TensorLike,
     filter_shape: Any,
     input_shape: Any = None,
     border_mode: Any = "valid",
     subsample: Any = 1,
     filter_flip: bool = True,
     filter_dilation: Any = 1,
+    num_groups: int = 1,
 ) -> Variable:
-    moves = slides(len(size := _image_size(filter_shape)), border_mode, subsample, filter_dilation)
+    """The filters' gradient. Of `filter_shape`, only the lengths after the channels are read."""
+    size = sizes_of(filter_shape[2:], as_variable(input).ndim - 2)
+    moves = slides(len(size), border_mode, subsample, filter_dilation)
     x, g = _tensors(moves, input, output_grad)
+    if num_groups != 1:
+        settings = filter_shape, None, border_mode, subsample, filter_flip, filter_dilation
+        pairs = zip(_groups(x, 1, num_groups), _groups(g, 1, num_groups))
+        return concatenate([conv2d_grad_wrt_weights(*pair, *settings) for pair in pairs])
     filters = FilterGradient(moves)(
         x.dimshuffle(batch_last(x.ndim)),
         g.dimshuffle(batch_last(x.ndim)),
@@ -102,55 +127,61 @@ conv3d_grad_wrt_inputs, conv3d_grad_wrt_weights = conv2d_grad_wrt_inputs, conv2d
 
 
 def conv2d_transpose(
-    input: Any,
-    filters: Any,
+    input: TensorLike,
+    filters: TensorLike,
     output_shape: Any,
     filter_shape: Any = None,
     border_mode: Any = "valid",
     input_dilation: Sequence[int] = (1, 1),
     filter_flip: bool = True,
     filter_dilation: Sequence[int] = (1, 1),
+    num_groups: int = 1,
 ) -> Variable:
-    return conv2d_grad_wrt_inputs(
-        input,
-        filters,
-        output_shape,
-        filter_shape,
-        border_mode,
-        input_dilation,
-        filter_flip,
-        filter_dilation,
-    )
+    """From the result of a convolution back to the shape of its images, `output_shape`."""
+    settings = border_mode, input_dilation, filter_flip, filter_dilation, num_groups
+    return conv2d_grad_wrt_inputs(input, filters, output_shape, filter_shape, *settings)
 
 
 def separable_conv2d(
-    input: Any,
-    depthwise_filters: Any,
-    pointwise_filters: Any,
+    input: TensorLike,
+    depthwise_filters: TensorLike,
+    pointwise_filters: TensorLike,
     num_channels: int,
     input_shape: Any = None,
     depthwise_filter_shape: Any = None,
     pointwise_filter_shape: Any = None,
     border_mode: Any = "valid",
-    subsample: Sequence[int] = (1, 1),
+    subsample: Any = 1,
     filter_flip: bool = True,
-    filter_dilation: Sequence[int] = (1, 1),
+    filter_dilation: Any = 1,
 ) -> Variable:
-    return conv2d(
-        conv2d(
-            input,
-            depthwise_filters,
-            None,
-            None,
-            border_mode,
-            subsample,
-            filter_flip,
-            None,
-            filter_dilation,
-            num_channels,
-        ),
-        pointwise_filters,
-    )
+    """Each channel by filters of its own, and then all together by filters of one pixel."""
+    rank = as_variable(input).ndim - 2
+    moves = slides(rank, border_mode, subsample, filter_dilation)
+    depthwise = _convolve(input, depthwise_filters, moves, filter_flip, num_channels)
+    return _convolve(depthwise, pointwise_filters, slides(rank, "valid", 1, 1), filter_flip, 1)
+
+
+separable_conv3d = separable_conv2d
+
+
+def causal_conv1d(
+    input: TensorLike,
+    filters: TensorLike,
+    filter_shape: Sequence[int],
+    input_shape: Any = None,
+    subsample: int = 1,
+    filter_flip: bool = True,
+    filter_dilation: int = 1,
+    num_groups: int = 1,
+) -> Variable:
+    """(batch, channel, time) -> (batch, filter, time), where no result reads a later time."""
+    signals, kernels = as_variable(input), as_variable(filters)
+    if signals.ndim != 3 or kernels.ndim != 3:
+        raise ValueError(f"causal_conv1d takes 3 dimensions, not {signals.ndim} and {kernels.ndim}")
+    padding = (filter_dilation * (filter_shape[2] - 1), 0), 0
+    moves = slides(2, padding, (subsample, 1), (filter_dilation, 1))
+    return _convolve(signals[..., None], kernels[..., None], moves, filter_flip, num_groups)[..., 0]
 
 
 def whole_numbers(name: str, values: Any, count: int, least: int) -> list[int]:
@@ -168,52 +199,63 @@ def whole_numbers(name: str, values: Any, count: int, least: int) -> list[int]:
 
 
 def slides(count: int, border_mode: Any, subsample: Any, dilation: Any) -> tuple[Slide, ...]:
+    """How a filter moves along each of `count` axes."""
     borders = border_mode if isinstance(border_mode, list | tuple) else [border_mode] * count
-    if (
-        len(borders) != count
-        or isinstance(border_mode, str)
-        and border_mode not in ("valid", "full", "half")
-    ):
+    names = [border for border in borders if isinstance(border, str)]
+    if len(borders) != count or not {"valid", "full", "half"}.issuperset(names):
         raise ValueError(
-            f"border_mode must be valid, full, half, or the padding of {count} axes, not {border_mode!r}"
+            f"border_mode must be valid, full, half, or the padding of {count} axes, "
+            f"not {border_mode!r}"
         )
-    paddings = [
-        border
-        if border in ("full", "half")
-        else (0, 0)
-        if border == "valid"
-        else tuple(whole_numbers("border_mode", border, 2, 0))
-        for border in borders
-    ]
-    return tuple(
-        map(
-            Slide,
-            whole_numbers("subsample", subsample, count, 1),
-            paddings,
-            whole_numbers("filter_dilation", dilation, count, 1),
-        )
-    )
+    strides = whole_numbers("subsample", subsample, count, 1)
+    dilations = whole_numbers("filter_dilation", dilation, count, 1)
+    return tuple(map(Slide, strides, map(_padding, borders), dilations))
+
+
+def _padding(border: Any) -> Any:
+    if isinstance(border, str):
+        return (0, 0) if border == "valid" else border
+    return tuple(whole_numbers("border_mode", border, 2, 0))
+
+
+def _groups(x: Variable, axis: int, count: int) -> list[Variable]:
+    """x in `count` equal parts along `axis`."""
+    sizes = lengths(x)
+    parted = x.reshape([*sizes[:axis], count, sizes[axis] // count, *sizes[axis + 1 :]])
+    return [parted[(slice(None),) * axis + (group,)] for group in range(count)]
+
+
+def _convolve_unshared(
+    images: Any, filters: Any, moves: tuple[Slide, ...], flip: bool, groups: int
+) -> Variable:
+    images, filters = as_variable(images), as_variable(filters)
+    if filters.ndim != 6:
+        raise TypeError(f"unshared filters have 6 dimensions, but {filters} has {filters.ndim}")
+    # A filter with a single 1 picks one pixel of each patch.
+    weights = filters.flatten(4).dimshuffle(0, 3, 1, 2)  # (filter, pixel, row, column)
+    pickers = eye(weights.shape[1], dtype=filters.dtype).reshape([-1, *lengths(filters)[3:]])
+    results = []
+    for x, w in zip(_groups(images, 1, groups), _groups(weights, 0, groups)):
+        patches = _convolve(x, pickers, moves, flip, 1)  # (batch, pixel, row, column)
+        results.append((patches.dimshuffle(0, "x", 1, 2, 3) * w).sum(axis=2))
+    return concatenate(results, axis=1)
 
 
 def _convolve(
-    images: Any, filters: Any, moves: tuple[Slide, ...], flip: bool, groups: int
+    images: Any, filters: TensorLike, moves: tuple[Slide, ...], flip: bool, groups: int
 ) -> Variable:
     images, filters = _tensors(moves, images, filters)
     if whole_numbers("num_groups", groups, 1, 1) != [1]:
         # Each group of filters sees one group of channels.
-        x = images.reshape(
-            [lengths(images)[0], groups, lengths(images)[1] // groups, *lengths(images)[2:]]
-        )
-        w = filters.reshape([groups, lengths(filters)[0] // groups, *lengths(filters)[1:]])
-        return concatenate(
-            [_convolve(x[:, group], w[group], moves, flip, 1) for group in range(groups)], axis=1
-        )
+        pairs = zip(_groups(images, 1, groups), _groups(filters, 0, groups))
+        return concatenate([_convolve(x, w, moves, flip, 1) for x, w in pairs], axis=1)
     result = Correlate(moves)(images.dimshuffle(batch_last(images.ndim)), _laid_out(filters, flip))
     return _restored(result, images.broadcastable[0], filters.broadcastable[0])
 
 
 def _tensors(moves: Sequence[Slide], *operands: Any) -> list[Variable]:
-    for x in (variables := [as_variable(operand) for operand in operands]):
+    variables = [as_variable(operand) for operand in operands]
+    for x in variables:
         if x.ndim != len(moves) + 2:
             raise TypeError(
                 f"a {len(moves)}-d convolution takes {len(moves) + 2} dimensions, but {x} has {x.ndim}"
@@ -221,16 +263,9 @@ def _tensors(moves: Sequence[Slide], *operands: Any) -> list[Variable]:
     return variables
 
 
-def _image_size(shape: Any) -> list[Variable]:
-    return sizes_of(shape[2:])
-
-
 def _flipped(filters: Variable, flip: bool) -> Variable:
-    return (
-        filters[(slice(None),) * 2 + (slice(None, None, -1),) * (filters.ndim - 2)]
-        if flip
-        else filters
-    )
+    backwards = (slice(None),) * 2 + (slice(None, None, -1),) * (filters.ndim - 2)
+    return filters[backwards] if flip else filters
 
 
 def _laid_out(filters: Variable, flip: bool) -> Variable:
@@ -242,9 +277,28 @@ def _restored(images: Variable, one_image: bool, one_channel: bool) -> Variable:
     return patternbroadcast(images.dimshuffle(batch_first(images.ndim)), pattern)
 
 
+def AbstractConv2d(
+    imshp: Any = None,
+    kshp: Any = None,
+    border_mode: Any = "valid",
+    subsample: Any = 1,
+    filter_flip: bool = True,
+    filter_dilation: Any = 1,
+    num_groups: int = 1,
+) -> Callable[..., Variable]:
+    """Theano's op for a convolution, which is called with the images and the filters."""
+
+    def convolve(img: TensorLike, kern: TensorLike) -> Variable:
+        moves = slides(as_variable(img).ndim - 2, border_mode, subsample, filter_dilation)
+        return _convolve(img, kern, moves, filter_flip, num_groups)
+
+    return convolve
+
+
 def AbstractConv2d_gradInputs(
     imshp: Any = None, kshp: Any = None, *settings: Any, **options: Any
 ) -> Callable[..., Variable]:
+    """Theano's op for `conv2d_grad_wrt_inputs`. Its `shape` is that of one channel."""
     return lambda kern, topgrad, shape: conv2d_grad_wrt_inputs(
         topgrad, kern, [None, None, *sizes_of(shape, kern.ndim - 2)], None, *settings, **options
     )
@@ -253,10 +307,12 @@ def AbstractConv2d_gradInputs(
 def AbstractConv2d_gradWeights(
     imshp: Any = None, kshp: Any = None, *settings: Any, **options: Any
 ) -> Callable[..., Variable]:
+    """Theano's op for `conv2d_grad_wrt_weights`. Its `shape` is that of one channel."""
     return lambda img, topgrad, shape: conv2d_grad_wrt_weights(
         img, topgrad, [None, None, *sizes_of(shape, img.ndim - 2)], None, *settings, **options
     )
 
 
+AbstractConv3d = AbstractConv2d
 AbstractConv3d_gradInputs = AbstractConv2d_gradInputs
 AbstractConv3d_gradWeights = AbstractConv2d_gradWeights

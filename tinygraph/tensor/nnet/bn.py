@@ -1,34 +1,48 @@
-"""Batch normalisation. `axes` are those averaged over: "per-activation" (0), "spatial" (all but 1), or a list."""
+"""Batch normalisation.
+
+`axes` are those averaged over: "per-activation" (0), "spatial" (all but 1), or a list.
+"""
 
 from typing import Any
 
 from tinygraph.graph.calls import composed
 from tinygraph.graph.leaves import as_variable
-from tinygraph.graph.variable import Variable
+from tinygraph.graph.variable import TensorLike, Variable
 from tinygraph.ops.scalar import cast, number, sqrt
 from tinygraph.ops.shape import patternbroadcast
 from tinygraph.tensor.reductions import _axes
 from tinygraph.tensor.shapes import addbroadcast
 
+__all__ = ["batch_normalization", "batch_normalization_test", "batch_normalization_train"]
+
 
 def batch_normalization(
-    inputs: Any, gamma: Any, beta: Any, mean: Any, std: Any, mode: str = "low_mem"
+    inputs: TensorLike,
+    gamma: TensorLike,
+    beta: TensorLike,
+    mean: TensorLike,
+    std: TensorLike,
+    mode: str = "low_mem",
 ) -> Variable:
+    """(inputs - mean) * gamma / std + beta. `mode` only tuned Theano."""
     return (as_variable(inputs) - mean) * (as_variable(gamma) / std) + beta
 
 
 @composed(3)
 def batch_normalization_train(
-    inputs: Any,
-    gamma: Any,
-    beta: Any,
+    inputs: TensorLike,
+    gamma: TensorLike,
+    beta: TensorLike,
     axes: Any = "per-activation",
     epsilon: float = 1e-4,
     running_average_factor: float = 0.1,
     running_mean: Any = None,
     running_var: Any = None,
 ) -> tuple[Variable, ...]:
-    """The result, the batch's mean and 1 / its deviation; and then, if given, the new running mean and variance."""
+    """The result, the batch's mean and 1 / its deviation.
+
+    If a running mean and variance are given, their new values follow.
+    """
     if (running_mean is None) != (running_var is None):
         raise ValueError("running_mean and running_var go together")
     x = as_variable(inputs)
@@ -49,14 +63,15 @@ def batch_normalization_train(
 
 
 def batch_normalization_test(
-    inputs: Any,
-    gamma: Any,
-    beta: Any,
-    mean: Any,
-    var: Any,
+    inputs: TensorLike,
+    gamma: TensorLike,
+    beta: TensorLike,
+    mean: TensorLike,
+    var: TensorLike,
     axes: Any = "per-activation",
     epsilon: float = 1e-4,
 ) -> Variable:
+    """As in training, but with a given mean and variance."""
     x = as_variable(inputs)
     gamma, beta, mean, var = (
         _aligned(as_variable(one), x, _averaged(x, axes)) for one in (gamma, beta, mean, var)
@@ -67,9 +82,9 @@ def batch_normalization_test(
 def _averaged(x: Variable, axes: Any) -> tuple[int, ...]:
     if isinstance(axes, str) and axes not in ("per-activation", "spatial"):
         raise ValueError(f"axes must be per-activation, spatial or a list of axes, not {axes!r}")
-    return _axes(
-        x, 0 if axes == "per-activation" else [0, *range(2, x.ndim)] if axes == "spatial" else axes
-    )
+    if isinstance(axes, str):
+        axes = [0, *range(2, x.ndim)] if axes == "spatial" else 0
+    return _axes(x, axes)
 
 
 def _aligned(parameter: Variable, x: Variable, axes: tuple[int, ...]) -> Variable:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tinygraph.graph.variable import Variable
+from tinygraph.graph.variable import TensorLike, Variable
 from tinygraph.tensor.nnet import abstract_conv
 
 __all__ = ["conv2d"]
@@ -20,8 +20,8 @@ _TUNING = {
 
 
 def conv2d(
-    input: Any,
-    filters: Any,
+    input: TensorLike,
+    filters: TensorLike,
     image_shape: Any = None,
     filter_shape: Any = None,
     border_mode: str = "valid",

@@ -3,14 +3,14 @@
 from typing import Any
 
 from tinygraph.graph.leaves import as_variable
-from tinygraph.graph.variable import Variable
+from tinygraph.graph.variable import TensorLike, Variable
 from tinygraph.ops.shape import shape_padleft
 from tinygraph.tensor.nnet import conv
 
 __all__ = ["conv2d"]
 
 
-def conv2d(input: Any, filters: Any, *settings: Any, **options: Any) -> Variable:
+def conv2d(input: TensorLike, filters: TensorLike, *settings: Any, **options: Any) -> Variable:
     """Each image with each filter. Either may be one matrix, or a stack of them."""
     images, filters = as_variable(input), as_variable(filters)
     if not {images.ndim, filters.ndim} <= {2, 3}:

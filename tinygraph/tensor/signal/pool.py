@@ -1,14 +1,15 @@
 """Pooling over the last axes of a tensor."""
 
 import math
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
+import numpy as np
+
+from tinygraph.gradient import Lop
 from tinygraph.graph.calls import composed
 from tinygraph.graph.leaves import as_variable
 from tinygraph.graph.types import is_float
-from tinygraph.graph.variable import Variable
+from tinygraph.graph.variable import TensorLike, Variable
 from tinygraph.ops.pool import MaxPool, SumPool
 from tinygraph.ops.scalar import cast, number
 from tinygraph.ops.shape import lengths
@@ -16,12 +17,17 @@ from tinygraph.ops.windows import Slide, batch_first, batch_last
 from tinygraph.tensor.nnet.abstract_conv import whole_numbers
 from tinygraph.tensor.shapes import ones
 
+__all__ = [
+    "AveragePoolGrad", "DownsampleFactorMax", "MaxPoolGrad", "Pool", "max_pool_2d",
+    "max_pool_2d_same_size", "pool_2d", "pool_3d",
+]  # fmt: skip
+
 _MODES = ("max", "sum", "average_inc_pad", "average_exc_pad")
 
 
 @composed(1)
 def pool_2d(
-    input: Any,
+    input: TensorLike,
     ws: Any = None,
     ignore_border: bool | None = None,
     stride: Any = None,
@@ -31,9 +37,10 @@ def pool_2d(
     st: Any = None,
     padding: Any = None,
 ) -> Variable:
-    """Windows of size `ws`, side by side unless `stride` is given. `ignore_border` drops those that stick out.
+    """The maximum, sum or mean of each window over the last two axes: (..., 4, 6) -> (..., 2, 3).
 
-    `ds`, `st` and `padding` are the older names of `ws`, `stride` and `pad`.
+    Windows have the size `ws`, and lie side by side unless `stride` is given. `ignore_border` drops
+    those that stick out. `ds`, `st` and `padding` are the older names of `ws`, `stride` and `pad`.
     """
     return _pool(
         2, input, _either(ds, ws), ignore_border, _either(st, stride), _either(padding, pad), mode
@@ -42,7 +49,7 @@ def pool_2d(
 
 @composed(1)
 def pool_3d(
-    input: Any,
+    input: TensorLike,
     ws: Any = None,
     ignore_border: bool | None = None,
     stride: Any = None,
@@ -52,6 +59,7 @@ def pool_3d(
     st: Any = None,
     padding: Any = None,
 ) -> Variable:
+    """As `pool_2d`, over the last three axes."""
     return _pool(
         3, input, _either(ds, ws), ignore_border, _either(st, stride), _either(padding, pad), mode
     )
@@ -64,11 +72,9 @@ def _either(value: Any, otherwise: Any) -> Any:
 def _pool(
     count: int, x: Any, window: Any, ignore_border: bool | None, stride: Any, pad: Any, mode: str
 ) -> Variable:
-    x, sizes, pads = (
-        as_variable(x),
-        whole_numbers("ws", window, count, 1),
-        whole_numbers("pad", pad, count, 0),
-    )
+    x = as_variable(x)
+    sizes = whole_numbers("ws", window, count, 1)
+    pads = whole_numbers("pad", _either(pad, 0), count, 0)
     strides = whole_numbers("stride", _either(stride, sizes), count, 1)
     if mode not in _MODES:
         raise ValueError(f"mode must be one of {', '.join(_MODES)}, not {mode!r}")
@@ -99,10 +105,82 @@ def _pool(
     return pooled / SumPool(tuple(sizes), tuple(slides))(ones(lengths(x)[-count:], x.dtype))
 
 
-def Pool(
-    ds: Any, ignore_border: bool = False, st: Any = None, padding: Any = 0, mode: str = "max"
-) -> Callable[..., Variable]:
-    return partial(pool_2d, ws=ds, ignore_border=ignore_border, stride=st, pad=padding, mode=mode)
+def max_pool_2d_same_size(input: TensorLike, patch_size: Any) -> Variable:
+    """The images with 0 in place of every pixel that is not the largest of its patch."""
+    x = as_variable(input)
+    largest = pool_2d(x, patch_size, ignore_border=True)
+    return MaxPoolGrad(ignore_border=True)(x, largest, largest, patch_size)
+
+
+class Pool:
+    """Theano's op for pooling.
+
+    Until 0.8 it was `Pool(ds, ignore_border, st, padding, mode)(x)`, and from then on
+    `Pool(ignore_border, mode, ndim)(x, ws, stride, pad)`.
+    """
+
+    def __init__(self, *settings: Any, **named: Any) -> None:
+        is_old = "ds" in named or bool(settings) and np.ndim(settings[0]) == 1
+        names = "ds ignore_border st padding mode" if is_old else "ignore_border mode ndim openmp"
+        self.settings = dict(zip(names.split(), settings)) | named
+        self.settings.pop("openmp", None)
+        self.rank = self.settings.pop("ndim", 2)
+
+    def __call__(self, x: TensorLike, ws: Any = None, stride: Any = None, pad: Any = 0) -> Variable:
+        pool = {2: pool_2d, 3: pool_3d}[self.rank]
+        return pool(x, ws, stride=stride, pad=pad, **self.settings)
+
+    @staticmethod
+    def out_shape(
+        imgshape: Any,
+        ws: Any = None,
+        ignore_border: bool = False,
+        stride: Any = None,
+        pad: Any = None,
+        ndim: int = 2,
+        ds: Any = None,
+        st: Any = None,
+        padding: Any = None,
+    ) -> list[Any]:
+        """The result's shape. The lengths may be numbers or variables."""
+        sizes = _either(ds, ws)
+        strides, pads = (
+            _either(st, _either(stride, sizes)),
+            _either(padding, _either(pad, [0] * ndim)),
+        )
+        shape = list(imgshape)
+        for axis, size, step, extra in zip(range(-ndim, 0), sizes, strides, pads):
+            length = shape[axis] + 2 * extra
+            if ignore_border:
+                count = (length - size) // step + 1
+                shape[axis] = count * (count > 0)
+            else:
+                beyond_the_first = (length - 1 + step - max(size, step)) // step
+                shape[axis] = beyond_the_first * (beyond_the_first > 0) + 1
+        return shape
+
+
+class AveragePoolGrad(Pool):
+    """`AveragePoolGrad(...)(x, g, ...)` spreads g, a gradient of the pooled x, back over x."""
+
+    def __init__(self, *settings: Any, **named: Any) -> None:
+        super().__init__(*settings, **named)
+        self.settings.setdefault("mode", "average_inc_pad")
+
+    def __call__(self, x: TensorLike, *gradient_and_window: Any, **named: Any) -> Variable:  # type: ignore[override]
+        g, *window = gradient_and_window
+        x = as_variable(x).copy()
+        return Lop(super().__call__(x, *window, **named), x, g)
+
+
+class MaxPoolGrad(AveragePoolGrad):
+    """`MaxPoolGrad(...)(x, pooled, g, ...)` puts g where x has the maximum of each window."""
+
+    def __init__(self, *settings: Any, **named: Any) -> None:
+        super().__init__(*settings, **named | {"mode": "max"})
+
+    def __call__(self, x: TensorLike, *rest: Any, **named: Any) -> Variable:  # type: ignore[override]
+        return super().__call__(x, *rest[1:], **named)
 
 
 max_pool_2d = pool_2d

@@ -1,0 +1,13 @@
+"""`tinygraph.sparse`: symbolic SciPy matrices, in the formats csr and csc. They stay on the host.
+
+    x, w = sparse.csr_matrix("x"), T.matrix("w")
+    scores = sparse.structured_dot(x, w)
+
+A structured gradient is given only to the elements that a matrix stores, and so stays sparse.
+"""
+
+from tinygraph.sparse.type import SparseSharedVariable, SparseType, SparseVariable
+from tinygraph.sparse.storage import *
+from tinygraph.sparse.arranging import *
+from tinygraph.sparse.arithmetic import *
+from tinygraph.sparse import basic
