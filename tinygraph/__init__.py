@@ -29,6 +29,23 @@ from tinygraph.tensor import dot
 
 __version__ = "0.1.0"
 
+__all__ = [
+    # Variables and ops
+    "Apply", "Constant", "Op", "OpFromGraph", "SharedVariable", "Variable", "as_op", "clone", "dot",
+    "get_scalar_constant_value", "pp", "pprint", "shared",
+    # Functions
+    "In", "MissingInputError", "Mode", "Out", "Param", "ProfileStats", "UnusedInputError",
+    "function",
+    # Gradients
+    "Lop", "Rop", "grad", "sparse_grad", "subgraph_grad",
+    # Loops
+    "OrderedUpdates", "foldl", "foldr", "map", "reduce", "scan", "scan_checkpoints",
+    # Settings
+    "change_flags", "config",
+    # Modules
+    "compat", "compile", "explain", "gradient", "ifelse", "printing", "sandbox", "tensor",
+]  # fmt: skip
+
 # Few programs need these, so they are imported when first used.
 if TYPE_CHECKING:
     from tinygraph import (

@@ -11,6 +11,8 @@ from tinygraph.ops.markers import Bypass
 from tinygraph.printing.drawing import boxes_of, draw, outputs_of
 from tinygraph.printing.formulas import pp
 
+__all__ = ["Print", "debugprint", "pp", "pprint", "pydotprint"]
+
 pprint = pp
 
 

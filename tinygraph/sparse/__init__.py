@@ -11,3 +11,9 @@ from tinygraph.sparse.storage import *
 from tinygraph.sparse.arranging import *
 from tinygraph.sparse.arithmetic import *
 from tinygraph.sparse import basic
+from tinygraph.sparse import arithmetic, arranging, storage
+
+__all__ = ["SparseSharedVariable", "SparseType", "SparseVariable", "basic"]
+__all__ += storage.__all__
+__all__ += arranging.__all__
+__all__ += arithmetic.__all__
