@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tinygraph.backends.cuda import card
+from tinygraph.backends.cuda.device import gpu
 from tinygraph.scripts.benchmark.works import WORKS
 
 TESTS = Path(__file__).resolve().parents[1] / "tests" / "cuda"
@@ -107,7 +107,7 @@ def main() -> int:
     )
     arguments = parser.parse_args()
     try:
-        cupy = card(0).cupy
+        cupy = gpu(0).cupy
     except RuntimeError as error:
         parser.exit(2, f"check_gpu: {error}\n")
     machine = (

@@ -10,7 +10,7 @@ import numpy as np
 from tqdm import tqdm
 
 import tinygraph
-from tinygraph.backends import native
+from tinygraph.compile import engine
 from tinygraph.models import Dataset, StackedDenoisingAutoencoder
 from tinygraph.scripts.checkpoint import Checkpoint, Record
 from tinygraph.scripts.settings import OPTIMISERS
@@ -29,7 +29,8 @@ def configure(device: str | None, native_code: str | None) -> None:
     tinygraph.config.floatX = "float32"
     tinygraph.config.device = device or tinygraph.config.device
     tinygraph.config.native = native_code or tinygraph.config.native
-    native.from_first_call()  # C rounds differently, so a switch after some calls would make a resumed run differ
+    # C rounds differently, so a switch after some calls would make a resumed run differ.
+    engine.native_from_first_call()
 
 
 class Patience:

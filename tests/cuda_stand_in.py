@@ -375,6 +375,8 @@ class RawKernel:
         passed = []
         for kind, argument in zip(self.types, args):
             value = _unwrap(argument) if kind.endswith("*") else np.asarray(argument)
+            if kind == "unsigned char*" and value.dtype == bool:
+                value = value.view("uint8")
             assert value.dtype == _C_TYPES[kind.rstrip("*")] and value.flags.c_contiguous, (
                 kind,
                 value.dtype,

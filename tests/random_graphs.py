@@ -19,12 +19,11 @@ import numpy as np
 
 import tinygraph
 import tinygraph.tensor as T
-from tinygraph.backends.cpu import cpu
+from tinygraph.backends.host import cpu
 from tinygraph.graph.interpret import interpret, perform
 from tinygraph.graph.traverse import leaves, toposort
 from tinygraph.ifelse import ifelse
 from tinygraph.ops.elemwise import TABLE, Elemwise
-from tinygraph.ops.mrg import Streams
 from tinygraph.ops.pool import SumPool, Unpool
 from tinygraph.ops.scalar import CASTS
 from tinygraph.sandbox.rng_mrg import MRG_RandomStreams
@@ -785,11 +784,6 @@ def shaken(roots, given, seed, sign):
 def compare(got, want, shakes, what, tally):
     if isinstance(want, np.random.RandomState):
         assert copy.deepcopy(got).bytes(16) == copy.deepcopy(want).bytes(16), (
-            f"{what}: another random state"
-        )
-        return
-    if isinstance(want, Streams):
-        assert np.array_equal(got.draw(20_000)[1], want.draw(20_000)[1]), (
             f"{what}: another random state"
         )
         return

@@ -8,7 +8,7 @@ import cuda_stand_in
 import pytest
 
 import tinygraph
-from tinygraph.backends.cuda import card
+from tinygraph.backends.cuda.device import gpu
 
 REAL = bool(os.environ.get("TINYGRAPH_TEST_GPU"))
 
@@ -23,7 +23,7 @@ def on_cuda(monkeypatch, restored_settings):
             monkeypatch.setitem(sys.modules, name, module)
     yield
     if not REAL:
-        card.cache_clear()
+        gpu.cache_clear()
 
 
 @pytest.fixture(params=["FAST_RUN", "FAST_COMPILE"])

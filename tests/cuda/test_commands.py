@@ -10,7 +10,7 @@ from commands import STATEFUL, TINY, at_step, metrics, run, train
 from numpy.testing import assert_allclose
 
 import tinygraph
-from tinygraph.backends import native
+from tinygraph.compile import engine
 from tinygraph.compile.function import Function
 from tinygraph.models import load_model
 from tinygraph.scripts import check_gpu
@@ -22,7 +22,7 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.setattr("tinygraph.scripts.train.draw", lambda *_: None)
     digits.write_npz(tmp_path / "digits.npz")
     yield
-    native.from_first_call(False)
+    engine.native_from_first_call(False)
 
 
 def costs(folder):

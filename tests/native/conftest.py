@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 import tinygraph
-from tinygraph.backends.native import toolchain
+from tinygraph.backends.c import toolchain
 
 
 @pytest.fixture(autouse=True)
@@ -12,5 +12,18 @@ def native_on(restored_settings, monkeypatch):
         pytest.skip("needs a C compiler")
     tinygraph.config.native = "on"
     monkeypatch.setattr(
-        "tinygraph.backends.native._eager", False
+        "tinygraph.compile.engine._native_at_once", False
     )  # a training command may have set it
+
+
+@pytest.fixture
+def builds(monkeypatch):
+    """The source of each library that is asked for."""
+    sources, build = [], toolchain.build
+
+    def recording(command, unit):
+        sources.append(unit.source)
+        return build(command, unit)
+
+    monkeypatch.setattr(toolchain, "build", recording)
+    return sources

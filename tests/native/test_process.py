@@ -1,18 +1,20 @@
 """The native path as a guest in the user's process: compiler, cache, threads, fork and the floating-point mode."""
 
+import gc
 import multiprocessing
 import os
 import subprocess
 import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import tinygraph
 import tinygraph.tensor as T
-from tinygraph.backends.native import toolchain
+from tinygraph.backends.c import toolchain
 
 
 def doubling():
@@ -21,12 +23,12 @@ def doubling():
 
 
 def is_native(function):
-    return "native_1" in function._program.sources()[1]
+    return "The machine runs" in "".join(function._program.sources())
 
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    toolchain.runtime(toolchain.compiler())  # so that only steps go into the new folder
+    doubling()([1.0])  # this loads the machine, so that only steps go into the new folder
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     return tmp_path / "tinygraph" / "native"
 
@@ -75,17 +77,84 @@ def test_an_entry_is_reused_and_a_damaged_one_is_rebuilt(folder):
 
 def test_the_cache_is_bounded(folder, monkeypatch):
     monkeypatch.setattr(toolchain, "MOST_ENTRIES", 4)
-    function = doubling()
-    for length in range(1, 8):
-        assert function(np.ones(length)).sum() == 2 * length
+    x = y = T.vector()
+    for count in range(1, 8):
+        y = y + x
+        assert y.eval({x: [1.0]}) == count + 1
     assert 0 < len(list(folder.iterdir())) <= 4
 
 
-@pytest.mark.skipif(os.uname().machine != "x86_64", reason="the mode is only set on x86")
-def test_subnormal_results_become_zero_inside_a_step_only():
-    x, tiny = T.vector(), np.finfo(float).tiny
-    assert tinygraph.function([x], x / 4)([tiny]) == 0
-    assert tiny / 4 > 0
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_subnormal_numbers_are_kept_so_what_is_finite_stays_finite(dtype):
+    x, tiny = T.matrix(dtype=dtype), np.finfo(dtype).tiny
+    small = [x / 4, T.dot(x, T.ones_like(x) / 256), T.dot(x[0], T.ones_like(x) / 256)]
+    function = tinygraph.function([x], [T.log(y) + y / y for y in small])
+    for result in function(np.full((64, 64), tiny, dtype)):
+        np.testing.assert_allclose(result, np.log(tiny / 4) + 1, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "name, value",
+    [
+        ("CFLAGS", "-Ofast -ffinite-math-only -fsingle-precision-constant -march=nocona -std=c89"),
+        ("CC", "cc -ffast-math"),
+    ],
+)
+def test_the_users_flags_change_no_result(name, value, monkeypatch):
+    def results():
+        x = T.dvector()
+        function = tinygraph.function([x], [T.exp(x) + 1, T.isnan(x), x[2:].sum()])
+        return function(np.r_[np.nan, np.inf, np.linspace(-3, 3, 99)])
+
+    wanted = results()
+    monkeypatch.setenv(name, value)
+    np.testing.assert_equal(results(), wanted)
+    assert np.finfo(float).tiny / 4 > 0  # -ffast-math can make a library flush for the process
+
+
+@pytest.mark.parametrize("name, value", [("CC", "cc 'open"), ("CFLAGS", '"'), ("CFLAGS", "--no")])
+def test_an_unusable_setting_falls_back_and_is_named(name, value, monkeypatch):
+    monkeypatch.setenv(name, value)
+    tinygraph.config.native = "auto"
+    function = doubling()
+    with pytest.warns(UserWarning, match="runs on NumPy.*(CFLAGS|--no)"):
+        assert all(function([1.0]) == 2 for _ in range(10_000))
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/maps"), reason="needs Linux")
+def test_a_library_is_unloaded_with_the_last_function_that_uses_it(folder):
+    def is_loaded():
+        gc.collect()
+        return str(folder) in Path("/proc/self/maps").read_text()
+
+    first, second = doubling(), doubling()
+    assert first([1.0]) == second([1.0]) == 2
+    del first
+    assert is_loaded() and second([2.0]) == 4
+    del second
+    assert not is_loaded()
+
+
+def test_a_heavy_step_moves_to_c_after_a_few_calls():
+    tinygraph.config.native = "auto"
+    x = T.fmatrix()
+    function, ones = tinygraph.function([x], T.tanh(T.dot(x, x))), np.ones((1200, 1200), "float32")
+    for _ in range(6):
+        assert (function(ones) == 1).all()
+    assert is_native(function)
+
+
+def test_an_unrolled_net_gives_the_compiler_no_more_to_do_than_a_short_one(builds):
+    def lines(length):
+        U, x = tinygraph.shared(np.eye(16)), T.matrix()
+        h = x[0]
+        for t in range(1, length):
+            h = T.tanh(T.dot(h, U) * 0.9 + x[t])
+        builds.clear()
+        tinygraph.function([x], updates=[(U, U - T.grad(h.sum(), U))])(np.ones((length, 16)))
+        return sum(source.count("\n") for source in builds if "maps.h" in source)
+
+    assert 0 < lines(200) < 4 * lines(20)
 
 
 def test_a_name_is_only_text():
@@ -115,6 +184,6 @@ def test_the_usual_limits_on_threads_hold(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "8")
     program = (
         "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\n"
-        "from tinygraph.backends.native.toolchain import thread_limit; print(thread_limit())"
+        "from tinygraph.backends.c.toolchain import thread_limit; print(thread_limit())"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "1\n"

@@ -12,8 +12,8 @@ from conformance_cases import CASES, check_case
 
 import tinygraph
 import tinygraph.tensor as T
-from tinygraph.backends.native import toolchain
-from tinygraph.compile.native.code import OWN_FUNCTIONS
+from tinygraph.backends.c import toolchain
+from tinygraph.backends.c.kernels import OWN_FUNCTIONS
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -63,14 +63,14 @@ def test_products_of_any_size_on_any_number_of_threads(
     tolerance = 100 * np.finfo(dtype).eps
     np.testing.assert_allclose(costs, wanted_costs, rtol=tolerance)
     np.testing.assert_allclose(W, wanted_W, atol=tolerance)
-    assert ("runtime->sweep" in step._program.sources()[1]) == (batch <= 32)
+    assert "in Python" not in step._program.sources()[1]
     assert np.array_equal(W, tied_step(rows, columns, batch, dtype, momentum, "FAST_RUN")[1])
 
 
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="the flags are for x86")
 @pytest.mark.parametrize("flags", ["-mno-avx512f", "-mno-avx"])
 def test_products_with_narrower_vectors(flags, monkeypatch):
-    monkeypatch.setenv("CFLAGS", f"{os.environ.get('CFLAGS', '')} {flags}")
+    monkeypatch.setenv("CC", f"{os.environ.get('CC', 'cc')} {flags}")
     for dtype in ("float32", "float64"):
         results = [
             tied_step(97, 131, 7, dtype, False, mode)[1] for mode in ("FAST_RUN", "FAST_COMPILE")

@@ -5,7 +5,7 @@ import digits
 import pytest
 
 import tinygraph
-from tinygraph.backends import native
+from tinygraph.compile import engine
 from tinygraph.scripts import datasets
 
 
@@ -23,7 +23,7 @@ def in_an_empty_folder(tmp_path, monkeypatch):
     digits.write_npz(tmp_path / "digits.npz")
     with patch.dict(os.environ):
         yield
-    native.from_first_call(False)
+    engine.native_from_first_call(False)
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 
 import tinygraph
 import tinygraph.tensor as T
-from tinygraph.ops.mrg import PRIMES, Streams
+from tinygraph.ops.mrg import PRIMES, draw, new_streams
 from tinygraph.sandbox.rng_mrg import MRG_RandomStreams
 
 
@@ -18,10 +18,11 @@ def step(a, b):
 
 
 def test_draws_of_changing_sizes_follow_the_recurrence():
-    streams = Streams.from_seed(np.full(6, 1234), 7)
-    plain = streams.start.transpose(2, 0, 1).tolist()
+    streams = new_streams(np.full(6, 1234), 7)
+    plain = streams.T.reshape(7, 2, 3).tolist()
     for count in [3, 0, 5, 2, 7, 8, 1, 14, 20, 6, 50, 29, 7]:
-        streams, drawn = streams.draw(count)
+        drawn = np.empty(count, "int32")
+        draw(streams.copy(), streams, drawn)
         assert drawn.tolist() == [step(*plain[i % 7]) for i in range(count)]
 
 

@@ -1,15 +1,4 @@
-"""Where arrays live and who computes on them. Ops see a back end only as the `xp` of their `perform`."""
+"""Carrying out a plan: on NumPy, in C, or on a GPU.
 
-from typing import Any
-
-from tinygraph.backends import cpu, cuda
-from tinygraph.configuration import config
-
-
-def configured() -> Any:
-    """The back end that `config.device` names. Raises a RuntimeError if it cannot be had."""
-    return (
-        cpu.cpu
-        if config.device == "cpu"
-        else cuda.card(int(config.device.removeprefix("cuda") or 0))
-    )
+`base.py` says what a back end is. Each lies whole in its folder, and knows of no other.
+"""

@@ -3,26 +3,27 @@
 step = function([index], cost, updates=[(W, W - 0.1 * grad(cost, W))], givens={x: data[index]})
 """
 
-import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
 from tinygraph.compile.arguments import In, Out, Signature
 from tinygraph.compile.assemble import assemble, in_place_of
+from tinygraph.compile.engine import Engine
 from tinygraph.compile.modes import Mode, ProfileStats, get_mode
 from tinygraph.compile.program import Interpreted, Program
 from tinygraph.compile.twins import without_twins
 from tinygraph.configuration import config
+from tinygraph.graph.interpret import interpret
 from tinygraph.graph.leaves import as_variable
-from tinygraph.graph.traverse import substitute, toposort
+from tinygraph.graph.storage import Hold, Storage
+from tinygraph.graph.traverse import leaves, substitute, toposort
 from tinygraph.graph.variable import Apply, SharedVariable, Variable
+from tinygraph.loops.branch import enclose_branches
+from tinygraph.loops.merging import merge_loops
 from tinygraph.rewrite import simplify, stabilise
 from tinygraph.rewrite.engine import Rewrite, rewrite
-
-# What follows the rewrites, as (roots, mode) -> roots. Loops and branches compile their insides, so they add their own.
-FINAL_PASSES: list[Callable[[list[Variable], str], list[Variable]]] = []
 
 
 def function(
@@ -62,7 +63,7 @@ def function(
     else:
         layout, listed = "single", [outputs]
     results = [as_variable(x.variable if isinstance(x, Out) else x) for x in listed]
-    leaves, results, updates = assemble(
+    variables, results, updates = assemble(
         [x.variable for x in declared],
         results,
         updates,
@@ -77,7 +78,7 @@ def function(
         profile = ProfileStats(message=profile if isinstance(profile, str) else name)
     return Function(
         signature,
-        leaves,
+        variables,
         *without_twins(results, updates),
         layout,
         get_mode(mode),
@@ -89,15 +90,14 @@ def function(
 def optimised(
     roots: Sequence[Variable], mode: str = "FAST_RUN", log: list[Rewrite] | None = None
 ) -> list[Variable]:
-    """The passes, in order. Stability comes first and in every mode, since simplifying could hide its patterns."""
+    """The rewrites, in order, and the same within each loop.
+
+    Stability comes first and in every mode, since simplifying could hide its patterns.
+    """
     roots = rewrite(roots, stabilise.FOR_VALUES, log)
-    return finished(rewrite(roots, simplify.RULES, log) if mode == "FAST_RUN" else roots, mode)
-
-
-def finished(roots: list[Variable], mode: str) -> list[Variable]:
-    for finish in FINAL_PASSES:
-        roots = finish(roots, mode)
-    return roots
+    if mode == "FAST_RUN":
+        roots = rewrite(roots, simplify.RULES, log)
+    return merge_loops(roots, lambda body: optimised(body, mode))
 
 
 @dataclass
@@ -129,23 +129,49 @@ class Function:
     ) -> None:
         self._definition = signature, inputs, outputs, updates, layout, mode, name
         self._signature, self._layout, self.name, self.profile = signature, layout, name, profile
-        self._lock = threading.RLock()  # calls share buffers
-        written = [*outputs, *updates.values()]
+        written, targets = [*outputs, *updates.values()], list(updates)
         roots = optimised(written, mode.name)
         self.maker = SimpleNamespace(fgraph=FunctionGraph(inputs, roots), mode=mode.name)
         self._observer = mode if mode.watcher() else profile
-        kind = Program if mode.name == "FAST_RUN" and not self._observer else Interpreted
-        self._program = kind(inputs, roots, list(updates), finished(written, "FAST_COMPILE"))
+
+        engine = Engine()
+        self._program: Program | Interpreted
+        if mode.name == "FAST_RUN" and not self._observer:
+            self._program = Program(inputs, roots, targets, engine, for_user=True)
+        else:
+            self._program = Interpreted(inputs, roots, targets, engine.xp, self._observer)
+        # Calls of one function share its scratch, so they take turns even if they share no value.
+        shared = [x for x in leaves([*written, *targets]) if isinstance(x, SharedVariable)]
+        self._hold = Hold([Storage(None), *(x._storage for x in shared)])
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
         values = self._signature.bind(arguments, named)
-        with self._lock:
-            if self._observer:
-                self._program.watch = self._observer.watcher()
-            results = self._program.run(values)
-        if self._layout is None:
-            return results
-        return results[0] if self._layout == "single" else dict(zip(self._layout, results))
+        with self._hold:
+            try:
+                results = self._program.run(values)
+            except (ValueError, IndexError, TypeError) as error:
+                raise self._in_the_users_terms(error, values) from None
+        return results[0] if self._layout == "single" else self._laid_out(results)
+
+    def _laid_out(self, results: list[Any]) -> Any:
+        if self._layout == "single":
+            return results[0]
+        return results if self._layout is None else dict(zip(self._layout, results))
+
+    def _in_the_users_terms(self, error: Exception, values: list[Any]) -> Exception:
+        """A failed call has changed nothing, so the interpreter can meet the same fault again.
+
+        Its error names the expression that the user wrote.
+        """
+        if isinstance(self._program, Interpreted):
+            return error
+        _, inputs, outputs, updates, *_ = self._definition
+        try:
+            for roots in ([*outputs, *updates.values()], self.maker.fgraph.outputs):
+                interpret(enclose_branches(roots), dict(zip(inputs, values)), self._program.xp)
+        except (ValueError, IndexError, TypeError) as clearer:
+            return clearer
+        return error
 
     def copy(
         self,
@@ -173,10 +199,15 @@ class Function:
         )
 
     def __getstate__(self) -> tuple:
-        return self._definition
+        """The definition, and then the attributes that a program may have set, as a dictionary."""
+        labels = {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        del labels["maker"]
+        return *self._definition, labels
 
-    def __setstate__(self, definition: tuple) -> None:
-        Function.__init__(self, *definition)
+    def __setstate__(self, state: tuple) -> None:
+        definition, labels = state[:7], dict(*state[7:])  # older pickles have no dictionary
+        Function.__init__(self, *definition, labels.get("profile"))  # type: ignore[call-arg]
+        vars(self).update(labels)
 
 
 def evaluate(variable: Variable, inputs_to_values: Mapping[Variable, Any] | None = None) -> Any:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from tinygraph.compile.function import Function, optimised
+from tinygraph.compile.program import Interpreted
 from tinygraph.explain.values import Finding
 from tinygraph.graph.traverse import toposort
 from tinygraph.ops.markers import Bypass
@@ -46,7 +47,7 @@ def trace(function: Function, /, *arguments: Any, **named: Any) -> Finding:
 
 def _step(function: Function, arguments: tuple, named: dict[str, Any]) -> str:
     program: Any = function._program
-    if not hasattr(program, "sources"):
+    if isinstance(program, Interpreted):
         return f"In the mode {function.maker.mode} no step is generated: the nodes run one by one."
     if arguments or named or not program.inputs:
         return "Generated step:\n" + program.source_for(function._signature.bind(arguments, named))

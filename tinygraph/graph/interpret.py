@@ -5,6 +5,7 @@
 This is the debug mode, and the oracle against which every faster path is tested.
 """
 
+import copy
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -19,7 +20,7 @@ Watcher = Callable[[Variable, list[Any], Any], None]
 
 
 class Host:
-    """The `xp` that an op computes with: NumPy's functions, and three methods of our own.
+    """The `xp` that an op computes with: NumPy's functions, and a few methods of our own.
 
     A GPU offers the same, so one `perform` of an op serves both.
     """
@@ -37,6 +38,12 @@ class Host:
     def download(self, *values: Any) -> list[Any]:
         """The values as NumPy arrays, which they already are."""
         return list(values)
+
+    upload = download
+
+    def duplicate(self, value: Any) -> Any:
+        """A copy of an array or of a random generator."""
+        return value.copy("C") if hasattr(value, "shape") else copy.deepcopy(value)
 
 
 host = Host()

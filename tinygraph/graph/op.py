@@ -69,6 +69,14 @@ class Op:
         """The result's shape, after the checks of `perform`. Only the sizing inputs hold real numbers."""
         raise NotImplementedError
 
+    def row_behind(self, position: int) -> Variable | None:
+        """For a loop: the inner node of which this result is a stack, so that rules can see it."""
+        return None
+
+    def stack_of(self, row: Variable, *inputs: Variable) -> Variable:
+        """For a loop on `inputs`: the stack of another inner node."""
+        raise NotImplementedError
+
     def __str__(self) -> str:
         settings = ", ".join(map(str, astuple(self))) if is_dataclass(self) else ""
         return type(self).__name__ + (f"{{{settings}}}" if settings else "")

@@ -638,4 +638,4 @@ class SharedVariable(Variable):
         """A pickle holds the plain value in place of the storage."""
         vars(self).update(labels)
         if "_storage" in labels:
-            self._storage = Storage(labels["_storage"])
+            self._storage = Storage(self.type.filter(labels["_storage"]))

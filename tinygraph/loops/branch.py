@@ -172,7 +172,7 @@ class OnDemand(Op):
         return "ifelse"
 
 
-def enclose_branches(roots: list[Variable], mode: str) -> list[Variable]:
+def enclose_branches(roots: list[Variable]) -> list[Variable]:
     """Move the choices, their branches and whatever lies between two choices into one `OnDemand`."""
     nodes = toposort(roots)
     if not (choices := [node for node in nodes if node.op == choose]):

@@ -1,172 +1,256 @@
 """The loop op, and its gradient: another loop, which runs backwards."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, fields
+from contextlib import suppress
+from dataclasses import InitVar, dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
+
+import numpy as np
 
 from tinygraph.autodiff.backward import data_inputs
 from tinygraph.configuration import config
-from tinygraph.graph.op import Op, Pick, unpack
+from tinygraph.graph.interpret import interpret
+from tinygraph.graph.op import Op, unpack
 from tinygraph.graph.traverse import leaves, substitute, toposort
 from tinygraph.graph.types import TensorType, TupleType, is_float
 from tinygraph.graph.variable import Constant, Variable
-from tinygraph.loops.body import Body, Runner, row_of, stack_type, stand_in
-from tinygraph.loops.branch import always_needed, gradients, zeros_like
+from tinygraph.loops.body import Body, Stack, iterate, row_of, stack_type, stand_in
+from tinygraph.loops.branch import always_needed, enclose_branches, gradients, zeros_like
 from tinygraph.loops.saving import Recall, worth_saving
 from tinygraph.ops.elemwise import Elemwise
-from tinygraph.ops.index import Index, inc_subtensor
+from tinygraph.ops.index import inc_subtensor
 from tinygraph.ops.integers import ARange
 from tinygraph.ops.markers import Bypass
 from tinygraph.ops.scalar import cast, eq, maximum, switch
 from tinygraph.ops.shape import DimShuffle, Rebroadcast, Reshape, concatenate, lengths
+from tinygraph.rewrite import stabilise
 from tinygraph.rewrite.engine import rewrite
 
 
 @dataclass(frozen=True)
 class Loop(Op):
-    """Loop(...)(n_steps, *sequences, *first states, *fixed values) gives (steps taken, *last states, *stacks)."""
+    """Takes (n_steps, *sequences, *first states, *fixed values).
+
+    Gives (the count of iterations, *last states, *a stack for each recorded node).
+    """
 
     body: Body
     recorded: tuple[Variable, ...]  # the nodes of the body whose values are stacked
-    last_only: frozenset[Variable] = frozenset()  # those whose stacks need hold only the last row
-    mode: str = "FAST_COMPILE"  # until a function's own mode replaces it
+    kept: tuple[int | None, ...] = ()  # for each, how many last rows are read, if not all
+    mode: InitVar[str] = ""  # older pickles pass it
 
     fresh = True
+    # Whether the condition to stop is the last state, and a stack may have rows beyond the stop.
+    ends_on_last_state: ClassVar[bool] = False
+
+    @property
+    def iteration(self) -> list[Variable]:
+        """What each iteration computes, but for the condition to stop."""
+        return [*self.recorded, *self.body.following]
 
     @cached_property
     def pure(self) -> bool:  # type: ignore[override]
-        return all(
-            x.op is None or x.op.pure
-            for x in toposort([*self.recorded, *self.body.following, *self.body.stop])
-        )
+        nodes = toposort([*self.iteration, *self.body.stop])
+        return all(node.op is None or node.op.pure for node in nodes)
 
-    @cached_property
-    def runner(self) -> Runner:
-        return Runner(self.body, self.recorded, self.last_only, self.mode)
+    @property
+    def rows_kept(self) -> Sequence[int | None]:
+        return self.kept or [None] * len(self.recorded)
 
     def infer_type(self, *inputs: Variable) -> TupleType:
         states = [x.type for x in self.body.states]
         return TupleType((TensorType("int64", ()), *states, *map(stack_type, self.recorded)))
 
-    def perform(self, xp: Any, steps: Any, *values: Any) -> tuple:
-        return self.runner.run(xp, int(steps), values)
+    def row_behind(self, position: int) -> Variable | None:
+        index = position - 1 - len(self.body.states)
+        return self.recorded[index] if index >= 0 else None
+
+    def stack_of(self, row: Variable, *inputs: Variable) -> Variable:
+        return unpack(Loop(self.body, (row,))(*inputs))[-1]
+
+    def check_lengths(self, count: int, sequences: Sequence[Any]) -> None:
+        if count < 0:
+            raise ValueError(
+                f"n_steps is {count}, but it cannot be negative; to run backwards use go_backwards"
+            )
+        for x, sequence in zip(self.body.rows, sequences):
+            if sequence.shape[0] < count:
+                raise ValueError(
+                    f"n_steps is {count}, but the sequence behind {x} has only "
+                    f"{sequence.shape[0]} rows"
+                )
+
+    @cached_property
+    def _interpreted(self) -> list[Variable]:
+        roots = [*self.recorded, *self.body.stop, *self.body.following]
+        return enclose_branches(rewrite(roots, stabilise.FOR_VALUES))
+
+    def perform(self, xp: Any, n_steps: Any, *values: Any) -> tuple:
+        body, count = self.body, int(n_steps)
+        given = dict(zip(body.leaves, values))
+        self.check_lengths(count, values)
+
+        def iteration(rows: list[Any]) -> list[Any]:
+            results = interpret(self._interpreted, given | dict(zip(body.rows, rows)), xp)
+            end = len(results) - len(body.states)
+            given.update(zip(body.states, results[end:]))
+            return results[:end]
+
+        stacks = list(map(Stack, self.recorded, self.rows_kept))
+        taken = iterate(count, values[: len(body.rows)], stacks, iteration)
+        last = [xp.duplicate(given[x]) for x in body.states]
+        if not taken:
+            return np.asarray(0), *last, *[self._no_rows(x, xp, given) for x in self.recorded]
+        return np.asarray(taken), *last, *[stack.result(xp) for stack in stacks]
+
+    def _no_rows(self, x: Variable, xp: Any, given: dict[Variable, Any]) -> Any:
+        """An empty stack. Its rows have the shape that rows of zeros would give, if they can."""
+        if not isinstance(x.type, TensorType):
+            return []
+        zeros = {row: xp.zeros(given[row].shape[1:], row.dtype) for row in self.body.rows}
+        shape = tuple(map(int, x.broadcastable))
+        if all(node.op is None or node.op.pure for node in toposort([x])):
+            with suppress(ValueError, IndexError):
+                shape = interpret([x], given | zeros, xp)[0].shape
+        return xp.zeros((0, *shape), x.dtype)
 
     def wanted_grads(
         self, g: dict[int, Variable], y: Variable, wanted: Sequence[bool]
     ) -> Sequence[Any]:
-        body, (taken, *results) = self.body, unpack(y)
-        outer, final = dict(zip(body.leaves, y.inputs[1:])), dict(zip(body.states, results))
-        active = _active(
-            body,
-            [
-                x
-                for x, want in zip(outer, wanted[1:])
-                if want
-                and isinstance(x.type, TensorType)
-                and (is_float(x.dtype) or outer[x].op is None)
-            ],
-        )
-        of_last = {
-            x: g[position]
-            for position, x in enumerate(body.states, 1)
-            if position in g and x in active
-        }
-        of_stacks = {
-            x: g[position]
-            for position, x in enumerate(self.recorded, 1 + len(body.states))
-            if position in g
-        }
-        sequences = {row_of(stack): stack for stack in of_stacks.values()}
-        slopes, found = _step_backwards(
-            body, active, dict(zip(of_stacks, sequences)), list(of_last)
-        )
-        if not found:
-            return [None] * len(y.inputs)
-
-        # That step reads values of the forward pass. A twin of this loop records them, and compiling merges the two.
-        saved = {x: stand_in(x) for x in worth_saving(body, self.recorded)}
-        roots = rewrite(substitute(list(found.values()), saved), [_without_bypass])
-        read, time = set(leaves(roots)), TensorType("int64", ())("t")
-        records = tuple(x for x in saved if saved[x] in read)
-        sequences |= {x: outer[x] for x in body.rows} | {time: ARange("int64")(0, taken, 1)}
-        recalled = {}
-        for x, stack in zip(
-            records, unpack(Loop(body, records)(*y.inputs))[1 + len(body.states) :]
-        ):
-            if isinstance(x.type, TensorType):
-                sequences[saved[x]] = stack
-            else:
-                recalled[saved[x]] = Recall()(stack, time)
-                read.add(time)
-        fixed = {x: outer[x] for x in body.fixed if x in read}
-        roots = substitute(roots, fixed | recalled)
-
-        # Run it from the last step down to `start`.
-        start = 0 if body.truncate == -1 else maximum(taken - body.truncate, 0)
-        first = {
-            slope: cast(
-                of_last.get(x) or zeros_like(final.get(x, outer[x]), slope.dtype), slope.dtype
-            )
-            for x, slope in slopes.items()
-        }
-        last, stacks = loop(
-            taken - start,
-            {x: whole[start:taken][::-1] for x, whole in sequences.items() if x in read},
-            first,
-            roots[: len(first)],
-            roots[len(first) :],
-            fixed.values(),
-        )
-        for x, result in zip(list(found), [*last, *stacks]):
-            if x in body.rows:
-                stack = Reshape()(
-                    result, taken - start, *lengths(outer[x])[1:]
-                )  # no rows may mean no known shape
-                result = inc_subtensor(zeros_like(outer[x], stack.dtype)[start:taken], stack[::-1])
-            elif (
-                x in body.windows and body.truncate != -1
-            ):  # by `start`, the window has moved on that many rows
-                result = concatenate([zeros_like(result, result.dtype)[:start], result])[
-                    : outer[x].shape[0]
-                ]
-            elif x in body.states and body.truncate != -1:
-                result = switch(eq(start, 0), result, 0)
-            found[x] = result
-        return [None, *map(found.get, outer)]
+        found = _LoopGradient(y, g, wanted[1:]).for_each_leaf()
+        return [None, *map(found.get, self.body.leaves)]
 
     def __reduce__(self) -> tuple:
-        return Loop, tuple(
-            getattr(self, field.name) for field in fields(self)
-        )  # without the compiled step
+        return type(self), (self.body, self.recorded, self.kept)  # without what is cached
 
     def __str__(self) -> str:
         return "scan"
 
 
-def _step_backwards(
+class _LoopGradient:
+    """Backpropagation through time, for the loop `node` whose results have the gradients `g`."""
+
+    def __init__(self, node: Variable, g: dict[int, Variable], wanted: Sequence[bool]) -> None:
+        self.node, self.body = node, node.op.body
+        body = self.body
+        self.taken, *results = unpack(node)
+        self.outer = dict(zip(body.leaves, node.inputs[1:]))  # what each leaf stands for
+        self.last = dict(zip(body.states, results))
+        self.start: Any = 0 if body.truncate == -1 else maximum(self.taken - body.truncate, 0)
+
+        asked = [x for x, want in zip(body.leaves, wanted) if want and self._can_have_gradient(x)]
+        self.active = _with_dependent_states(body, asked)
+        self.of_last = {
+            x: g[position]
+            for position, x in enumerate(body.states, 1)
+            if position in g and x in self.active
+        }
+        first_stack = 1 + len(body.states)
+        self.of_stacks = {
+            x: g[position]
+            for position, x in enumerate(node.op.recorded, first_stack)
+            if position in g
+        }
+
+    def _can_have_gradient(self, x: Variable) -> bool:
+        return isinstance(x.type, TensorType) and (is_float(x.dtype) or self.outer[x].op is None)
+
+    def for_each_leaf(self) -> dict[Variable, Variable]:
+        """The gradient of what each leaf of the body stands for."""
+        arriving = {x: row_of(stack) for x, stack in self.of_stacks.items()}
+        slopes, found = _one_iteration_back(self.body, self.active, arriving, list(self.of_last))
+        if not found:
+            return {}
+        sequences = {arriving[x]: self._span(stack) for x, stack in self.of_stacks.items()}
+        sequences |= {x: self._span(self.outer[x]) for x in self.body.rows}
+        roots = self._reading_saved_values(list(found.values()), sequences)
+
+        read = set(leaves(roots))
+        fixed = {x: self.outer[x] for x in self.body.fixed if x in read}
+        roots = substitute(roots, fixed)
+        backwards = {x: sequence[::-1] for x, sequence in sequences.items() if x in read}
+        first = {
+            slope: cast(self._first_slope(x, slope), slope.dtype) for x, slope in slopes.items()
+        }
+        following, outputs = roots[: len(first)], roots[len(first) :]
+        count = self.taken - self.start
+        last, stacks = loop(count, backwards, first, following, outputs, fixed.values())
+        return {x: self._for_input(x, result) for x, result in zip(found, [*last, *stacks])}
+
+    def _span(self, sequence: Variable) -> Variable:
+        """The rows that the gradient passes through."""
+        return sequence[self.start : self.taken]
+
+    def _first_slope(self, x: Variable, slope: Variable) -> Variable:
+        if x in self.of_last:
+            return self.of_last[x]
+        return zeros_like(self.last.get(x, self.outer[x]), slope.dtype)
+
+    def _reading_saved_values(
+        self, roots: list[Variable], sequences: dict[Variable, Variable]
+    ) -> list[Variable]:
+        """`roots` read values of the forward pass. Make those rows of further `sequences`.
+
+        A second loop on the same body records them, and compiling merges it with the first.
+        """
+        body = self.body
+        saved = {x: stand_in(x) for x in worth_saving(body, self.node.op.recorded)}
+        roots = rewrite(substitute(roots, saved), [_without_bypass])
+        read = set(leaves(roots))
+        records = tuple(x for x in saved if saved[x] in read)
+        stacks = unpack(Loop(body, records)(*self.node.inputs))[1 + len(body.states) :]
+
+        time = TensorType("int64", ())("t")
+        sequences[time] = ARange("int64")(self.start, self.taken, 1)
+        recalled = {}
+        for x, stack in zip(records, stacks):
+            if isinstance(x.type, TensorType):
+                sequences[saved[x]] = stack if body.truncate == -1 else stack[-body.truncate :]
+            else:
+                recalled[saved[x]] = Recall()(stack, time)
+        return substitute(roots, recalled)
+
+    def _for_input(self, x: Variable, result: Variable) -> Variable:
+        """From a result of the backward loop to the gradient of what the leaf `x` stands for."""
+        body, outer = self.body, self.outer[x]
+        if x in body.rows:
+            # A stack with no rows may not know the shape of a row, so say it.
+            stack = Reshape()(result, self.taken - self.start, *lengths(outer)[1:])
+            return inc_subtensor(self._span(zeros_like(outer, stack.dtype)), stack[::-1])
+        if body.truncate == -1 or x in body.fixed:
+            return result
+        if x in body.windows:  # by `start`, the window has moved on that many rows
+            passed = zeros_like(result, result.dtype)[: self.start]
+            return concatenate([passed, result])[: outer.shape[0]]
+        return switch(eq(self.start, 0), result, 0)
+
+
+def _one_iteration_back(
     body: Body,
     active: list[Variable],
     of_outputs: dict[Variable, Variable],
     carried: list[Variable],
 ) -> tuple[dict[Variable, Variable], dict[Variable, Variable]]:
-    """The gradients of states and fixed values that the step is handed; and those that it hands on, then the rows'.
+    """The body of the backward loop, as two dictionaries whose keys are leaves of `body`.
 
-    A state carries a gradient if it starts with one, or gets one from a later step.
+    The first has the gradients that it is handed, for states and fixed values. The second has those
+    that it hands on, and then the gradients of the rows.
     """
     slopes = {x: _slope_like(x) for x in active if x not in body.rows}
-    sums = {x: slopes[x] for x in body.fixed if x in active}  # each step adds to what it is handed
+    sums = {x: slopes[x] for x in body.fixed if x in active}  # each iteration adds to these
     following = dict(zip(body.states, body.following))
-    while True:
+    while True:  # a state carries a gradient if it starts with one, or gets one from another
         ends = [*of_outputs.items(), *[(following[x], slopes[x]) for x in carried]]
-        # Each end is a new node, so that ends may coincide and a stable formula may still look past them.
+        # Each end is a new node, so that ends may coincide, and a stable formula may look past them.
         seeds = {Rebroadcast(x.broadcastable)(x): slope for x, slope in ends}
         found = {
             x: cast(slope, _slope_like(x).dtype)
             for x, slope in gradients(seeds | sums, active).items()
             if slope is not None and slope is not sums.get(x)
         }
-        if not (more := [x for x in body.states if x in found and x not in carried]):
+        more = [x for x in body.states if x in found and x not in carried]
+        if not more:
             break
         carried = carried + more
     handed = {x: slope for x, slope in slopes.items() if x in carried or x in found}
@@ -178,11 +262,11 @@ def _slope_like(x: Variable) -> Variable:
 
 
 def _without_bypass(node: Variable) -> Variable | None:
-    """Nobody can replace a node of a body, so a gradient need not remember which of them it skipped."""
+    """Nobody can replace a node of a body, so a gradient need not remember which it skipped."""
     return node.inputs[0] if isinstance(node.op, Bypass) else None
 
 
-def _active(body: Body, wanted: list[Variable]) -> list[Variable]:
+def _with_dependent_states(body: Body, wanted: list[Variable]) -> list[Variable]:
     """`wanted`, and the states that come to depend on them."""
     while True:
         reached = set(wanted)
@@ -210,99 +294,41 @@ def loop(
     truncate: int = -1,
     windows: Collection[Variable] = (),
 ) -> tuple[list[Variable], list[Variable]]:
-    """The last states and the stacked outputs. The keys of `sequences` and `first` are the step's own leaves.
+    """The last states and the stacked outputs.
 
-    Whatever does not depend on those keys is computed once, before the loop, and becomes an input of the op.
+    The keys of `sequences` and `first` are the body's own leaves. Whatever does not depend on them
+    is computed once, before the loop, and becomes an input of the op.
     """
-    roots, boundary = [*following, *outputs, *stop], set(fixed)
-    varying, needed = {*sequences, *first}, always_needed(roots, boundary)
-    outside, numbers = set(), set[Variable]()
-    for node in toposort(roots, stop=boundary):
-        if node in varying or not varying.isdisjoint(node.inputs):
-            varying.add(node)
-        elif (
-            isinstance(node, Constant)
-            and all(node.broadcastable)
-            or isinstance(node.op, Elemwise)
-            and numbers.issuperset(node.inputs)
-        ):
-            numbers.add(node)  # they stay in, for the rewrites to see
-        elif node.op is None or node in boundary:
-            outside.add(node)
-        elif (
-            node in needed
-            and not isinstance(node.op, DimShuffle)
-            and not isinstance(node.type, TupleType)
-        ):
-            outside.add(
-                node
-            )  # but not a branch, which is lazy, nor a transpose, which costs nothing
-    places = {
-        x: stand_in(x)
-        for x in [*toposort(roots, stop=outside), *fixed]
-        if x in outside or x in boundary and not isinstance(x, Constant)
-    }
+    roots = [*following, *outputs, *stop]
+    outside = _same_in_each_iteration(roots, {*sequences, *first}, set(fixed))
+    places = {x: stand_in(x) for x in [*toposort(roots, stop=outside), *fixed] if x in outside}
     roots = substitute(roots, places)
+
     end = len(following) + len(outputs)
-    body = Body(
-        list(sequences),
-        list(first),
-        list(places.values()),
-        roots[: len(following)],
-        roots[end:],
-        truncate,
-        windows,
-    )
-    recorded = tuple(dict.fromkeys(roots[len(following) : end]))
+    following, outputs, stop = roots[: len(following)], roots[len(following) : end], roots[end:]
+    body = Body([*sequences], [*first], [*places.values()], following, stop, truncate, windows)
+    recorded = tuple(dict.fromkeys(outputs))
     _, *results = unpack(Loop(body, recorded)(steps, *sequences.values(), *first.values(), *places))
     stacks = dict(zip(recorded, results[len(first) :]))
-    return results[: len(first)], [stacks[x] for x in roots[len(following) : end]]
+    return results[: len(first)], [stacks[x] for x in outputs]
 
 
-def merge_loops(roots: list[Variable], mode: str) -> list[Variable]:
-    """Run a body once for all the loops that share it and its inputs, and record only what is read."""
-    nodes = toposort(roots)
-    if not any(isinstance(node.op, Loop) for node in nodes):
-        return roots
-    read_whole = {*roots, *(x for node in nodes if not _is_last_row(node) for x in node.inputs)}
-    picks = {
-        x: x.inputs[0] for x in nodes if isinstance(x.op, Pick) and isinstance(x.inputs[0].op, Loop)
-    }
-    records: dict[
-        tuple, dict[Variable, bool]
-    ] = {}  # for each run of a body: is a node's whole stack read?
-    for pick, source in picks.items():
-        record = records.setdefault((source.op.body, source.inputs), {})
-        if (position := pick.op.position - 1 - len(source.op.body.states)) >= 0:
-            x = source.op.recorded[position]
-            record[x] = record.get(x, False) or pick in read_whole
-    new: dict[Variable, Variable] = {}
-    merged: dict[tuple, Variable] = {}
-    for node in nodes:
-        if node not in picks:
-            new[node] = node.with_inputs([new[x] for x in node.inputs])
-            continue
-        source, position = picks[node], node.op.position
-        body, key = source.op.body, (source.op.body, source.inputs)
-        if key not in merged:
-            op = Loop(
-                body,
-                tuple(records[key]),
-                frozenset(x for x, whole in records[key].items() if not whole),
-                mode,
-            )
-            merged[key] = Variable(op.infer_type(), op, new[source].inputs, origin=source.origin)
-        if position >= (stacks := 1 + len(body.states)):
-            position = stacks + merged[key].op.recorded.index(source.op.recorded[position - stacks])
-        new[node] = Variable(node.type, Pick(position), [merged[key]], node.name, node.origin)
-    return [new[root] for root in roots]
-
-
-def _is_last_row(node: Variable) -> bool:
-    return (
-        isinstance(node.op, Index)
-        and node.op.form[:1] == ("int",)
-        and len(node.inputs) == 2
-        and isinstance(node.inputs[1], Constant)
-        and node.inputs[1].data == -1
-    )
+def _same_in_each_iteration(
+    roots: Sequence[Variable], own_leaves: set[Variable], fixed: set[Variable]
+) -> set[Variable]:
+    """The nodes that belong before the loop."""
+    varying, needed = set(own_leaves), always_needed(roots, fixed)
+    outside = {x for x in fixed if not isinstance(x, Constant)}
+    numbers: set[Variable] = set()  # they stay in the body, for the rewrites to see
+    for node in toposort(roots, stop=fixed):
+        is_number = isinstance(node, Constant) and all(node.broadcastable)
+        if node in varying or not varying.isdisjoint(node.inputs):
+            varying.add(node)
+        elif is_number or isinstance(node.op, Elemwise) and numbers.issuperset(node.inputs):
+            numbers.add(node)
+        elif node.op is None or node in fixed:
+            outside.add(node)
+        elif node in needed and not isinstance(node.type, TupleType):  # a branch has to stay lazy
+            if not isinstance(node.op, DimShuffle):  # and a transpose costs nothing
+                outside.add(node)
+    return outside

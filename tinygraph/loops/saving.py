@@ -1,4 +1,4 @@
-"""What a loop saves for its gradient. The backward step computes everything else again from that."""
+"""What a loop saves for its gradient. The backward loop computes everything else again."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from tinygraph.ops.shape import ShapeOf
 
 @dataclass(frozen=True)
 class Recall(Op):
-    """Recall()(history, t) is the value at step t."""
+    """Recall()(history, t) is the value in iteration t."""
 
     data_inputs = 0
 
@@ -28,30 +28,26 @@ class Recall(Op):
 
 
 def worth_saving(body: Body, recorded: Sequence[Variable]) -> list[Variable]:
-    """The states, and the costly nodes (products, sums, draws) that can be stacked."""
+    """The states, and of the nodes that can be stacked the results and the costly ones."""
     roots = [*recorded, *body.following]
-    saved = list(body.states)
-    needed = always_needed(roots)
-    varies, reshapes = (
-        {*body.rows, *body.states},
-        set[Variable](),
-    )  # from step to step: in value, and in shape
+    saved, needed = list(body.states), always_needed(roots)
+    varying = {*body.rows, *body.states}  # the nodes whose value differs between iterations
+    reshaping: set[Variable] = set()  # those whose shape may differ too
     for node in toposort(roots):
         if node.op is None:
             continue
         sizing = node.op.sizing_inputs(node.inputs)
-        if sizing is None or not varies.isdisjoint(sizing) or not reshapes.isdisjoint(node.inputs):
-            reshapes.add(node)
-        if not (reshapes if isinstance(node.op, ShapeOf) else varies).isdisjoint(node.inputs):
-            varies.add(node)
-            costly = (
-                isinstance(node.op, Pick) or node.op.fresh and not isinstance(node.op, Elemwise)
-            )
-            if (
-                costly
-                and node in needed
-                and node not in reshapes
-                and isinstance(node.type, TensorType)
-            ):
-                saved.append(node)
+        if sizing is None or not varying.isdisjoint(sizing) or reshaping.intersection(node.inputs):
+            reshaping.add(node)
+        if (reshaping if isinstance(node.op, ShapeOf) else varying).isdisjoint(node.inputs):
+            continue
+        varying.add(node)
+        can_be_stacked = node not in reshaping and isinstance(node.type, TensorType)
+        if can_be_stacked and node in needed and (node in roots or _is_costly(node)):
+            saved.append(node)
     return saved
+
+
+def _is_costly(node: Variable) -> bool:
+    """Products, sums and draws are. Views and elementwise ops are not."""
+    return isinstance(node.op, Pick) or (node.op.fresh and not isinstance(node.op, Elemwise))

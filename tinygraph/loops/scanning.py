@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from tinygraph.compile.assemble import MissingInputError, in_place_of, pairs
 from tinygraph.configuration import config
 from tinygraph.graph.leaves import as_variable
 from tinygraph.graph.test_values import get_test_value
@@ -23,6 +22,7 @@ from tinygraph.loops.body import row_of, stand_in
 from tinygraph.loops.loop import loop
 from tinygraph.ops.scalar import cast, minimum
 from tinygraph.ops.shape import concatenate, patternbroadcast, shape_padleft
+from tinygraph.rewrite.replacing import MissingInputError, in_place_of, pairs
 
 
 class until:

@@ -78,6 +78,13 @@ class _Sliding(ShapedOp):
             part[...] = images[pixels]
         return (_matrix(block, len(filters) - 1) for block in covered)
 
+    def multiplications(self, result: Shape, a: Shape, b: Shape, *sizes: Shape) -> int:
+        """How many it takes, from the shapes of the result and of the inputs."""
+        outputs, filters = (result, b) if isinstance(self, Correlate) else (a, b)
+        if isinstance(self, FilterGradient):
+            outputs, filters = b, result
+        return math.prod(outputs) * math.prod(filters[1:])
+
     def __str__(self) -> str:
         return type(self).__name__
 

@@ -89,7 +89,12 @@ def selected_shape(form: Form, indices: Sequence[Any], shape: Shape) -> Shape:
 
 
 def _sizing(form: Form, indices: Sequence[Variable]) -> list[Variable] | None:
-    return None if "mask" in form else [index for index in indices if index.ndim == 0]
+    """The bounds of the slices. Which element an integer or an array picks changes no shape."""
+    if "mask" in form:
+        return None
+    slices = [entry for _, entry, _ in entries(form, indices) if isinstance(entry, slice)]
+    bounds = [bound for entry in slices for bound in (entry.start, entry.stop, entry.step)]
+    return [bound for bound in bounds if bound is not None]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """L'Ecuyer and Touzin's generator MRG31k3p, as many streams that move side by side.
 
-A stream is two linear recurrences, each modulo a prime, and yields their difference. Being linear, they can be taken
-any number of steps ahead by one product with a power of their matrix.
+A stream is two linear recurrences, each modulo a prime, and yields their difference. The state of
+n streams is a (6, n) matrix of int32: for each recurrence its last three values, the newest first.
 """
 
 import math
@@ -17,8 +17,11 @@ from tinygraph.graph.types import TensorType, TupleType
 from tinygraph.graph.variable import Variable
 
 PRIMES = 2**31 - 1, 2**31 - 21069
+# From a drawn integer to a number below 1. In float32 the integer may round up to 2**31.
+SCALES = {"float64": 2.0**-31, "float32": 2.0**-31 - 2.0**-55}
+
 _MODULI = np.array(PRIMES, "uint64").reshape(2, 1, 1)
-# Arrays are (recurrence, lag, stream), with the newest value first. Three products of 31-bit numbers fit in uint64.
+# One step is a product with these matrices. Three products of 31-bit numbers fit in uint64.
 _STEP = np.array(
     [[[0, 2**22, 129], [1, 0, 0], [0, 1, 0]], [[2**15, 0, 2**15 + 1], [1, 0, 0], [0, 1, 0]]],
     "uint64",
@@ -36,94 +39,94 @@ def _leap(doublings: int) -> np.ndarray:
 
 @lru_cache(64)
 def _coefficients(steps: int) -> list[np.ndarray]:
-    """For each lag, its weight in each of the next values: (recurrence, step, 1)."""
+    """For each of the last three values, its weight in each next one: (recurrence, step, 1)."""
     rows, matrix = _STEP[:, :1], _STEP
     while rows.shape[1] < steps:
-        rows, matrix = np.concatenate([rows, rows @ matrix % _MODULI], 1), matrix @ matrix % _MODULI
+        rows = np.concatenate([rows, rows @ matrix % _MODULI], 1)
+        matrix = matrix @ matrix % _MODULI
     return [rows[:, :steps, lag, None].copy() for lag in range(3)]
 
 
 def next_seed(seed: np.ndarray) -> np.ndarray:
+    """The six numbers from which the next random variable starts, 2**134 steps on."""
     return (_leap(134) @ seed.reshape(2, 3, 1).astype("uint64") % _MODULI).ravel().astype("int32")
+
+
+def new_streams(seed: np.ndarray, count: int) -> np.ndarray:
+    """Each stream starts 2**72 steps after the one before."""
+    streams, doublings = seed.reshape(2, 3, 1).astype("uint64"), 72
+    while streams.shape[2] < count:
+        streams = np.concatenate([streams, _leap(doublings) @ streams % _MODULI], 2)
+        doublings += 1
+    return streams.reshape(6, -1)[:, :count].astype("int32")
+
+
+def draw(streams: np.ndarray, moved: np.ndarray, integers: np.ndarray) -> None:
+    """Fill `integers` with numbers from 1 to 2**31 - 1, and `moved` with the streams afterwards.
+
+    The streams take turns, so in the last round only the first few may take part.
+    """
+    rounds, rest = divmod(len(integers), streams.shape[1])
+    moved[...] = streams
+    if rounds:
+        _draw_rounds(moved, integers[: len(integers) - rest].reshape(rounds, -1))
+    if rest:
+        _draw_rounds(moved[:, :rest], integers[-rest:].reshape(1, rest))
+
+
+def _draw_rounds(streams: np.ndarray, integers: np.ndarray) -> None:
+    """Being linear, the recurrences can give the values of all rounds at once."""
+    rounds = len(integers)
+    for half, prime in enumerate(PRIMES):
+        lags = streams[3 * half : 3 * half + 3]
+        values = np.zeros(integers.shape, "uint64")
+        for weights, lag in zip(_coefficients(rounds), lags.view("uint32")):
+            if weights[half].any():
+                values += weights[half] * lag
+        values -= values // prime * prime  # NumPy divides much faster than it takes remainders
+        newest = values[::-1][:3].astype("int32")
+        lags[...] = np.concatenate([newest, lags[: 3 - len(newest)]])
+        integers[...] = integers - values.astype("int32") if half else values
+    integers += (integers - 1) >> 31 & PRIMES[0]  # adds the prime where they are not positive
 
 
 @dataclass(frozen=True, eq=False)
 class Streams:
-    """The state of a random variable. It never changes, so a draw copies nothing of the streams that it leaves."""
+    """The state as older pickles hold it."""
 
-    lags: tuple[
-        np.ndarray, ...
-    ]  # three of (recurrence, 1, stream), for the streams that have moved
-    start: np.ndarray  # where all streams began
+    lags: tuple[np.ndarray, ...]  # three of (recurrence, 1, stream), for the streams that moved
+    start: np.ndarray  # (recurrence, lag, stream), where all began
 
-    @staticmethod
-    def from_seed(seed: np.ndarray, count: int) -> "Streams":
-        """Each stream starts 2**72 steps after the one before."""
-        start, doublings = seed.reshape(2, 3, 1).astype("uint64"), 72
-        while start.shape[2] < count:
-            start, doublings = (
-                np.concatenate([start, _leap(doublings) @ start % _MODULI], 2),
-                doublings + 1,
-            )
-        return Streams(
-            tuple(start[:, lag, None, :0] for lag in range(3)), start[:, :, :count].copy()
-        )
-
-    def draw(self, count: int) -> tuple["Streams", np.ndarray]:
-        """The state afterwards, and `count` integers from 1 to 2**31 - 1. The streams take turns."""
-        if not count:
-            return self, np.empty(0, "int32")
-        lags, width = self.lags, min(count, self.start.shape[2])
-        if rest := count % width:  # a last round in which only some streams take part
-            streams, rounds = self.draw(count - rest)
-            streams, last = streams.draw(rest)
-            return streams, np.concatenate([rounds, last])
-        if (moved := lags[0].shape[2]) < width:
-            waiting = self.start[:, :, None, moved:width]
-            lags = tuple(np.concatenate([old, waiting[:, lag]], 2) for lag, old in enumerate(lags))
-        steps = count // width
-        weights = _coefficients(steps)
-        values = weights[0] * lags[0][..., :width]
-        values += weights[1] * lags[1][..., :width]
-        values += weights[2] * lags[2][..., :width]
-        for half, prime in zip(values, PRIMES):
-            half -= (
-                half // prime * prime
-            )  # NumPy divides by one number much faster than it takes remainders
-        history = [
-            *(values[:, step, None] for step in range(steps - 1, max(-1, steps - 4), -1)),
-            *lags,
-        ]
-        if width < lags[0].shape[2]:  # the other streams rest
-            history = [
-                np.concatenate([new[..., :width], old[..., width:]], 2)
-                for new, old in zip(history, lags)
-            ]
-        difference = (values[0] - values[1]).ravel().astype("int32")
-        difference += (difference - 1) >> 31 & PRIMES[
-            0
-        ]  # adds the prime where the difference is not positive
-        return Streams(tuple(history[:3]), self.start), difference
-
-    def __deepcopy__(self, memo: dict) -> "Streams":
-        return self
+    def as_matrix(self) -> np.ndarray:
+        streams, moved = self.start.astype("int32"), np.concatenate(self.lags, 1)
+        streams[:, :, : moved.shape[2]] = moved
+        return streams.reshape(6, -1)
 
 
-@dataclass(frozen=True)
-class StreamsType:
+class StreamsType(TensorType):
+    """The type of a random variable's state."""
+
+    dtype = "int32"
+    broadcastable = (False, False)
+
+    def __init__(self) -> None:
+        super().__init__(self.dtype, self.broadcastable)
+
     def filter(
         self, value: Any, strict: bool = False, allow_downcast: bool | None = None
-    ) -> Streams:
-        if not isinstance(value, Streams):
+    ) -> np.ndarray:
+        streams = value.as_matrix() if isinstance(value, Streams) else np.asarray(value)
+        if streams.dtype != "int32" or streams.ndim != 2 or len(streams) != 6 or not streams.size:
             raise TypeError(
-                f"expected the state of an MRG_RandomStreams variable, got {type(value).__name__}"
+                "expected the state of an MRG_RandomStreams variable, which is a matrix of int32 "
+                f"with 6 rows; got {streams.dtype} with shape {streams.shape}"
             )
-        return value
+        return np.asarray(streams, order="C")
 
 
 @dataclass(frozen=True)
 class MrgUniform(Op):
-    """MrgUniform(type)(streams, *lengths) gives (next streams, sample strictly between 0 and 1). Drawn on the host."""
+    """MrgUniform(type)(streams, *lengths) gives (next streams, sample strictly between 0 and 1)."""
 
     sample_type: TensorType
 
@@ -133,14 +136,13 @@ class MrgUniform(Op):
     def infer_type(self, *inputs: Variable) -> TupleType:
         return TupleType((StreamsType(), self.sample_type))
 
-    def perform(self, xp: Any, streams: Streams, *sizes: Any) -> tuple:
+    def perform(self, xp: Any, streams: np.ndarray, *sizes: Any) -> tuple:
         _, shape = self.infer_shape(streams, *sizes)
-        streams, integers = streams.draw(math.prod(shape))
+        moved, integers = np.empty_like(streams), np.empty(math.prod(shape), "int32")
+        draw(streams, moved, integers)
         sample = integers.astype(self.sample_type.dtype)
-        sample *= (
-            2.0**-31 if sample.dtype == "float64" else 2.0**-31 - 2.0**-55
-        )  # float32 may round up to 2**31
-        return streams, xp.asarray(sample.reshape(shape))
+        sample *= SCALES[self.sample_type.dtype]
+        return moved, sample.reshape(shape)
 
     def sizing_inputs(self, inputs: Sequence[Variable]) -> Sequence[Variable]:
         return inputs[1:]
@@ -149,7 +151,7 @@ class MrgUniform(Op):
         shape = tuple(map(int, sizes))
         if min(shape, default=0) < 0:
             raise ValueError(f"a sample cannot have the shape {shape}")
-        return [None, shape]
+        return [streams.shape, shape]
 
     def __str__(self) -> str:
         return "mrg_uniform"

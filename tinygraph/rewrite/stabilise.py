@@ -84,6 +84,8 @@ def _beneath(p: Variable, complement: bool) -> list[tuple[Variable, bool]]:
         return [(part, complement) for part in p.inputs]
     if isinstance(p.op, _VIEWS) or is_cast(p.op) and is_float(p.dtype):
         return [(p.inputs[0], complement)]
+    if isinstance(p.op, Pick) and (row := p.inputs[0].op.row_behind(p.op.position)) is not None:
+        return [(row, complement)]
     return []
 
 
@@ -102,6 +104,9 @@ def _logarithm(top: Variable, of_complement: bool) -> Variable | None:
             found[key] = logsoftmax(a)
         elif all(found[below] is None for below in beneath):
             found[key] = None
+        elif isinstance(p.op, Pick):  # let the loop stack the logarithms
+            loop = p.inputs[0]
+            found[key] = loop.op.stack_of(found[beneath[0]], *loop.inputs)
         else:
             parts = [found[x, flipped] or log(1 - x if flipped else x) for x, flipped in beneath]
             subtracts = p.op in (scalar.add, scalar.sub)

@@ -15,7 +15,7 @@ from tinygraph.graph.op import unpack
 from tinygraph.graph.types import TensorType, upcast
 from tinygraph.graph.variable import SharedVariable, TensorLike, Variable
 from tinygraph.ops.external import host_call
-from tinygraph.ops.mrg import PRIMES, MrgUniform, Streams, StreamsType, next_seed
+from tinygraph.ops.mrg import PRIMES, MrgUniform, StreamsType, new_streams, next_seed
 from tinygraph.ops.scalar import cast, cos, log, number, sin, sqrt
 from tinygraph.ops.shape import _pattern_of, concatenate
 from tinygraph.tensor.arithmetic import mul
@@ -58,7 +58,7 @@ class MRG_RandomStreams:
         self.rstate = halves.ravel().astype("int32")
         for state, _, _, count in self.state_updates:
             streams = self._new_streams(count)
-            state.set_value(streams if state.type == StreamsType() else _as_matrix(streams))
+            state.set_value(streams if state.type == StreamsType() else streams.T)
 
     def uniform(
         self,
@@ -196,8 +196,8 @@ class MRG_RandomStreams:
         uniform = self._unit((n, pvals.shape[0], 1), 3, config.floatX, nstreams)
         return cast(counts_from_uniform(pvals, uniform), dtype)
 
-    def _new_streams(self, count: int) -> Streams:
-        streams, self.rstate = Streams.from_seed(self.rstate, count), next_seed(self.rstate)
+    def _new_streams(self, count: int) -> np.ndarray:
+        streams, self.rstate = new_streams(self.rstate, count), next_seed(self.rstate)
         return streams
 
     def _unit(self, size: Any, ndim: int | None, dtype: str, count: int | None) -> Variable:
@@ -224,16 +224,9 @@ def uniform_from_matrix(state: Variable, shape: Variable, kind: TensorType) -> l
 
 def _draw_from_matrix(kind: TensorType, matrix: np.ndarray, shape: np.ndarray) -> list[np.ndarray]:
     # On a GPU, Theano kept these integers in a flat array of float32.
-    start = matrix.view("int32").reshape(-1, 6).T.reshape(2, 3, -1).astype("uint64")
-    streams = Streams(tuple(start[:, lag, None, :0] for lag in range(3)), start)
+    streams = matrix.view("int32").reshape(-1, 6).T.copy()
     streams, sample = MrgUniform(kind).perform(np, streams, *shape)
-    return [_as_matrix(streams).view(matrix.dtype).reshape(matrix.shape), sample]
-
-
-def _as_matrix(streams: Streams) -> np.ndarray:
-    moved = np.concatenate(streams.lags, axis=1)
-    everything = np.concatenate([moved, streams.start[:, :, moved.shape[2] :]], axis=2)
-    return everything.reshape(6, -1).T.astype("int32", order="C")
+    return [streams.T.copy().view(matrix.dtype).reshape(matrix.shape), sample]
 
 
 def _no_gradient(*unused: Any) -> list[None]:

@@ -1,0 +1,225 @@
+"""The C text for each kind of instruction but the products."""
+
+import re
+from collections.abc import Sequence
+
+from tinygraph.backends.c.calls import KernelCall, KernelWriter, Room, parts_for
+from tinygraph.graph.types import is_float
+from tinygraph.plan.arrays import Array, View, with_merged_axes
+from tinygraph.plan.formulas import C_TYPES, MRG_STEP, formula_of
+from tinygraph.plan.fuse import FusedMap, Group
+
+OWN_FUNCTIONS = {"exp", "expm1", "log", "log1p", "tanh"}  # in functions.h
+_INSTRUCTIONS = {"fabs", "sqrt", "floor", "ceil", "trunc", "rint"}  # of the processor
+_FUNCTION = re.compile(r"\b([a-z]\w+)\(")
+_SHORT_AXIS = 8  # too short for vectors
+
+
+def calls_c_library(array: Array) -> bool:
+    """Whether a map needs a function that takes one number at a time."""
+    return not set(_FUNCTION.findall(formula_of(array) or "")) <= OWN_FUNCTIONS | _INSTRUCTIONS
+
+
+def file_of(kernels: Sequence[str]) -> str:
+    """The C file in which kernel i is called kernel_i."""
+    lines = ['#include "maps.h"']
+    # The scalar table writes exp(x) for either kind of float.
+    for name in sorted(set(_FUNCTION.findall(" ".join(kernels))) - {"reduction"}):
+        if name in OWN_FUNCTIONS:
+            single, double = f"{name}_float", f"{name}_double"
+        else:
+            single, double = f"__builtin_{name}f", f"__builtin_{name}"
+        choice = f"_Generic(x, float: {single}, default: {double})"
+        lines.append(f"#define {name}(x, ...) {choice}(x, ##__VA_ARGS__)")
+    for number, text in enumerate(kernels):
+        lines += [f"KERNEL(kernel_{number}) {{", text, "}"]
+    return "\n".join([*lines, ""])
+
+
+def _with_an_axis(views: Sequence[View]) -> list[View]:
+    merged = with_merged_axes(views)
+    return merged if merged[0].ndim else [view.shuffled("x") for view in merged]
+
+
+def fused_map(group: Group, threads: int) -> KernelCall:
+    fused, writer = FusedMap(group), KernelWriter()
+    views = _with_an_axis([*fused.loads, *fused.stores])
+    elements, shape = [writer.element(view) for view in views], views[0].shape
+    statements = fused.statements(elements[: len(fused.loads)], elements[len(fused.loads) :])
+    lines = writer.loops(shape, range(len(shape)), statements, simd="")
+    functions = len(_FUNCTION.findall(" ".join(statements)))
+    work = views[0].size * (len(views) + 10 * functions) // 2
+    return writer.call(lines, shape[0], parts_for(work, shape[0], threads))
+
+
+def fill_with_zeros(view: View, threads: int) -> KernelCall:
+    writer = KernelWriter()
+    lines = writer.loops([view.size], [0], [f"{writer.pointer(view)}[i0] = 0;"], simd="")
+    return writer.call(lines, view.size, parts_for(view.size, view.size, threads))
+
+
+def add_parts(total: View, others: Room, count: int, threads: int) -> KernelCall:
+    """Add to `total` the `count` sums of its size that other threads have left end to end."""
+    writer = KernelWriter()
+    into, each, size = writer.pointer(total), writer.pointer(total), writer.number(total.size)
+    row = writer.loops([total.size], [0], [f"{into}[i0] += {each}[i1 * {size} + i0];"], simd="")
+    parts = parts_for(total.size * count, total.size, threads)
+    call = writer.call(writer.loops([0, count], [1], row), total.size, parts)
+    call.pointers[1] = others
+    return call
+
+
+def _as_value(view: View, element: str) -> str:
+    return f"({element} != 0)" if view.dtype == "bool" else element
+
+
+def fold(array: Array, threads: int) -> KernelCall:
+    kind, writer = array.op.kind, KernelWriter()
+    x, out = _in_order_of_loops(array.operands[0], array.view)
+    reduced = [axis for axis in range(x.ndim) if x.shape[axis] > 1 and not out.strides[axis]]
+    outer = [axis for axis in range(x.ndim) if axis not in reduced]
+    c_type, result = C_TYPES[x.dtype if kind == "argmax" else array.dtype], writer.element(out)
+    value = f"const {c_type} x = {_as_value(x, writer.element(x))};"
+    start = {"sum": "0", "prod": "1"}.get(kind)
+    if start is None:  # the first element
+        strides = tuple(0 if axis in reduced else step for axis, step in enumerate(x.strides))
+        start = _as_value(x, writer.element(x._replace(strides=strides)))
+
+    if kind == "argmax":  # as in NumPy, the first NaN counts as the largest
+        better = f"if (x > best || (x != x && best == best)) best = x, place = i{reduced[0]};"
+        body = [f"{c_type} best = {start};", "number place = 0;"]
+        body += [*writer.loops(x.shape, reduced, [value, better]), f"{result} = place;"]
+    elif outer[-1] == x.ndim - 1:  # whole rows are folded into a row of the result
+        row, outer = outer[-1:], outer[:-1]
+        folding = [value, f"{result} = {_FOLDED[kind].format(result)};"]
+        body = writer.loops(x.shape, row, [f"{result} = {start};"], simd="")
+        body += writer.loops(x.shape, [*reduced, *row], folding, simd="")
+    elif kind in ("max", "min") and is_float(x.dtype):  # vector code would lose a NaN
+        folding = [value, f"total = x {'>' if kind == 'max' else '<'} total ? x : total;"]
+        clause = f"reduction({kind}:total) reduction(|:is_nan)"
+        body = [f"{c_type} total = {start};", "int is_nan = 0;"]
+        body += writer.loops(x.shape, reduced, [*folding, "is_nan |= x != x;"], clause)
+        body.append(f"{result} = is_nan ? 0.0 / 0.0 : total;")
+    else:
+        folding = [value, f"total = {_FOLDED[kind].format('total')};"]
+        is_real_sum = kind == "sum" and is_float(array.dtype)
+        body = [f"{c_type} total = {start};"]
+        body += writer.loops(
+            x.shape, reduced, folding, "reduction(+:total)" if is_real_sum else None
+        )
+        body.append(f"{result} = total;")
+    lines = writer.loops(x.shape, outer, body)
+    return writer.call(lines, x.shape[0], parts_for(x.size, x.shape[0], threads))
+
+
+_FOLDED = {
+    "sum": "{0} + x",
+    "prod": "{0} * x",
+    "max": "x > {0} || x != x ? x : {0}",
+    "min": "x < {0} || x != x ? x : {0}",
+}
+
+
+def _in_order_of_loops(x: View, out: View) -> list[View]:
+    """Both views with the kept axes first, then the reduced, then the one that is best innermost.
+
+    Axis 0, which the threads divide, is a kept one, if need be of length 1.
+    """
+    by_stride = sorted(range(x.ndim), key=lambda axis: -abs(x.strides[axis]))
+    x, out = with_merged_axes([x.shuffled(by_stride), out.broadcast(x.shape).shuffled(by_stride)])
+    long_axes = [axis for axis in range(x.ndim) if x.shape[axis] >= _SHORT_AXIS]
+    innermost = (long_axes or range(x.ndim))[-1]
+    others = sorted(set(range(x.ndim)) - {innermost}, key=lambda axis: not out.strides[axis])
+    order: list = [*others, innermost]
+    if not out.strides[order[0]]:
+        order.insert(0, "x")
+    return [x.shuffled(order), out.shuffled(order)]
+
+
+def running_total(array: Array, threads: int) -> KernelCall:
+    """A cumulative sum or product."""
+    op, writer = array.op.op, KernelWriter()
+    length = array.shape[op.axis]
+    after = max(1, array.view.strides[op.axis]) if length > 1 else 1
+    shape = (array.size // (length * after), length, after)
+    x, out = (view.reshaped(shape) for view in (array.operands[0], array.view))
+    result, value = writer.element(out), _as_value(x, writer.element(x))
+    before = writer.element(out, ["i0", "(i1 - 1)", "i2"])
+    sign = "+" if op.kind == "cumsum" else "*"
+    line = f"{result} = ({C_TYPES[array.dtype]})(i1 ? {before} {sign} {value} : {value});"
+    return writer.call(writer.loops(shape, range(3), [line]), shape[0])
+
+
+def positions(array: Array, threads: int) -> KernelCall:
+    writer = KernelWriter()
+    indices, out = _with_an_axis([array.operands[0], array.view])
+    size = writer.number(array.op.size)
+    can_be_negative = array.op.kind != "label" and not indices.dtype.startswith("uint")
+    body = [
+        f"number index = {writer.element(indices)};",
+        *[f"if (index < 0) index += {size};"] * can_be_negative,
+        f"if (index < 0 || index >= {size}) return 1;",
+        f"{writer.element(out)} = index;",
+    ]
+    return writer.call(writer.loops(out.shape, range(out.ndim), body), out.shape[0])
+
+
+def _by_rows(
+    part: View, rows: View, picks: Sequence[View], statement: str, parts: int
+) -> KernelCall:
+    """`statement` for each element {row} of `rows`, and the element {picked} of part[picks]."""
+    writer, count = KernelWriter(), len(picks)
+    rest = [View(x.base, rows.shape[1:], x.strides[n:]) for x, n in [(part, count), (rows, 1)]]
+    part_rest, rows_rest = _with_an_axis(rest)
+    shape = (rows.shape[0], *rows_rest.shape)
+    counters = [f"i{axis}" for axis in range(len(shape))]
+    part = part._replace(
+        shape=part.shape[:count] + shape[1:], strides=part.strides[:count] + part_rest.strides
+    )
+    rows = rows._replace(shape=shape, strides=rows.strides[:1] + rows_rest.strides)
+
+    picked = writer.element(part, [*(f"k{axis}" for axis in range(count)), *counters[1:]])
+    statement = statement.format(row=writer.element(rows), picked=picked)
+    body = [f"const number k{axis} = {writer.element(x)};" for axis, x in enumerate(picks)]
+    body += writer.loops(shape, range(1, len(shape)), [statement], simd="")
+    return writer.call(writer.loops(shape, [0], body), shape[0], parts)
+
+
+def take(array: Array, threads: int) -> KernelCall:
+    x, *picks = array.operands
+    parts = parts_for(array.size, array.shape[0], threads)
+    return _by_rows(x, array.view, picks, "{row} = {picked};", parts)
+
+
+def put(array: Array, threads: int) -> KernelCall:
+    """On one thread, since rows may go to the same place."""
+    _, rows, *picks = array.operands
+    increase = "{picked} = {picked} || {row};" if array.dtype == "bool" else "{picked} += {row};"
+    statement = increase if array.op.mode == "inc" else "{picked} = {row};"
+    return _by_rows(array.op.part(array), rows, picks, statement, 1)
+
+
+def mrg_draw(array: Array, threads: int) -> KernelCall:
+    """In each round, every stream that still has a number to give takes a step."""
+    writer, streams = KernelWriter(), array.operands[0]
+    width, count = streams.shape[1], array.size - streams.size
+    before, after = writer.pointer(streams), writer.pointer(array.view)
+    stride, n, total = map(writer.number, [streams.strides[0], width, count])
+    lags = ["a0", "a1", "a2", "b0", "b1", "b2"]
+    step = [
+        *(f"const unsigned {lag} = from[{row} * apart + i];" for row, lag in enumerate(lags)),
+        *MRG_STEP,
+        *(f"{after}[{row} * {n} + i] = {x};" for row, x in enumerate("a a0 a1 b b0 b1".split())),
+        f"{after}[6 * {n} + done + i] = drawn;",
+    ]
+    lines = [
+        f"for (number done = 0; done < {total}; done += {n}) {{",
+        f"    const int *from = done ? {after} : {before};",
+        f"    const number apart = done ? {n} : {stride}, end = SMALLER(stop, {total} - done);",
+        "    #pragma omp simd",
+        "    for (number i = start; i < end; i++) {",
+        *(f"        {line}" for line in step),
+        "    }",
+        "}",
+    ]
+    return writer.call(lines, width, parts_for(10 * count, width, threads))

@@ -1,0 +1,12 @@
+"""The NumPy back end: a plan as a Python function of ufuncs and BLAS calls that fill scratch."""
+
+from tinygraph.backends.base import Request, Step
+from tinygraph.backends.host import cpu
+from tinygraph.backends.numpy.calls import NumPyScript
+
+
+class NumPyBackend:
+    xp = cpu
+
+    def prepare(self, request: Request) -> Step:
+        return NumPyScript(request, cpu).write()
