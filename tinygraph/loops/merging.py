@@ -82,6 +82,7 @@ def _last_rows_read(reader: Variable | None, stack: Variable) -> int | None:
         bounds = [entry.start] if entry.stop is None else [entry.start, entry.stop]
     else:
         return None
-    if all(isinstance(bound, Constant) and bound.data < 0 for bound in bounds):
-        return -int(bounds[0].data)
+    known = [int(bound.data) for bound in bounds if isinstance(bound, Constant)]
+    if len(known) == len(bounds) and max(known) < 0:
+        return -known[0]
     return None
