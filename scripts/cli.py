@@ -21,6 +21,7 @@ COMMANDS = {
     "explain": "show how a gradient is derived",
     "run": "run a script that was written for Theano",
     "port": "show the changes that move a Theano script to tinygraph",
+    "alias": "make a plain `import theano` give tinygraph in this environment",
     "benchmark": "time training steps beside the peers that are installed",
 }
 

@@ -1,94 +1,129 @@
-"""`tinygraph run`: run a script that was written for Theano, as `python script.py` did."""
+"""`tinygraph run`: run a script, a module or a notebook that was written for Theano."""
 
 import argparse
 import builtins
+import importlib.util
 import io
 import os
+import runpy
 import sys
+from collections.abc import Callable
+from functools import partial
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType, TracebackType
+from typing import NamedTuple
 
 import tinygraph
 from tinygraph.compat import _loader, removed
-from tinygraph.compat._dialect import only_python3, read_source, why_python2
+from tinygraph.compat._dialect import (
+    only_python3,
+    read_source,
+    why_notebook_is_python2,
+    why_python2,
+)
+from tinygraph.compat._magics import Shell
+from tinygraph.compat._notebook import Notebook
 from tinygraph.scripts.refusal import Refusal
 
 
+class Dialect(NamedTuple):
+    """How code is read."""
+
+    python2: bool
+    theano: str  # the value for `config.semantics`
+
+
 def add_dialect_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the flags that `choose_dialect` reads."""
     group = parser.add_mutually_exclusive_group()
-    group.add_argument(
-        "--python2", dest="python", action="store_const", const=2, help="read the code as Python 2"
-    )
-    group.add_argument(
-        "--python3", dest="python", action="store_const", const=3, help="read the code as Python 3"
+    for version in (2, 3):
+        about = f"read the code as Python {version}"
+        group.add_argument(
+            f"--python{version}", dest="python", action="store_const", const=version, help=about
+        )
+    parser.add_argument(
+        "--theano",
+        choices=["0.8", "1.0"],
+        help="whose comparisons and rounding to follow (default: 0.8 for Python 2, otherwise 1.0)",
     )
 
 
-def is_python2(arguments: argparse.Namespace, folder: Path, script: Path | None = None) -> bool:
-    """Decide for a folder, and say so."""
-    why = None if arguments.python else why_python2(folder, script)
-    version = arguments.python or (2 if why else 3)
-    reason = (
-        "as asked"
-        if arguments.python
-        else (f"since {why or 'nothing there needs Python 2'} (--python{5 - version} overrides)")
-    )
-    print(
-        f"tinygraph {arguments.command}: reading {folder} as Python {version}, {reason}",
-        file=sys.stderr,
-    )
-    return version == 2
+def choose_dialect(
+    arguments: argparse.Namespace,
+    place: Path,
+    find_sign: Callable[[], str | None],
+    is_modern: bool = False,
+) -> Dialect:
+    """Decide for a folder or a notebook, and say so. `find_sign` looks for a sign of Python 2.
+
+    A script that `is_modern` can only be Python 3, whatever its neighbours are.
+    """
+    sign = None if arguments.python else find_sign()
+    version = arguments.python or (2 if sign else 3)
+    reason = f"since {sign or 'nothing there needs Python 2'} (--python{5 - version} overrides)"
+    report = f"reading {place} as Python {version}, {'as asked' if arguments.python else reason}"
+
+    usual = "0.8" if version == 2 and not is_modern else "1.0"
+    is_set = "semantics" in os.getenv("TINYGRAPH_FLAGS", "")
+    theano = arguments.theano or (tinygraph.config.semantics if is_set else usual)
+    if theano == "0.8":
+        report += "; as in Theano 0.8, comparisons give int8 and halves round away from zero"
+        report += " (--theano 1.0 overrides)"
+    print(f"tinygraph {arguments.command}: {report}", file=sys.stderr)
+    return Dialect(version == 2, theano)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's flags."""
     parser.add_argument("--device", help="cpu or cuda (default: tinygraph.config.device)")
     parser.add_argument(
         "--floatX", choices=["float32", "float64"], help="default: tinygraph.config.floatX"
     )
     add_dialect_arguments(parser)
     parser.add_argument(
-        "script", nargs=argparse.PARSER, metavar="SCRIPT", help="the script and its own arguments"
+        "-m", dest="is_module", action="store_true", help="SCRIPT names a module, as for python -m"
+    )
+    parser.add_argument(
+        "script",
+        nargs=argparse.PARSER,
+        metavar="SCRIPT",
+        help="a .py or .ipynb file, and its own arguments",
     )
 
 
 def main(arguments: argparse.Namespace) -> int:
+    """Run it as `__main__`, and give its exit status."""
     words = arguments.script[arguments.script[0] == "--" :]
-    script = Path(words[0]).resolve()
+    path = _file_of_module(words[0]) if arguments.is_module else Path(words[0]).resolve()
+    folder = Path.cwd() if arguments.is_module or path is None else path.parent
+    notebook, is_modern = None, False
     try:
-        source = read_source(script)
+        if path and path.suffix.lower() == ".ipynb":
+            notebook = Notebook(path)
+        elif path:
+            is_modern = only_python3(read_source(path))
     except (OSError, SyntaxError, ValueError) as error:
-        raise Refusal(
-            f"cannot read {words[0]}: {getattr(error, 'strerror', None) or error}"
-        ) from error
-    for name in ("device", "floatX"):
-        if value := getattr(arguments, name):
-            try:
-                setattr(tinygraph.config, name, value)
-            except ValueError as error:
-                raise Refusal(str(error)) from error
-            os.environ["TINYGRAPH_FLAGS"] = (
-                os.getenv("TINYGRAPH_FLAGS", "") + f",{name}={value}"
-            )  # beats THEANO_FLAGS
+        cause = getattr(error, "strerror", None) or error
+        raise Refusal(f"cannot read {words[0]}: {cause}") from error
+    _set("device", arguments.device)
+    _set("floatX", arguments.floatX)
 
-    python2 = is_python2(arguments, script.parent, script)
-    if python2 and only_python3(source):
-        print(
-            f"tinygraph run: {script.name} itself can only be Python 3, and is left as it is",
-            file=sys.stderr,
-        )
-    if python2 and isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(
-            errors="surrogateescape"
-        )  # bytes that a file gave are printed as they came
-    removed.restore()
-    sys.modules["__main__"] = module = ModuleType("__main__")
-    vars(module).update(__file__=str(script), __builtins__=builtins)
-    sys.argv = words
-    sys.path[: int(not sys.flags.safe_path)] = [str(script.parent)]
-    sys.meta_path.insert(sys.meta_path.index(PathFinder), _loader.Finder(python2))
+    if path and notebook:
+        dialect = choose_dialect(arguments, path, partial(why_notebook_is_python2, notebook, path))
+    else:
+        dialect = choose_dialect(arguments, folder, partial(why_python2, folder, path), is_modern)
+    if path and dialect.python2 and is_modern:
+        note = f"{path.name} itself can only be Python 3, and is left as it is"
+        print(f"tinygraph run: {note}", file=sys.stderr)
+    _prepare_process(dialect, folder, words)
     try:
-        exec(_loader.compile_file(script, python2), vars(module))
+        if arguments.is_module:
+            _run_module(words[0])
+        elif path:
+            _run_file(path, notebook, dialect.python2)
+    except Refusal:
+        raise
     except (Exception, KeyboardInterrupt) as error:
         error.__traceback__ = _without_the_runner(error.__traceback__)
         sys.excepthook(type(error), error, error.__traceback__)
@@ -96,8 +131,68 @@ def main(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def _file_of_module(name: str) -> Path | None:
+    """Its source, if that lies in the current folder. Importing it to find out would be too early."""
+    stem = Path.cwd().joinpath(*name.split("."))
+    candidates = [stem / "__main__.py", Path(f"{stem}.py")]
+    return next((path for path in candidates if path.is_file()), None)
+
+
+def _set(name: str, value: str | None) -> None:
+    if value:
+        try:
+            setattr(tinygraph.config, name, value)
+        except ValueError as error:
+            raise Refusal(str(error)) from error
+        # This beats any THEANO_FLAGS that the script sets.
+        os.environ["TINYGRAPH_FLAGS"] = os.getenv("TINYGRAPH_FLAGS", "") + f",{name}={value}"
+
+
+def _prepare_process(dialect: Dialect, folder: Path, words: list[str]) -> None:
+    tinygraph.config.semantics = dialect.theano
+    removed.await_theano()
+    sys.argv = words
+    sys.path[: int(not sys.flags.safe_path)] = [str(folder)]
+    if dialect.python2:
+        sys.meta_path.insert(sys.meta_path.index(PathFinder), _loader.Finder())
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(
+                errors="surrogateescape"
+            )  # a file's bytes are printed as they came
+
+
+def _run_module(name: str) -> None:
+    try:
+        is_found = importlib.util.find_spec(name) is not None
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise  # its package is there, and failed to import something else
+        is_found = False
+    if not is_found:
+        raise Refusal(f"there is no module {name}")
+    runpy.run_module(name, run_name="__main__", alter_sys=True)
+
+
+def _run_file(path: Path, notebook: Notebook | None, python2: bool) -> None:
+    sys.modules["__main__"] = module = ModuleType("__main__")
+    namespace = vars(module)
+    namespace.update(__file__=str(path), __builtins__=builtins)
+
+    def run_script(script: Path) -> None:
+        exec(_loader.compile_file(script, python2), namespace)
+
+    # A script that was exported from a notebook has its magics as calls.
+    if notebook or "get_ipython()." in read_source(path):
+        namespace.update(get_ipython=partial(Shell, namespace, run_script), display=print)
+    if notebook is None:
+        return run_script(path)
+    os.chdir(path.parent)  # as Jupyter does
+    for code in _loader.compile_cells(notebook, path, python2):
+        exec(code, namespace)
+
+
 def _without_the_runner(traceback: TracebackType | None) -> TracebackType | None:
-    hidden = (__name__, "importlib.", "tinygraph.compat._")
+    hidden = (__name__, "importlib.", "runpy", "tinygraph.compat._")
     kept = []
     while traceback:
         if not str(traceback.tb_frame.f_globals.get("__name__")).startswith(hidden):

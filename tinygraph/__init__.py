@@ -61,6 +61,7 @@ if TYPE_CHECKING:
         sparse,
         updates,
     )
+    from tinygraph.compat.removed import load_ipython_extension
     from tinygraph.compile.builders import OpFromGraph
     from tinygraph.scan_module import scan_checkpoints
     from tinygraph.tensor.seldom import get_scalar_constant_value, sparse_grad
@@ -69,6 +70,7 @@ else:
         __name__,
         "compat configparser explain gof gpuarray misc sandbox scalar scan_module sparse updates".split(),
         {
+            "compat.removed": "load_ipython_extension",
             "compile.builders": "OpFromGraph",
             "scan_module": "scan_checkpoints",
             "tensor.seldom": "get_scalar_constant_value sparse_grad",

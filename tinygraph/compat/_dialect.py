@@ -1,4 +1,4 @@
-"""Whether code is Python 2. `1 / 2` is valid in both, so one file often cannot tell, and its folder decides."""
+"""Whether code is Python 2. `1 / 2` is valid in both, so one file often cannot tell."""
 
 import ast
 import contextlib
@@ -7,6 +7,7 @@ import tokenize
 from pathlib import Path
 
 from tinygraph.compat._edits import imported, parse
+from tinygraph.compat._notebook import Notebook
 from tinygraph.compat._translate import modern_syntax
 
 _OLD_NAMES = {"xrange", "raw_input", "execfile", "basestring", "unicode", "unichr"}
@@ -23,6 +24,7 @@ _OLD_MODULES = {
 
 
 def read_source(path: Path) -> str:
+    """The text of a script, in the encoding that it declares."""
     with tokenize.open(path) as file:
         return file.read()
 
@@ -58,8 +60,7 @@ def only_python3(source: str) -> bool:
     return False
 
 
-def _sign_of_python2(path: Path) -> str | None:
-    source = read_source(path)
+def _sign_of_python2(source: str, path: Path) -> str | None:
     try:
         pending: list[ast.AST] = [tree := parse(source)]
     except SyntaxError as error:
@@ -107,9 +108,24 @@ def why_python2(folder: Path, script: Path | None = None) -> str | None:
         path for marker in folder.glob("*/__init__.py") for path in marker.parent.rglob("*.py")
     ]
     for path in [*filter(None, [script]), *sorted(folder.glob("*.py")), *sorted(packaged)]:
-        with contextlib.suppress(
-            SyntaxError, ValueError, OSError
-        ):  # a broken neighbour matters only once imported
-            if sign := _sign_of_python2(path):
+        # A broken neighbour matters only once it is imported.
+        with contextlib.suppress(SyntaxError, ValueError, OSError):
+            sign = _sign_of_python2(read_source(path), path)
+            if sign:
                 return f"{path.relative_to(folder)} {sign}"
     return None
+
+
+def why_notebook_is_python2(notebook: Notebook, path: Path) -> str | None:
+    """The first sign of Python 2 in a notebook's kernel or cells; or if it names none, its folder."""
+    if any(re.search(r"(?m)^(from|import) tinygraph\b", cell.python) for cell in notebook.cells):
+        return None  # it has been ported
+    if notebook.python == 2:
+        return f"{path.name} was saved with it"
+    for cell in notebook.cells:
+        with contextlib.suppress(SyntaxError, ValueError):
+            sign = _sign_of_python2(cell.python, path)
+            # Under Python 3, another cell may have defined a name such as xrange.
+            if sign and (notebook.python is None or "syntax" in sign):
+                return f"{path.name} cell {cell.number} {sign}"
+    return None if notebook.python else why_python2(path.parent)

@@ -1,4 +1,4 @@
-"""Edit Python source at the places that its syntax tree names, and keep its comments, layout and line numbers."""
+"""Edit Python source where its syntax tree says, and keep its comments, layout and line numbers."""
 
 import ast
 import re
@@ -9,6 +9,7 @@ from typing import Any
 
 
 def parse(source: str, filename: str = "<source>") -> ast.Module:
+    """The syntax tree of Python 3 source."""
     with warnings.catch_warnings(action="ignore"):  # such as "\d", which was no fault then
         return ast.parse(source, filename)
 
@@ -27,18 +28,17 @@ class Text:
         self.tree, self.data = parse(source, filename), source.encode()
         self.nodes = list(ast.walk(self.tree))
         self.line_starts = [0, *accumulate(len(line) + 1 for line in self.data.split(b"\n"))]
-        self.edits: list[
-            tuple[int, int, int, str]
-        ] = []  # start, end, rank among those at one place, new text
-        self.imports = {
-            alias.asname or alias.name.split(".")[0]: name
-            if alias.asname or isinstance(node, ast.ImportFrom)
-            else name.split(".")[0]
-            for node in self.nodes
-            for alias, name in imported(node).items()
-        }
+        # Each edit is its start, its end, its rank among those at one place, and the new text.
+        self.edits: list[tuple[int, int, float, str]] = []
+        self.imports: dict[str, str] = {}  # for each name that an import binds, its dotted path
+        for node in self.nodes:
+            for alias, path in imported(node).items():
+                bound = alias.asname or alias.name.split(".")[0]
+                binds_the_top = isinstance(node, ast.Import) and not alias.asname
+                self.imports[bound] = bound if binds_the_top else path
 
     def span(self, node: Any) -> tuple[int, int]:
+        """Where `node` starts and ends."""
         return (
             self.line_starts[node.lineno - 1] + node.col_offset,
             self.line_starts[node.end_lineno - 1] + node.end_col_offset,
@@ -57,10 +57,29 @@ class Text:
         )
         self.edits.append((found.start(1), found.end(1), 0, new))
 
-    def wrap(self, node: ast.AST, before: str, after: str = ")") -> None:
+    def replace_attribute(self, node: ast.Attribute, new: str) -> None:
+        """Replace the dot and the name in `owner.name`."""
+        end = self.span(node)[1]
+        self.edits.append((self.data.rindex(b".", 0, end), end, 0, new))
+
+    def wrap(self, node: ast.AST, before: str, after: str = ")", outermost: bool = False) -> None:
+        """Put text around `node`. With `outermost`, it goes around any other for the same node."""
         start, end = self.span(node)
         space = " " * self.data[start - 1 : start].isalnum()  # as in `return(a)/b`
-        self.edits += [(start, start, start - end, space + before), (end, end, -start, after)]
+        extra = 0.5 * outermost
+        self.edits.append((start, start, start - end - extra, space + before))
+        self.edits.append((end, end, extra - start, after))
+
+    def add_base(self, node: ast.ClassDef, name: str) -> None:
+        """Give a class one more base, after its others or in the place of `object`."""
+        if node.bases:
+            start, end = self.span(node.bases[-1])
+            is_object = getattr(node.bases[-1], "id", "") == "object"
+            self.edits.append((start, end, 0, name) if is_object else (end, end, 1, f", {name}"))
+            return
+        head: Any = re.compile(rb"class\s+\w+( *\()?").search(self.data, self.span(node)[0])
+        new = f"({name})" if not head[1] else f"{name}, " if node.keywords else name
+        self.edits.append((head.end(), head.end(), 0, new))
 
     def add_first(self, statement: str) -> int:
         """Add a line after the docstring and the `__future__` imports, and give its number."""
@@ -74,20 +93,21 @@ class Text:
     def rename_imports(self, rename: Callable[[str], str]) -> None:
         """Import `rename(dotted path)` instead, under the name that the code already uses."""
         for node in self.nodes:
-            if any(rename(name) != name for name in imported(node).values()):
-                parts = [
-                    part
-                    for alias, name in imported(node).items()
-                    for part in _import(alias, name, rename, isinstance(node, ast.ImportFrom))
-                ]
-                new = "; ".join(
-                    f"{head} {', '.join(tail for _, tail in group)}"
-                    for head, group in groupby(parts, key=lambda part: part[0])
-                )
-                start, end = self.span(node)
-                self.edits.append((start, end, 0, new + "\n" * self.data.count(b"\n", start, end)))
+            if all(rename(name) == name for name in imported(node).values()):
+                continue
+            parts = []
+            for alias, name in imported(node).items():
+                parts += _import(alias, name, rename, isinstance(node, ast.ImportFrom))
+            statements = [
+                f"{head} {', '.join(tail for _, tail in group)}"
+                for head, group in groupby(parts, key=lambda part: part[0])
+            ]
+            start, end = self.span(node)
+            same_lines = "\n" * self.data.count(b"\n", start, end)
+            self.edits.append((start, end, 0, "; ".join(statements) + same_lines))
 
     def edited(self) -> str:
+        """The source with all edits made."""
         pieces, position = [], 0
         for start, end, _, new in sorted(self.edits):
             pieces += [self.data[position:start].decode(), new]
@@ -101,16 +121,12 @@ def _import(
     """The head and the tail of each statement that stands for one imported name."""
     new, bound, top = rename(name), alias.asname or alias.name, name.split(".")[0]
     if "." in bound and new != name:  # `import a.b` loads b and binds a
-        load = (
-            _import(ast.alias(name, "_module"), name, rename, False)
-            if new[0] == "."
-            else [("import", new)]
-        )
+        load = [("import", new)]
+        if new[0] == ".":
+            load = _import(ast.alias(name, "_module"), name, rename, False)
         return load + _import(ast.alias(top), top, rename, False)
     module, dot, last = new.rpartition(".")
-    head, tail = (
-        (f"from {module or '.'} import", last)
-        if dot and (is_from or new[0] == ".")
-        else ("import", new)
-    )
+    head, tail = "import", new
+    if dot and (is_from or new[0] == "."):
+        head, tail = f"from {module or '.'} import", last
     return [(head, tail if tail == bound else f"{tail} as {bound}")]

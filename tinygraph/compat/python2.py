@@ -1,4 +1,4 @@
-"""Python 2's built-ins and operators, for translated code. A translated file imports those that it uses."""
+"""Python 2's built-ins and operators. A translated file imports those that it uses."""
 
 import builtins
 import functools
@@ -13,29 +13,29 @@ from typing import Any
 
 import numpy as np
 
+from tinygraph.compat._strings import (
+    ByteString,
+    classic_bytes,
+    classic_join,
+    classic_string,
+    classic_text,
+)
 from tinygraph.compat.removed import restore
 from tinygraph.graph.variable import Variable
 
 __all__ = [
-    "basestring",
-    "classic_bytes",
-    "classic_divide",
-    "classic_multiply",
-    "classic_true_divide",
-    "execfile",
-    "file",
-    "long",
-    "open",
-    "print",
-    "raw_input",
-    "reduce",
-    "reload",
-    "round",
-    "xrange",
-]
+    "ComparedByCmp", "basestring", "classic_bytes", "classic_divide", "classic_joining", "classic_multiply",
+    "classic_number", "classic_numbers", "classic_sort", "classic_sorted", "classic_string", "classic_text",
+    "classic_true_divide", "cmp", "execfile", "file", "long", "open", "print", "raw_input", "reduce", "reload",
+    "round", "xrange",
+]  # fmt: skip
 
 restore()
-basestring, long, xrange, raw_input, reduce = str, int, range, input, functools.reduce
+basestring = str | ByteString
+long = int
+raw_input = input
+reduce = functools.reduce
+xrange = range
 
 
 def _by_value(a: Any, b: Any) -> list:
@@ -45,20 +45,20 @@ def _by_value(a: Any, b: Any) -> list:
 
 
 def classic_multiply(a: Any, b: Any) -> Any:
+    """`*`, where a NumPy scalar does not widen an array of float32."""
     return operator.mul(*_by_value(a, b))
 
 
 def classic_true_divide(a: Any, b: Any) -> Any:
+    """`/` of floats, where a NumPy scalar does not widen an array of float32."""
     return operator.truediv(*_by_value(a, b))
 
 
 def _is_integer(x: Any) -> bool:
     x = np.asarray(x) if isinstance(x, list | tuple) else x
-    return (
-        np.dtype(x.dtype).kind in "biu"
-        if isinstance(x, np.ndarray | np.generic | Variable)
-        else isinstance(x, int)
-    )
+    if isinstance(x, np.ndarray | np.generic | Variable):
+        return np.dtype(x.dtype).kind in "biu"
+    return isinstance(x, int)
 
 
 def classic_divide(a: Any, b: Any, in_place: bool = False) -> Any:
@@ -70,13 +70,88 @@ def classic_divide(a: Any, b: Any, in_place: bool = False) -> Any:
     return operator.itruediv(a, b) if in_place else classic_true_divide(a, b)
 
 
-def classic_bytes(x: Any) -> Any:
-    """The bytes that a Python 2 string would have held."""
-    return x.encode("utf-8", "surrogateescape") if isinstance(x, str) else x
+def classic_joining(separator: Any) -> Any:
+    """`separator.join`, for parts that may be text or bytes."""
+    return functools.partial(classic_join, separator)
 
 
-def _text(x: Any) -> Any:
-    return x.decode("utf-8", "surrogateescape") if isinstance(x, bytes) else x
+def classic_number(x: Any) -> Any:
+    """An array of one element as that number, which NumPy 1 took it for."""
+    return x.reshape(())[()] if isinstance(x, np.ndarray) and x.size == 1 else x
+
+
+class _OneElement:
+    """For `%`: a number where a number is asked for, and otherwise the array that it is."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        self.array = array
+
+    def __float__(self) -> float:
+        return float(self.array.item())
+
+    def __int__(self) -> int:
+        return int(self.array.item())
+
+    def __str__(self) -> str:
+        return str(self.array)
+
+    def __repr__(self) -> str:
+        return repr(self.array)
+
+
+def classic_numbers(values: Any) -> Any:
+    """The right side of `"%f" % values`, where an array of one element passes for a number."""
+    if isinstance(values, tuple):
+        return tuple(_OneElement(x) if _has_one_element(x) else x for x in values)
+    if type(values) is dict:
+        return {key: _OneElement(x) if _has_one_element(x) else x for key, x in values.items()}
+    return _OneElement(values) if _has_one_element(values) else values
+
+
+def _has_one_element(x: Any) -> bool:
+    return isinstance(x, np.ndarray) and x.size == 1 and x.ndim > 0
+
+
+def cmp(a: Any, b: Any) -> int:
+    """-1, 0 or 1, as a is below, equal to or above b. None is below everything."""
+    if a is None or b is None:
+        return (b is None) - (a is None)
+    return 0 if a == b else -1 if a < b else 1
+
+
+def classic_sorted(items: Any, cmp: Any = None, key: Any = None, reverse: bool = False) -> list:
+    """`sorted`, by a function that compares two items or their keys."""
+    if cmp is None:
+        return sorted(items, key=key, reverse=reverse)
+    ordered = functools.cmp_to_key(cmp)
+    return sorted(items, key=lambda x: ordered(key(x) if key else x), reverse=bool(reverse))
+
+
+def classic_sort(items: Any) -> Any:
+    """`items.sort`, which for a list takes the arguments of `classic_sorted`."""
+
+    def sort(*arguments: Any, **named: Any) -> None:
+        items[:] = classic_sorted(items, *arguments, **named)
+
+    return sort if isinstance(items, list) else items.sort
+
+
+def _by_cmp(compare: Any) -> Any:
+    def method(self: Any, other: Any) -> Any:
+        sign = self.__cmp__(other)
+        return sign if sign is NotImplemented else compare(sign, 0)
+
+    return method
+
+
+class ComparedByCmp:
+    """A base for a class whose `__cmp__` answers every comparison."""
+
+    __slots__ = ()
+    __eq__, __ne__ = map(_by_cmp, [operator.eq, operator.ne])
+    __lt__, __le__ = map(_by_cmp, [operator.lt, operator.le])
+    __gt__, __ge__ = map(_by_cmp, [operator.gt, operator.ge])
+    __hash__ = object.__hash__
 
 
 class _Whole(float):
@@ -87,6 +162,7 @@ class _Whole(float):
 
 def round(number: Any, ndigits: int = 0) -> float:
     """Halves go away from zero."""
+    number = classic_number(number)
     if not math.isfinite(number):
         return float(number)
     rounded = Decimal(float(number)).quantize(
@@ -96,6 +172,7 @@ def round(number: Any, ndigits: int = 0) -> float:
 
 
 def execfile(filename: str, *namespaces: dict) -> None:
+    """Run a file of Python 2 in the caller's namespace, or in those given."""
     from tinygraph.compat._loader import compile_file
 
     caller = sys._getframe(1)
@@ -104,11 +181,16 @@ def execfile(filename: str, *namespaces: dict) -> None:
 
 def print(*values: Any, **options: Any) -> None:
     """A float shows 12 digits."""
-    builtins.print(*[format(x, ".12") if type(x) is float else _text(x) for x in values], **options)
+    builtins.print(
+        *[format(x, ".12") if type(x) is float else classic_text(x) for x in values], **options
+    )
 
 
 class file:
-    """Python 2 had one kind of string, so this file writes both. Its lines are text, and `read` goes by the mode."""
+    """Python 2 had one kind of string, so this file writes both text and bytes.
+
+    Its lines are text. `read` goes by the mode, because libraries call it too.
+    """
 
     def __init__(self, name: Any, mode: str = "r", buffering: int = -1) -> None:
         kind = ("".join(letter for letter in mode if letter in "rwa+") or "r") + "b"
@@ -120,7 +202,7 @@ class file:
         return getattr(object.__getattribute__(self, "buffer"), name)
 
     def _decoded(self, data: bytes) -> str:
-        return _text(data.replace(b"\r\n", b"\n") if "U" in self.mode else data)
+        return classic_text(data.replace(b"\r\n", b"\n") if "U" in self.mode else data)
 
     def read(self, size: int = -1) -> Any:
         return self.buffer.read(size) if "b" in self.mode else self._decoded(self.buffer.read(size))

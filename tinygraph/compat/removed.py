@@ -1,4 +1,7 @@
-"""Put back the names that NumPy and Python have removed since. This serves installed libraries too."""
+"""Give old code the world that it expects: names that have been removed since, and `import theano`.
+
+Unlike the translation of Python 2, this serves installed libraries too.
+"""
 
 import collections.abc
 import importlib.metadata
@@ -8,16 +11,31 @@ import os
 import string
 import sys
 import time
+from importlib.machinery import ModuleSpec
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from tinygraph import compat
+from tinygraph.compat import pickles
+from tinygraph.compat._overflow import stop_at_wrapped_sums
 from tinygraph.configuration import CHOICES, Config, config
 
-__all__ = ["restore", "start_theano"]
+__all__ = ["await_theano", "load_ipython_extension", "restore", "start_theano"]
 
+
+class _Casts:
+    """`numpy.cast["float32"](x)`"""
+
+    def __getitem__(self, dtype: Any) -> Any:
+        return lambda x: np.asarray(x).astype(dtype)
+
+
+_COLLECTIONS = """
+    Callable Hashable Iterable Iterator Mapping MutableMapping MutableSequence MutableSet Sequence
+    Set Sized
+""".split()
 _ArgSpec = collections.namedtuple("_ArgSpec", "args varargs keywords defaults")
 _NUMPY_NAMES = dict(
     float_="float64",
@@ -54,36 +72,29 @@ _BY_MODULE: dict[str, dict[str, Any]] = {
         "asscalar": lambda array: array.item(),
         "asfarray": lambda array, dtype=float: np.asarray(array, dtype),
         "in1d": lambda array, *others, **options: np.isin(np.ravel(array), *others, **options),
-        "cast": type(
-            "Casts", (), {"__getitem__": lambda _, dtype: lambda x: np.asarray(x).astype(dtype)}
-        )(),
+        "cast": _Casts(),
     },
     "time": {"clock": time.process_time},
-    "collections": {
-        name: getattr(collections.abc, name)
-        for name in "Callable Hashable Iterable Iterator Mapping MutableMapping MutableSequence MutableSet Sequence "
-        "Set Sized".split()
-    },
+    "collections": {name: getattr(collections.abc, name) for name in _COLLECTIONS},
     "inspect": {"getargspec": lambda function: _ArgSpec(*inspect.getfullargspec(function)[:4])},
     "string": {
         name: getattr(string, f"ascii_{name}") for name in ("letters", "lowercase", "uppercase")
     },
-    "sys": {
-        "setdefaultencoding": lambda name: None
-    },  # scripts asked for UTF-8, which is now the default
+    "sys": {"setdefaultencoding": lambda name: None},  # scripts asked for UTF-8, now the default
 }
 REMOVED = {f"{module}.{name}" for module, names in _BY_MODULE.items() for name in names}
 
 
 def restore() -> None:
+    """Put back the names that NumPy and Python have removed, for the whole process."""
     for module, names in _BY_MODULE.items():
         for name, value in names.items():
             vars(sys.modules[module]).setdefault(name, value)
     np.set_printoptions(legacy="1.25")  # [0.5], and not [np.float64(0.5)]
+    stop_at_wrapped_sums()
     if "pkg_resources" not in sys.modules and not importlib.util.find_spec("pkg_resources"):
-        sys.modules["pkg_resources"] = stand_in = ModuleType(
-            "pkg_resources"
-        )  # Lasagne asks it for its own version
+        # Lasagne asks it for its own version.
+        sys.modules["pkg_resources"] = stand_in = ModuleType("pkg_resources")
         vars(stand_in).update(
             DistributionNotFound=importlib.metadata.PackageNotFoundError,
             get_distribution=lambda name: SimpleNamespace(version=importlib.metadata.version(name)),
@@ -91,7 +102,7 @@ def restore() -> None:
 
 
 class _Started(Config):
-    """Scripts try `config.device = 'gpu'`, and go on without a card because Theano refused the change."""
+    """Scripts try `config.device = 'gpu'`, and go on without a GPU because Theano refused."""
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "device" and value != self.device:
@@ -102,7 +113,10 @@ class _Started(Config):
 
 
 def start_theano() -> None:
-    """What the first `import theano` did. Scripts set THEANO_FLAGS just before it, when tinygraph is long imported."""
+    """What the first `import theano` did.
+
+    Scripts set THEANO_FLAGS just before it, when tinygraph is long imported.
+    """
     restore()
     if "theano" not in sys.modules:
         for name in CHOICES:
@@ -110,3 +124,30 @@ def start_theano() -> None:
                 setattr(config, name, getattr(Config(os.environ), name))
         compat.install()
         object.__setattr__(config, "__class__", _Started)
+
+
+class _AwaitingTheano:
+    """For `sys.meta_path`: calls `start_theano` when a program first imports it."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        return ModuleSpec(name, self) if name == "theano" else None  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, placeholder: ModuleType) -> None:
+        del sys.modules["theano"]
+        start_theano()
+
+
+def await_theano() -> None:
+    """Prepare the process for a program that will import Theano, or load one of its pickles."""
+    restore()
+    pickles.use_everywhere()
+    if not any(isinstance(finder, _AwaitingTheano) for finder in sys.meta_path):
+        sys.meta_path.insert(0, _AwaitingTheano())
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """`%load_ext tinygraph` makes `import theano` work in a live notebook."""
+    await_theano()
