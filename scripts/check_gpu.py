@@ -1,7 +1,7 @@
 """Check tinygraph on a real GPU, from a checkout: `python scripts/check_gpu.py`. It uses no network.
 
 It trains on both devices and compares the costs, runs tests/cuda on CuPy itself, and times the benchmark's steps
-beside PyTorch and JAX where they are installed. CUDA_VISIBLE_DEVICES chooses the card.
+beside PyTorch and JAX where they are installed. CUDA_VISIBLE_DEVICES chooses the GPU.
 """
 
 import argparse

@@ -68,7 +68,7 @@ def this_process(token: str, supplies: Any) -> Iterator[Workers]:
         del _supplies[token]
 
 
-def settle_in(token: str, supplies: Any) -> None:
+def start_worker(token: str, supplies: Any) -> None:
     def leave_with_the_parent() -> None:  # or kill -9 would leave us waiting for ever
         multiprocessing.parent_process().join()  # type: ignore[union-attr]
         os._exit(1)
@@ -87,7 +87,7 @@ def processes(token: str, supplies: Any, jobs: int) -> Iterator[Workers]:
     os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = str(max(1, cores // jobs))
     others = set(multiprocessing.active_children())
     with ProcessPoolExecutor(
-        jobs, multiprocessing.get_context("spawn"), settle_in, (token, supplies)
+        jobs, multiprocessing.get_context("spawn"), start_worker, (token, supplies)
     ) as pool:
         try:
             yield Workers(lambda checkpoint: pool.submit(advance, token, checkpoint), lambda: jobs)

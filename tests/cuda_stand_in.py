@@ -19,7 +19,7 @@ import scipy.special
 cupy = ModuleType("cupy")
 counts = Counter()  # upload, download, their bytes, kernel and gemm
 machine = SimpleNamespace(
-    cards=2, current=0, largest=float("inf")
+    gpus=2, current=0, largest=float("inf")
 )  # `largest` is the most bytes in one allocation
 kernels = {}  # the text of each kernel so far, and its options
 _built = {}
@@ -33,11 +33,11 @@ class OutOfMemoryError(MemoryError):
 
 
 class Pointer:
-    def __init__(self, memory, offset, card):
-        self.memory, self.offset, self.card = memory, offset, card
+    def __init__(self, memory, offset, gpu):
+        self.memory, self.offset, self.gpu = memory, offset, gpu
 
     def __add__(self, offset):
-        return Pointer(self.memory, self.offset + offset, self.card)
+        return Pointer(self.memory, self.offset + offset, self.gpu)
 
 
 def _root(array):
@@ -141,7 +141,7 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
         self._array = np.ndarray(
             shape, dtype, memptr.memory, memptr.offset, strides
         )  # refuses to leave the memory
-        self.device = SimpleNamespace(id=memptr.card)
+        self.device = SimpleNamespace(id=memptr.gpu)
         assert self._array.flags.aligned
 
     def __getattr__(self, name):
@@ -311,11 +311,11 @@ def _build(texts):
         for kind, suffix in [("float", "f"), ("double", "")]:
             head, call = (f"{kind} a", "a") if name in _UNARY else (f"{kind} a, {kind} b", "a, b")
             body = f"return __builtin_{name}{suffix}({call});"
-            lines.append(f"namespace card {{ static {kind} {name}({head}) {{ {body} }} }}")
+            lines.append(f"namespace gpu {{ static {kind} {name}({head}) {{ {body} }} }}")
     for number, text in enumerate(texts):
         head = re.search(r"loop\((.*?)\)", text)[1]
         lines += [
-            "namespace card {",
+            "namespace gpu {",
             text.replace("loop(", f"loop{number}("),
             f'extern "C" void launch{number}(unsigned blocks, unsigned threads, {head}) {{ blockDim.x = threads;',
             "for (blockIdx.x = blocks; blockIdx.x--;) for (threadIdx.x = threads; threadIdx.x--;)",
@@ -391,12 +391,12 @@ class RawKernel:
         _built[self.code](*grid, *block, *passed)
 
 
-def _count_cards():
-    if not machine.cards:
+def _count_gpus():
+    if not machine.gpus:
         raise RuntimeError(
             "cudaErrorInsufficientDriver: CUDA driver version is insufficient for CUDA runtime version"
         )
-    return machine.cards
+    return machine.gpus
 
 
 for _name in "arange argsort concatenate dot full matmul nonzero stack where zeros".split():
@@ -409,7 +409,7 @@ cupy.ascontiguousarray = _on_device(np.ascontiguousarray)
 cupy.cublas = SimpleNamespace(gemm=_gemm)
 cupy.__version__ = "stand-in"
 _runtime = SimpleNamespace(
-    getDeviceCount=_count_cards, getDeviceProperties=lambda number: {"name": b"no GPU"}
+    getDeviceCount=_count_gpus, getDeviceProperties=lambda number: {"name": b"no GPU"}
 )
 cupy.cuda = SimpleNamespace(
     runtime=_runtime,

@@ -844,13 +844,13 @@ def check(seed, size=5, **options):
         for position, x in enumerate(
             graph.inputs
         ):  # an argument may be a shared variable's own memory
-            twins = [
+            same_type = [
                 s
                 for s in state
                 if s.type == x.type and is_float(x) and before[s].shape == arguments[position].shape
             ]
-            if twins and graph.chance(0.2):
-                arguments[position] = twins[0].get_value(borrow=True)
+            if same_type and graph.chance(0.2):
+                arguments[position] = same_type[0].get_value(borrow=True)
         held += [(argument, argument.copy()) for argument in arguments]
         if graph.trap and call in (1, 3):
             try:

@@ -15,7 +15,7 @@ from tinygraph.compile.arguments import In, Out, Param
 from tinygraph.compile.assemble import MissingInputError, UnusedInputError
 from tinygraph.compile.function import function
 from tinygraph.compile.modes import Mode, ProfileStats
-from tinygraph.compile.twins import clone
+from tinygraph.compile.cloning import clone
 from tinygraph.configuration import change_flags, config
 from tinygraph.gradient import Lop, Rop, grad, subgraph_grad
 from tinygraph.graph.leaves import shared

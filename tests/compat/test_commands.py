@@ -81,7 +81,7 @@ def test_the_folder_decides_but_libraries_and_python3_keep_their_meaning(write):
     assert run("--python3 a.py").stdout == "[0.5, 0.5, 0.5, 0.5]\n"
 
 
-def test_a_script_that_tries_to_switch_to_a_card_stays_on_the_cpu_also_once_ported(write):
+def test_a_script_that_tries_to_switch_to_a_gpu_stays_on_the_cpu_also_once_ported(write):
     write(
         {
             "a.py": "import theano\ntry: theano.config.device = 'gpu'\nexcept Exception: print theano.config.device\n"

@@ -201,6 +201,10 @@ class Model:
 def test_a_whole_model_pickles_and_trains_on_alike():
     model, rows = Model(), np.eye(2)
     model.train(rows)
-    twin = pickle.loads(pickle.dumps(model))
-    assert [twin.train(rows) for _ in range(2)] == [model.train(rows) for _ in range(2)]
-    assert twin.W and twin.W is not model.W and (twin.W.get_value() == model.W.get_value()).all()
+    restored = pickle.loads(pickle.dumps(model))
+    assert [restored.train(rows) for _ in range(2)] == [model.train(rows) for _ in range(2)]
+    assert (
+        restored.W
+        and restored.W is not model.W
+        and (restored.W.get_value() == model.W.get_value()).all()
+    )

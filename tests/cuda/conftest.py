@@ -40,7 +40,7 @@ def stand_in():
 
 @pytest.fixture(scope="session", autouse=True)
 def nvrtc():
-    """A function that compiles kernels for a card, or None without NVRTC. Every kernel goes through it at the end."""
+    """A function that compiles kernels for a GPU, or None without NVRTC. Every kernel goes through it at the end."""
     try:
         from cuda.bindings import nvrtc
 

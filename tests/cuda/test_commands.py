@@ -101,7 +101,7 @@ def cupy_for_children(stand_in, tmp_path, monkeypatch):
         ({"THEANORC": "theanorc"}, 1),
     ],
 )
-def test_one_setting_moves_an_unchanged_script_to_the_card(cupy_for_children, settings, number):
+def test_one_setting_moves_an_unchanged_script_to_the_gpu(cupy_for_children, settings, number):
     Path("theanorc").write_text("[global]\ndevice = gpu1\nfloatX = float32\n\n[lib]\ncnmem = 1\n")
     script = (
         "import cuda_stand_in as s, tinygraph.tensor as T; x = T.vector(); y = T.ones((2, 3)).dot(x)\n"

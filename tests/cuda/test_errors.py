@@ -75,14 +75,14 @@ def test_without_cupy_the_error_says_what_to_install(stand_in, monkeypatch):
 
 
 def test_without_a_driver_the_error_says_so(stand_in, monkeypatch):
-    monkeypatch.setattr(stand_in.machine, "cards", 0)
+    monkeypatch.setattr(stand_in.machine, "gpus", 0)
     with pytest.raises(
         RuntimeError, match="needs an NVIDIA GPU and its driver.*cudaErrorInsufficientDriver"
     ):
         tinygraph.function([], T.constant(1))
 
 
-def test_a_card_that_is_not_there_is_refused():
+def test_a_gpu_that_is_not_there_is_refused():
     tinygraph.config.device = "gpu99"
     with pytest.raises(RuntimeError, match="there is no device cuda99"):
         tinygraph.function([], T.constant(1))

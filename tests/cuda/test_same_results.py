@@ -73,7 +73,7 @@ def test_every_row_of_the_scalar_table_gives_the_cpus_values(mode, dtype):
         if tolerance:
             assert_allclose(
                 got, wanted, tolerance, 1e-37, err_msg=str(output)
-            )  # a card flushes subnormals to zero
+            )  # a GPU flushes subnormals to zero
         else:
             assert_array_equal(got, wanted, err_msg=str(output))
 
@@ -81,7 +81,7 @@ def test_every_row_of_the_scalar_table_gives_the_cpus_values(mode, dtype):
 def test_nvrtc_refuses_a_kernel_that_is_not_valid(nvrtc):
     if nvrtc is None:
         pytest.skip(
-            "no kernel is compiled for a card without cuda-bindings and nvidia-cuda-nvrtc-cu12"
+            "no kernel is compiled for a GPU without cuda-bindings and nvidia-cuda-nvrtc-cu12"
         )
     with pytest.raises(AssertionError, match="nowhere"):
         nvrtc({'extern "C" __global__ void loop(float* p0) { p0[0] = nowhere; }': ()})
@@ -103,7 +103,7 @@ def test_repeated_indices_add_up_and_the_last_value_set_stays(mode, dtype):
     np.testing.assert_equal(*on_both(lambda: tinygraph.function([x, y, rows], outputs)(*arguments)))
 
 
-def test_a_draw_may_depend_on_what_the_card_computed(mode):
+def test_a_draw_may_depend_on_what_the_gpu_computed(mode):
     def chain():
         streams, state = RandomStreams(3), tinygraph.shared(np.zeros((4, 5)))
         sample = streams.binomial(size=state.shape, p=T.nnet.sigmoid(state), dtype="float64")

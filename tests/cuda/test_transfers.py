@@ -98,13 +98,13 @@ def test_functions_on_different_devices_share_one_state(mode, stand_in):
 @pytest.mark.parametrize(
     "duplicate", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))]
 )
-def test_a_copy_of_a_shared_variable_has_the_cards_value_and_its_own_life(duplicate):
+def test_a_copy_of_a_shared_variable_has_the_gpus_value_and_its_own_life(duplicate):
     state = tinygraph.shared(np.zeros((2, 2)))
     step = tinygraph.function([], updates={state: state + 1})
     step()
-    twin = duplicate(state)
+    copied = duplicate(state)
     step()
-    assert_array_equal(twin.eval(), 1)
+    assert_array_equal(copied.eval(), 1)
     assert_array_equal(state.get_value(), 2)
 
 

@@ -100,14 +100,14 @@ def test_a_step_that_fails_changes_no_shared_value():
 @every_generator
 def test_a_step_that_fails_moves_no_generator(streams):
     x, rows = T.vector(), T.ivector()
-    (y, updates), (twin, twin_updates) = (
+    (y, updates), (fresh, fresh_updates) = (
         scan(lambda i: x[i] * streams(1).uniform((2,)), rows) for _ in range(2)
     )
     f = function([x, rows], y, updates=updates)
     with pytest.raises(IndexError, match="out of bounds"):
         f([1, 2], [0, 1, 9])
     assert_array_equal(
-        f([1, 2], [0, 1]), function([x, rows], twin, updates=twin_updates)([1, 2], [0, 1])
+        f([1, 2], [0, 1]), function([x, rows], fresh, updates=fresh_updates)([1, 2], [0, 1])
     )
 
 

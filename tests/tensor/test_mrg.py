@@ -30,8 +30,8 @@ def test_a_pickled_function_goes_on_with_the_same_numbers():
     n = T.lscalar()
     draw = tinygraph.function([n], MRG_RandomStreams(5).normal((n, 3)))
     first = draw(4)
-    twin = pickle.loads(pickle.dumps(draw))
-    assert (twin(4) == (second := draw(4))).all() and (first != second).all()
+    restored = pickle.loads(pickle.dumps(draw))
+    assert (restored(4) == (second := draw(4))).all() and (first != second).all()
 
 
 @pytest.mark.parametrize("seed", [0, -1, 2**31, 0.5])

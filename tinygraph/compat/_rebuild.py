@@ -11,9 +11,9 @@ import numpy as np
 from tinygraph.compat._saved import Saved, cannot_rebuild, kind_of
 from tinygraph.compat._saved_ops import apply_op, rule_for
 from tinygraph.compile.arguments import In
+from tinygraph.compile.cloning import clone
 from tinygraph.compile.function import function
 from tinygraph.compile.modes import Mode
-from tinygraph.compile.twins import clone
 from tinygraph.graph.types import RandomStateType, TensorType
 from tinygraph.graph.variable import Constant, SharedVariable, Variable
 from tinygraph.ops.shape import Rebroadcast

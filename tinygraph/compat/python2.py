@@ -205,18 +205,23 @@ class file:
         return classic_text(data.replace(b"\r\n", b"\n") if "U" in self.mode else data)
 
     def read(self, size: int = -1) -> Any:
+        """Up to `size` bytes: as they are in a binary mode, and otherwise as text."""
         return self.buffer.read(size) if "b" in self.mode else self._decoded(self.buffer.read(size))
 
     def readline(self, size: int = -1) -> str:
+        """The next line, as text."""
         return self._decoded(self.buffer.readline(size))
 
     def readlines(self) -> list[str]:
+        """The remaining lines, as text."""
         return list(self)
 
     def write(self, data: Any) -> int:
+        """Write text or bytes."""
         return self.buffer.write(classic_bytes(data))
 
     def writelines(self, lines: Any) -> None:
+        """Write each of `lines`, adding nothing between them."""
         self.buffer.writelines(map(classic_bytes, lines))
 
     def __next__(self) -> str:

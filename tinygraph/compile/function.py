@@ -10,10 +10,10 @@ from typing import Any
 
 from tinygraph.compile.arguments import In, Out, Signature
 from tinygraph.compile.assemble import assemble, in_place_of
+from tinygraph.compile.cloning import in_terms_of_originals
 from tinygraph.compile.engine import Engine
 from tinygraph.compile.modes import Mode, ProfileStats, get_mode
 from tinygraph.compile.program import Interpreted, Program
-from tinygraph.compile.twins import without_twins
 from tinygraph.configuration import config
 from tinygraph.graph.interpret import interpret
 from tinygraph.graph.leaves import as_variable
@@ -79,7 +79,7 @@ def function(
     return Function(
         signature,
         variables,
-        *without_twins(results, updates),
+        *in_terms_of_originals(results, updates),
         layout,
         get_mode(mode),
         name,
@@ -116,6 +116,8 @@ class FunctionGraph:
 
 
 class Function:
+    """A compiled graph, which `tinygraph.function` returns. Call it with a value for each input."""
+
     def __init__(
         self,
         signature: Signature,

@@ -31,6 +31,7 @@ class Mode:
         return None
 
     def including(self, *rewrites: str) -> Self:
+        """This same mode. Theano's choice of rewrites has no counterpart here."""
         return self
 
     excluding = requiring = including
@@ -102,16 +103,14 @@ def DebugMode(*tuning: Any, **more_tuning: Any) -> Mode:
 
 
 def get_mode(mode: Any = None) -> Mode:
-    if isinstance(mode := mode or config.mode, Mode):
+    """The `Mode` for a name such as "FAST_RUN". None stands for `config.mode`."""
+    mode = mode or config.mode
+    if isinstance(mode, Mode):
         return mode
     check_choice("mode", mode)
-    return (
-        NanGuardMode()
-        if mode == "NanGuardMode"
-        else Mode()
-        if mode in ("FAST_RUN", "Mode")
-        else DebugMode()
-    )
+    if mode == "NanGuardMode":
+        return NanGuardMode()
+    return Mode() if mode in ("FAST_RUN", "Mode") else DebugMode()
 
 
 class ProfileStats:
@@ -124,6 +123,7 @@ class ProfileStats:
             atexit.register(self.summary)
 
     def watcher(self) -> Watcher:
+        """For one call: charges each node the time since the node before it."""
         self.fct_callcount += 1
         last = time.perf_counter()
 
@@ -138,6 +138,7 @@ class ProfileStats:
     def summary(
         self, file: Any = None, n_ops_to_print: int = 20, n_apply_to_print: int = 20
     ) -> None:
+        """Print the `n_apply_to_print` slowest pairs of op and line, by default to stderr."""
         total, slowest = (
             sum(self.seconds.values()),
             sorted(self.seconds.items(), key=lambda item: -item[1]),

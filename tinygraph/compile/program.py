@@ -51,7 +51,7 @@ class Interpreted:
 
 
 class Program:
-    """The same through a prelude, which settles the shapes, and then a step for those shapes."""
+    """The same through a prelude, which finds the shapes, and then a step for those shapes."""
 
     def __init__(
         self,

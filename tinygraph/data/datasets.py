@@ -36,6 +36,7 @@ class Dataset:
 
     @property
     def width(self) -> int:
+        """The number of features in a row."""
         return self.train[0].shape[1]
 
     @property

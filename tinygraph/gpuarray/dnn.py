@@ -17,14 +17,25 @@ __all__ = [
     "dnn_gradinput", "dnn_gradweight", "dnn_pool", "dnn_present",
 ]  # fmt: skip
 
-dnn_batch_normalization_train = lambda inputs, gamma, beta, mode="per-activation", *more, **named: (
-    bn.batch_normalization_train(inputs, gamma, beta, mode, *more, **named)
-)
-dnn_batch_normalization_test = (
-    lambda inputs, gamma, beta, mean, var, mode="per-activation", epsilon=1e-4: (
-        bn.batch_normalization_test(inputs, gamma, beta, mean, var, mode, epsilon)
-    )
-)
+
+def dnn_batch_normalization_train(
+    inputs: Any, gamma: Any, beta: Any, mode: str = "per-activation", *more: Any, **named: Any
+) -> Any:
+    """`T.nnet.bn.batch_normalization_train`, whose `axes` are here called `mode`."""
+    return bn.batch_normalization_train(inputs, gamma, beta, mode, *more, **named)
+
+
+def dnn_batch_normalization_test(
+    inputs: Any,
+    gamma: Any,
+    beta: Any,
+    mean: Any,
+    var: Any,
+    mode: str = "per-activation",
+    epsilon: float = 1e-4,
+) -> Variable:
+    """`T.nnet.bn.batch_normalization_test`, whose `axes` are here called `mode`."""
+    return bn.batch_normalization_test(inputs, gamma, beta, mean, var, mode, epsilon)
 
 
 def dnn_available(context_name: Any = None) -> bool:

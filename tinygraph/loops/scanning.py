@@ -321,6 +321,7 @@ def foldl(
     mode: Any = None,
     name: str | None = None,
 ) -> tuple[Any, OrderedUpdates]:
+    """`reduce`, from the first row to the last."""
     return reduce(fn, sequences, outputs_info, non_sequences)
 
 
@@ -332,4 +333,5 @@ def foldr(
     mode: Any = None,
     name: str | None = None,
 ) -> tuple[Any, OrderedUpdates]:
+    """`reduce`, from the last row to the first."""
     return reduce(fn, sequences, outputs_info, non_sequences, go_backwards=True)

@@ -110,12 +110,14 @@ def grad_not_implemented(op: Any, x_pos: int, x: Variable, comment: str = "") ->
 
 
 def _perform(node: Apply, *values: Any) -> list[Any]:
+    """Run a user's op, whose `perform` writes its results into lists."""
     storage: list[list[Any]] = [[None] for _ in node.outputs]
     node.op.perform(node, list(values), storage)
     return [cell[0] for cell in storage]
 
 
 def _grad(op: Any, gradients: list[Variable], results: list[Variable], *inputs: Variable) -> Any:
+    """Ask a user's op for its gradients, by whichever of the two methods it has."""
     if hasattr(op, "L_op"):
         return op.L_op(list(inputs), results, gradients)
     return op.grad(list(inputs), gradients)

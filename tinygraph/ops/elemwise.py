@@ -119,6 +119,7 @@ class Elemwise(ShapedOp):
         return TensorType(dtype, broadcast_pattern([x.broadcastable for x in inputs]))
 
     def operand_dtypes(self, *dtypes: str) -> list[str]:
+        """The dtypes to which operands of these dtypes are converted."""
         return self.signature(*dtypes)[0]
 
     def check(self, node: Variable, *shapes: Shape) -> None:

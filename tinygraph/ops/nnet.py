@@ -27,6 +27,8 @@ class RowWise(ShapedOp):
 
 @dataclass(frozen=True)
 class Softmax(RowWise):
+    """`exp(x) / sum(exp(x))` in each row: (n, k) -> (n, k)."""
+
     def perform(self, xp: Any, x: Any) -> Any:
         powers = xp.exp(self.shifted(x))
         return powers / powers.sum(axis=1, keepdims=True)
@@ -37,6 +39,8 @@ class Softmax(RowWise):
 
 @dataclass(frozen=True)
 class LogSoftmax(RowWise):
+    """`x - log(sum(exp(x)))` in each row, which stays finite where softmax rounds to 0."""
+
     def perform(self, xp: Any, x: Any) -> Any:
         shifted = self.shifted(x)
         return shifted - xp.log(xp.exp(shifted).sum(axis=1, keepdims=True))

@@ -4,7 +4,7 @@ A rule is a function from a node to a better node, or to None. Its docstring is 
 """
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tinygraph.graph.origin import derived_from
 from tinygraph.graph.traverse import toposort
@@ -43,11 +43,13 @@ def typed_like(x: Variable, model: Variable) -> Variable:
 def rewrite(
     outputs: Sequence[Variable], rules: Sequence[Rule], log: list[Rewrite] | None = None
 ) -> list[Variable]:
-    final: dict[Variable, Variable] = {}
-    twins: dict[Any, Variable] = {}
-    awaiting: dict[
-        Variable, Rewrite
-    ] = {}  # a rule's result is rewritten in turn, before it takes the node's place
+    """`outputs` once no rule applies to any of their nodes. `log` is told of each rewrite."""
+    final: dict[Variable, Variable] = {}  # what has taken each node's place
+    first_with: dict[
+        Hashable, Variable
+    ] = {}  # by identity: the node that stands for all its equals
+    # A rule's result is rewritten in turn, before it takes the node's place.
+    awaiting: dict[Variable, Rewrite] = {}
     stack = toposort(outputs)[::-1]
     while stack:
         node = stack.pop()
@@ -59,7 +61,7 @@ def rewrite(
             stack += [node, *unfinished]
         else:
             rebuilt = node.with_inputs([final[x] for x in node.inputs])
-            rebuilt = twins.setdefault(_identity(rebuilt), rebuilt)
+            rebuilt = first_with.setdefault(_identity(rebuilt), rebuilt)
             if rebuilt not in final and (found := first_rewrite(rebuilt, rules)):
                 awaiting[node] = found
                 stack += [node, found.after]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from tinygraph.compile.twins import clone
+from tinygraph.compile.cloning import clone
 from tinygraph.gof.graph import equal_computations
 from tinygraph.graph.traverse import toposort
 from tinygraph.graph.variable import Variable

@@ -257,6 +257,18 @@ def _taken_back(g: list[Variable], y: list[Variable], data: Variable, *rest: Var
 
 
 # Theano's op classes. An instance of one is the function that does its work.
-CSM = lambda format: partial(from_properties, format)
-DenseFromSparse = lambda structured=True: partial(dense_from_sparse, structured=structured)
-SparseFromDense = lambda format: partial(from_dense, format)
+
+
+def CSM(format: str) -> Callable[..., Any]:
+    """`CSM(format)(data, indices, indptr, shape)` is the sparse matrix of these parts."""
+    return partial(from_properties, format)
+
+
+def DenseFromSparse(structured: bool = True) -> Callable[..., Any]:
+    """`DenseFromSparse()(x)` is `dense_from_sparse(x)`."""
+    return partial(dense_from_sparse, structured=structured)
+
+
+def SparseFromDense(format: str) -> Callable[..., Any]:
+    """`SparseFromDense(format)(x)` is `x` as a "csr" or "csc" matrix."""
+    return partial(from_dense, format)

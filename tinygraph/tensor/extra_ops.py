@@ -1,6 +1,6 @@
 """`T.extra_ops`: more of NumPy's functions for counting, searching and filling."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -171,6 +171,18 @@ def _ravel(mode: Any, order: Any, dims: np.ndarray, *indices: np.ndarray) -> Any
 
 
 # Theano's op classes. An instance of one is the function that does its work.
-CumOp = lambda axis=None, mode="add": partial({"add": cumsum, "mul": cumprod}[mode], axis=axis)
-DiffOp = lambda n=1, axis=-1: partial(diff, n=n, axis=axis)
-RepeatOp = lambda axis=None: partial(repeat, axis=axis)
+
+
+def CumOp(axis: int | None = None, mode: str = "add") -> Callable[..., Any]:
+    """`CumOp(axis)(x)` is `cumsum(x, axis)`, or with `mode="mul"` it is `cumprod`."""
+    return partial({"add": cumsum, "mul": cumprod}[mode], axis=axis)
+
+
+def DiffOp(n: int = 1, axis: int = -1) -> Callable[..., Any]:
+    """`DiffOp(n, axis)(x)` is `diff(x, n, axis)`."""
+    return partial(diff, n=n, axis=axis)
+
+
+def RepeatOp(axis: int | None = None) -> Callable[..., Any]:
+    """`RepeatOp(axis)(x, repeats)` is `repeat(x, repeats, axis)`."""
+    return partial(repeat, axis=axis)

@@ -3,7 +3,7 @@
 In a gradient rule, `g` lists the gradients of the results, and `y` the results.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any
 
@@ -197,16 +197,48 @@ def norm(x: TensorLike, ord: float | str | None = None) -> Variable:
 
 
 # Theano's op classes. An instance of one is the function that does its work.
-Det = lambda: det
-Eig = lambda: eig
-Eigh = lambda UPLO="L": partial(eigh, UPLO=UPLO)
-MatrixInverse = lambda: matrix_inverse
-MatrixPinv = lambda: pinv
-SVD = lambda full_matrices=True, compute_uv=True: lambda a: svd(a, full_matrices, compute_uv)
-AllocDiag = lambda: alloc_diag
-ExtractDiag = lambda offset=0, axis1=0, axis2=1, view=False: (
-    lambda a: diagonal(a, offset, axis1, axis2)
-)
+
+
+def Det() -> Callable[..., Any]:
+    """`Det()(x)` is `det(x)`."""
+    return det
+
+
+def Eig() -> Callable[..., Any]:
+    """`Eig()(x)` is `eig(x)`."""
+    return eig
+
+
+def Eigh(UPLO: str = "L") -> Callable[..., Any]:
+    """`Eigh(UPLO)(x)` is `eigh(x, UPLO)`."""
+    return partial(eigh, UPLO=UPLO)
+
+
+def MatrixInverse() -> Callable[..., Any]:
+    """`MatrixInverse()(x)` is `matrix_inverse(x)`."""
+    return matrix_inverse
+
+
+def MatrixPinv() -> Callable[..., Any]:
+    """`MatrixPinv()(x)` is `pinv(x)`."""
+    return pinv
+
+
+def SVD(full_matrices: bool = True, compute_uv: bool = True) -> Callable[..., Any]:
+    """`SVD()(x)` is `svd(x)`."""
+    return lambda a: svd(a, full_matrices, compute_uv)
+
+
+def AllocDiag() -> Callable[..., Any]:
+    """`AllocDiag()(x)` is `alloc_diag(x)`."""
+    return alloc_diag
+
+
+def ExtractDiag(
+    offset: int = 0, axis1: int = 0, axis2: int = 1, view: bool = False
+) -> Callable[..., Any]:
+    """`ExtractDiag(offset)(x)` is `T.diagonal(x, offset)`."""
+    return lambda a: diagonal(a, offset, axis1, axis2)
 
 
 def _matrix(x: TensorLike) -> Variable:

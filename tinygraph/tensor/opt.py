@@ -26,7 +26,12 @@ class Assert:
 
 def MakeVector(dtype: str = "int64") -> Callable[..., Variable]:
     """`MakeVector(dtype)(a, b)` is the vector of these scalars."""
-    return lambda *scalars: cast(stack(list(scalars)) if scalars else [], dtype)
+
+    def vector_of(*scalars: TensorLike) -> Variable:
+        """The scalars as one vector."""
+        return cast(stack(list(scalars)) if scalars else [], dtype)
+
+    return vector_of
 
 
 assert_ = assert_op = Assert()

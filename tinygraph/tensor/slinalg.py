@@ -3,8 +3,10 @@
 In a gradient rule, `g` lists the gradients of the results, and `y` the results.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import scipy.linalg
@@ -153,5 +155,13 @@ def kron(a: TensorLike, b: TensorLike) -> Variable:
 
 
 # Theano's op classes. An instance of one is the function that does its work.
-Eigvalsh = lambda lower=True: partial(eigvalsh, lower=lower)
-Expm = lambda: expm
+
+
+def Eigvalsh(lower: bool = True) -> Callable[..., Any]:
+    """`Eigvalsh(lower)(a, b)` is `eigvalsh(a, b, lower)`."""
+    return partial(eigvalsh, lower=lower)
+
+
+def Expm() -> Callable[..., Any]:
+    """`Expm()(x)` is `expm(x)`."""
+    return expm

@@ -1,5 +1,8 @@
 """Cutting images into patches, and putting them together again."""
 
+from collections.abc import Callable
+from typing import Any
+
 from tinygraph.graph.leaves import as_variable
 from tinygraph.graph.variable import TensorLike, Variable
 from tinygraph.ops.checks import require
@@ -76,4 +79,8 @@ def neibs2images(
 
 
 # Theano's op class. An instance of it is the function that does its work.
-Images2Neibs = lambda mode="valid": lambda x, shape, step=None: images2neibs(x, shape, step, mode)
+
+
+def Images2Neibs(mode: str = "valid") -> Callable[..., Any]:
+    """`Images2Neibs(mode)(x, shape, step)` is `images2neibs(x, shape, step, mode)`."""
+    return lambda x, shape, step=None: images2neibs(x, shape, step, mode)
