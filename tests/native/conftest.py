@@ -1,5 +1,3 @@
-import shutil
-
 import pytest
 
 import tinygraph
@@ -8,7 +6,9 @@ from tinygraph.backends.c import toolchain
 
 @pytest.fixture(autouse=True)
 def native_on(restored_settings, monkeypatch):
-    if not shutil.which(toolchain.compiler()[0]):
+    try:
+        toolchain.compiler()
+    except toolchain.BuildError:
         pytest.skip("needs a C compiler")
     tinygraph.config.native = "on"
     monkeypatch.setattr(

@@ -5,7 +5,7 @@
 | `choosing.py` | Which instructions run in C, and in which groups |
 | `kernels.py`, `products.py` | The kernel for each kind of instruction |
 | `program.py`, `machine.c` | Writing the list of calls, and walking it |
-| `toolchain.py` | The compiler and its cache |
+| `compilers.py`, `toolchain.py` | Finding a compiler; building with it, and the cache |
 """
 
 import copy
@@ -51,8 +51,7 @@ class CBackend:
 
     def build_ahead(self, request: Request) -> float:
         """Start filling the cache for this plan. Returns about how many seconds that will take."""
-        command = toolchain.compiler()
-        toolchain.fingerprint(command)  # which raises if there is no compiler
+        command = toolchain.compiler()  # which raises if there is none
         kernels = MachineProgram(request.plan, toolchain.thread_limit()).kernels
         units = list(self._missing(command, kernels).values())
 

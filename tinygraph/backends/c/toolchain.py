@@ -4,33 +4,40 @@ import _ctypes
 import ctypes
 import hashlib
 import os
-import platform
-import shlex
 import subprocess
+import sys
 import tempfile
 import weakref
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from tinygraph.backends.c import compilers
+from tinygraph.backends.c.compilers import Command
 
 SOURCES = Path(__file__).parent
 MOST_ENTRIES = 500  # of some 20 kB each
 MOST_THREADS = 16  # MOST_PARTS in threads.h
 
-# They come last, to overrule any in CC. The last three only let branches and errno go, so that
-# loops can become vector code.
-_FLAGS = """-O2 -fPIC -ftree-vectorize -fopenmp-simd -fwrapv -fno-fast-math
-    -fno-unsafe-math-optimizations -fno-math-errno -fno-trapping-math""".split()
-_FLAGS.append("-march=native" if platform.machine() == "x86_64" else "-mcpu=native")
+# Our code takes over the work of BLAS, so it also keeps to the limit of Apple's, Accelerate.
+THREAD_LIMITS = ("OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
-# CFLAGS is often set for other purposes. What could change a result, or refuse our C, is left out.
-_LEFT_OUT = ("-O", "-f", "-m", "-std", "-ansi", "-pedantic", "-Werror", "--fast", "--opt")
-_KEPT = ("-fsanitize", "-fno-sanitize", "-fno-omit-frame-pointer", "-fuse-ld", "-mmacos")
+# A Ctrl-C is for the program to answer, and spoils no build: the compiler is kept apart from it.
+if sys.platform == "win32":
+    _APART: dict[str, Any] = {"creationflags": subprocess.CREATE_NO_WINDOW}  # its own console
+    _unload = _ctypes.FreeLibrary
+else:
+    _APART = {"start_new_session": True}
+    _unload = _ctypes.dlclose
 
 
 class BuildError(RuntimeError):
     """There is no working C compiler, or nowhere to put its output."""
+
+
+class CompilerError(BuildError):
+    """The fault is this compiler's, so another may do better."""
 
 
 class Unit(NamedTuple):
@@ -40,25 +47,48 @@ class Unit(NamedTuple):
     flags: tuple[str, ...]
 
 
-def compiler() -> tuple[str, ...]:
-    """The command that CC and CFLAGS ask for."""
-    try:
-        program, flags = (shlex.split(os.environ.get(name, "")) for name in ("CC", "CFLAGS"))
-    except ValueError as error:
-        raise BuildError(f"cannot read CC or CFLAGS: {error}") from None
-    flags = [x for x in flags if x.startswith(_KEPT) or not x.startswith(_LEFT_OUT)]
-    return (*(program or ["cc"]), *flags, *_FLAGS)
+# A compiler can be there, and yet lack its headers or its linker, or build for another processor.
+_TRIAL = Unit('#include "kernel.h"\n#include "system.h"\nKERNEL(kernel) { return 0; }\n', ())
+
+
+def compiler() -> Command:
+    """The command in CC. Without one, the first that works of the system's compilers and Zig's."""
+    return _first_that_works(*(os.environ.get(name, "") for name in ("CC", "CFLAGS", "PATH")))
 
 
 @cache
-def fingerprint(command: tuple[str, ...]) -> str:
-    """All that a build depends on besides its unit. The macros name the version and the CPU."""
-    macros = _run(command, "-dM", "-E", "-x", "c", "-")
+def _first_that_works(cc: str, cflags: str, path: str) -> Command:
+    try:
+        commands = compilers.candidates(cc, cflags)
+    except ValueError as error:
+        raise BuildError(f"cannot read CC or CFLAGS: {error}") from None
+    faults = []
+    for command in commands:
+        try:
+            Library(build(command, _TRIAL))
+            return command
+        except CompilerError as error:
+            faults.append(str(error))
+    advice = ["unset CC to let tinygraph choose one"] if cc.strip() else []
+    if not compilers.zig():
+        advice.append('pip install "tinygraph[compiler]" brings one')
+    raise BuildError("; ".join([*(faults[:1] or ["there is no C compiler"]), *advice]))
+
+
+@cache
+def macros(command: Command) -> str:
+    """What the compiler predefines. That names its version and the CPU."""
+    return _run(command, "-dM", "-E", "-x", "c", "-")
+
+
+@cache
+def fingerprint(command: Command) -> str:
+    """All that a build depends on besides its unit."""
     headers = [path.read_text("utf-8") for path in sorted(SOURCES.glob("*.h"))]
-    return "\n".join([*command, macros, *headers])
+    return "\n".join([*command, macros(command), *headers])
 
 
-def build(command: tuple[str, ...], unit: Unit) -> Path:
+def build(command: Command, unit: Unit) -> Path:
     """The library's file, from the cache if it is there.
 
     An entry is named by what went in and by what came out. So damage shows, and none needs a lock.
@@ -67,7 +97,7 @@ def build(command: tuple[str, ...], unit: Unit) -> Path:
 
     key = _digest("\n".join([fingerprint(command), *unit.flags, unit.source]).encode())
     try:
-        folder = platformdirs.user_cache_path("tinygraph") / "native"
+        folder = platformdirs.user_cache_path("tinygraph", appauthor=False) / "native"
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         for path in folder.glob(f"{key}-*.so"):
             with suppress(OSError):  # another process may be removing it
@@ -76,11 +106,14 @@ def build(command: tuple[str, ...], unit: Unit) -> Path:
                     return path
                 path.unlink()
         _trim(folder)
-        with tempfile.TemporaryDirectory(dir=folder) as workshop:
+        with tempfile.TemporaryDirectory(dir=folder, ignore_cleanup_errors=True) as workshop:
             built = Path(workshop, "built.so")
-            arguments = ["-shared", f"-I{SOURCES}", "-x", "c", "-", "-o", str(built), "-pipe"]
-            _run(command, *arguments, *unit.flags, text=unit.source)
-            return built.replace(folder / f"{key}-{_digest(built.read_bytes())}.so")
+            _compile(command, unit, built)
+            entry = folder / f"{key}-{_digest(built.read_bytes())}.so"
+            # Windows refuses if another process has just built and loaded the very same.
+            with suppress(PermissionError):
+                built.replace(entry)
+            return entry
     except OSError as error:
         raise BuildError(f"cannot keep built code: {error}") from None
 
@@ -92,8 +125,8 @@ class Library:
         try:
             self._library = ctypes.CDLL(str(path))
         except OSError as error:
-            raise BuildError(f"cannot load built code: {error}") from None
-        unloading = weakref.finalize(self, _ctypes.dlclose, self._library._handle)
+            raise CompilerError(f"cannot load built code: {error}") from None
+        unloading = weakref.finalize(self, _unload, self._library._handle)
         unloading.atexit = False  # a thread may still be running the code
 
     def address(self, name: str) -> int:
@@ -103,26 +136,39 @@ class Library:
 def thread_limit() -> int:
     """How many threads a step may use."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
-    wanted = int(asked) if asked.isdecimal() else 0
-    return min(cores or 1, wanted or MOST_THREADS, MOST_THREADS)
+    limits = [cores or 1, MOST_THREADS]
+    for name in THREAD_LIMITS:
+        asked = os.environ.get(name, "").split(",")[0].strip()
+        if asked.isdecimal() and int(asked) > 0:
+            limits.append(int(asked))
+    return min(limits)
 
 
-def _run(command: tuple[str, ...], *arguments: str, text: str = "") -> str:
+def _compile(command: Command, unit: Unit, library: Path) -> None:
+    arguments = ["-shared", f"-I{SOURCES}", "-x", "c", "-", "-o", str(library), "-pipe"]
+    _run(command, *arguments, *compilers.remedies(macros(command)), *unit.flags, text=unit.source)
+    if not library.exists():
+        raise CompilerError(f"the C compiler {command[0]!r} wrote nothing")
+
+
+def _run(command: Command, *arguments: str, text: str = "") -> str:
     try:
-        done = subprocess.run(
-            [*command, *arguments],
-            input=text,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=600,
-            start_new_session=True,  # a Ctrl-C is for the program to answer, and spoils no build
-        )
+        # Zig would keep a copy of all that it ever built.
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as zig_cache:
+            done = subprocess.run(
+                [*command, *arguments],
+                input=text,
+                capture_output=True,
+                text=True,
+                errors="replace",
+                timeout=600,
+                env=os.environ | {"ZIG_LOCAL_CACHE_DIR": zig_cache},
+                **_APART,
+            )
     except (OSError, subprocess.TimeoutExpired) as error:
-        raise BuildError(f"cannot run the C compiler {command[0]!r}: {error}") from None
+        raise CompilerError(f"cannot run the C compiler {command[0]!r}: {error}") from None
     if done.returncode:
-        raise BuildError(f"the C compiler {command[0]!r} failed: {done.stderr.strip()[-500:]}")
+        raise CompilerError(f"the C compiler {command[0]!r} failed: {done.stderr.strip()[-500:]}")
     return done.stdout
 
 
@@ -136,4 +182,5 @@ def _trim(folder: Path) -> None:
     if len(entries) >= MOST_ENTRIES:
         with suppress(OSError):  # another process is trimming too
             for path in sorted(entries, key=os.path.getmtime)[: -MOST_ENTRIES * 3 // 4]:
-                path.unlink()
+                with suppress(PermissionError):  # on Windows, while some process has it loaded
+                    path.unlink()
