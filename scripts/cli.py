@@ -23,6 +23,7 @@ COMMANDS = {
     "port": "show the changes that move a Theano script to tinygraph",
     "alias": "make a plain `import theano` give tinygraph in this environment",
     "benchmark": "time training steps beside the peers that are installed",
+    "doctor": "say what this machine will use, and what to install for more",
 }
 
 

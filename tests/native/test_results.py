@@ -1,6 +1,7 @@
 """The native path gives what the interpreter gives."""
 
 import os
+import platform
 import subprocess
 import sys
 from pathlib import Path
@@ -67,10 +68,11 @@ def test_products_of_any_size_on_any_number_of_threads(
     assert np.array_equal(W, tied_step(rows, columns, batch, dtype, momentum, "FAST_RUN")[1])
 
 
-@pytest.mark.skipif(os.uname().machine != "x86_64", reason="the flags are for x86")
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="the flags are for x86")
 @pytest.mark.parametrize("flags", ["-mno-avx512f", "-mno-avx"])
 def test_products_with_narrower_vectors(flags, monkeypatch):
-    monkeypatch.setenv("CC", f"{os.environ.get('CC', 'cc')} {flags}")
+    command = toolchain.compiler()
+    monkeypatch.setattr(toolchain, "compiler", lambda: (*command, flags))
     for dtype in ("float32", "float64"):
         results = [
             tied_step(97, 131, 7, dtype, False, mode)[1] for mode in ("FAST_RUN", "FAST_COMPILE")

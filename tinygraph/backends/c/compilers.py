@@ -32,7 +32,7 @@ def candidates(cc: str, cflags: str) -> list[Command]:
     elif cc.strip():
         programs = [tuple(_words(cc))]
     else:
-        programs = [(name,) for name in ("cc", "gcc", "clang") if shutil.which(name)]
+        programs = [(path,) for path in map(shutil.which, ["cc", "gcc", "clang"]) if path]
         if zig_cc := zig():
             programs.append(zig_cc)
     return [(*program, *flags) for program in programs]

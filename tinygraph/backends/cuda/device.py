@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from tinygraph.backends.cuda.cards import advice, installed_cards
 from tinygraph.backends.cuda.placement import is_bookkeeping, perform_with_gpu
 from tinygraph.graph.interpret import Host
 from tinygraph.graph.storage import Invocation
@@ -61,8 +62,7 @@ class Gpu(Host):
         except ImportError as error:
             raise RuntimeError(
                 "device=cuda needs CuPy and CUDA's libraries: install tinygraph[cuda12] or "
-                "tinygraph[cuda13], for the CUDA version that nvidia-smi shows. A GPU older than "
-                f"compute capability 7.5 needs cuda12 either way ({' '.join(str(error).split())})"
+                f"tinygraph[cuda13]; {advice(installed_cards())} ({' '.join(str(error).split())})"
             ) from None
         try:
             count = cupy.cuda.runtime.getDeviceCount()

@@ -1,0 +1,66 @@
+"""Build the native code of a training step for Windows, ARM Linux and macOS, with the `compiler` extra.
+
+Nothing that it builds is run. It fails on an error, and if the code for ARM has no vector arithmetic.
+"""
+
+import re
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+
+import tinygraph
+import tinygraph.tensor as T
+from tinygraph.backends.c import compilers, toolchain
+
+TARGETS = ["x86_64-windows-gnu", "aarch64-linux-gnu", "aarch64-macos"]
+VECTOR_ARITHMETIC = re.compile(r"\bfm(la|ul)\s+v\d+\.4s")  # on four floats at once
+
+
+def units_of_a_step():
+    """What the C back end builds for one step, at a small and at a large batch."""
+    tinygraph.config.native = "on"
+    W, x = tinygraph.shared(np.ones((64, 64), "float32")), T.fmatrix()
+    cost = T.nnet.softplus(T.tanh(x.dot(W))).sum()
+    step = tinygraph.function([x], cost, updates={W: W - T.grad(cost, W)})
+    toolchain.compiler()  # so that its trial is not among the units
+    with patch.object(toolchain, "build", wraps=toolchain.build) as build:
+        for batch in (1, 64):
+            step(np.ones((batch, 64), "float32"))
+    return {call.args[1] for call in build.call_args_list}
+
+
+def compiled(target, unit, *flags):
+    with tempfile.TemporaryDirectory() as folder:
+        source, output = Path(folder, "unit.c"), Path(folder, "output")
+        source.write_text(unit.source)
+        command = [*compilers.zig(), "-target", target, *compilers.FLAGS, f"-I{toolchain.SOURCES}"]
+        subprocess.run([*command, *flags, source, "-o", output, *unit.flags], check=True)
+        return output.read_bytes()
+
+
+def build_all(target, units):
+    size = sum(len(compiled(target, unit, "-shared")) for unit in units)
+    print(f"{target}: {len(units)} libraries, {size // 1000} kB", flush=True)
+
+
+def check_vector_code(units):
+    for unit in units:
+        if "threads.h" not in unit.source:  # the machine itself does no arithmetic
+            assembly = compiled("aarch64-linux-gnu", unit, "-S", "-Qunused-arguments").decode()
+            if not VECTOR_ARITHMETIC.search(assembly):
+                sys.exit(f"no vector code on ARM for:\n{unit.source[:300]}")
+
+
+if __name__ == "__main__":
+    if not compilers.zig():
+        sys.exit('this needs pip install -e ".[compiler]"')
+    units = units_of_a_step()
+    with ThreadPoolExecutor(toolchain.thread_limit()) as pool:
+        builds = [pool.submit(build_all, target, units) for target in TARGETS]
+        for job in [*builds, pool.submit(check_vector_code, units)]:
+            job.result()
