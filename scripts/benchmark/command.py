@@ -1,13 +1,10 @@
-"""Start a process for each engine, and let them take turns, so that a machine's drift falls on all alike."""
+"""The flags of `tinygraph benchmark`, and the run that they ask for."""
 
 import argparse
-import json
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
-from contextlib import ExitStack, closing
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -15,35 +12,49 @@ import numpy as np
 
 import tinygraph
 from tinygraph.data.datasets import read_dataset
-from tinygraph.scripts.benchmark.report import OURS, Measured, Results, disagreements, tables
-from tinygraph.scripts.benchmark.works import ALL, CLASSES, PIXELS, ROWS, TUTORIALS, VARIANTS, WORKS
+from tinygraph.scripts.benchmark.agreement import disagreements
+from tinygraph.scripts.benchmark.engines import ENGINES, ON_A_CARD, OURS, PEERS, runs
+from tinygraph.scripts.benchmark.measure import Measurement, Results, Settings
+from tinygraph.scripts.benchmark.report import tables
+from tinygraph.scripts.benchmark.works import (
+    ALL,
+    CLASSES,
+    DENSE_VARIANTS,
+    GROUPS,
+    PIXELS,
+    ROWS,
+    TUTORIALS,
+    VARIANTS,
+    WORKS,
+)
 from tinygraph.scripts.datasets import locate
 from tinygraph.scripts.refusal import Refusal
 
-PEERS = ("theano", "pytensor", "jax", "torch")
-ENGINES = (*OURS, *PEERS, "floor")
+USUAL_ENGINES = ("tinygraph", "no-compiler", *PEERS, "floor")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
+    groups = "; ".join(f"{group} is {' '.join(works)}" for group, works in GROUPS.items())
     add(
         "--works",
         nargs="+",
-        choices=ALL,
+        choices=[*GROUPS, *ALL],
         metavar="WORK",
-        help=f"default: {' '.join(WORKS | TUTORIALS)}",
+        help=f"works or groups of them (default: dense tutorials). {groups}",
     )
     add(
         "--variants",
         action="store_true",
-        help="compare native=on with native=off on other sizes and models instead",
+        help="short for --works dense-variants tutorial-variants scaling",
     )
     add(
         "--engines",
         nargs="+",
         choices=ENGINES,
         metavar="ENGINE",
-        help=f"of {' '.join(ENGINES)}; tinygraph is native=auto (default: native off and on, every peer found, floor)",
+        help=f"of {' '.join(ENGINES)} (default: tinygraph, no-compiler, every peer found and "
+        "floor, but only the first two for the dense variants)",
     )
     add(
         "--python",
@@ -62,100 +73,70 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--rounds",
         type=int,
-        default=7,
-        help="how many turns each engine has; the median counts (default: 7)",
+        help="how many turns each engine has; the median counts (default: 7, or 3 for --variants)",
     )
-    add("--seconds", type=float, default=0.25, help="the length of a turn (default: 0.25)")
-
-
-class Worker:
-    """Starts at its first request, and again after a failure."""
-
-    def __init__(self, engine: str, python: str, device: str, rows: Path) -> None:
-        self.command = [
-            python,
-            str(Path(__file__).with_name("worker.py")),
-            "tinygraph" if engine in OURS else engine,
-            device,
-            str(rows),
-        ]
-        self.environment = {
-            **os.environ,
-            "JAX_PLATFORMS": device[:4],
-            "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
-            "JAX_DEFAULT_MATMUL_PRECISION": "highest",
-        }  # on a card too, float32 like the others
-        if engine in OURS:
-            flags = os.environ.get("TINYGRAPH_FLAGS", "")
-            self.environment["TINYGRAPH_FLAGS"] = f"{flags},device={device},native={OURS[engine]}"
-        self.log = rows.with_name(f"{engine}.log")
-        self.process: subprocess.Popen | None = None
-
-    def ask(self, request: str | float) -> dict[str, float]:
-        if self.process is None:
-            with self.log.open("w") as log:
-                self.process = subprocess.Popen(
-                    self.command,
-                    env=self.environment,
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    stderr=log,
-                    bufsize=0,
-                )
-        assert self.process.stdin and self.process.stdout
-        self.process.stdin.write(json.dumps(request).encode() + b"\n")
-        if answer := self.process.stdout.readline():
-            return json.loads(answer)
-        self.close()
-        raise OSError(
-            " ".join(self.log.read_text(errors="replace").strip().splitlines()[-2:])
-            or "it was killed"
-        )
-
-    def close(self) -> None:
-        if self.process:
-            with self.process:
-                self.process.kill()
-        self.process = None
-
-
-def runs(engine: str, work: str) -> bool:
-    return (
-        work in WORKS
-        or engine in (*OURS, "theano", "floor")
-        or (engine == "pytensor" and work in VARIANTS)
+    add("--seconds", type=float, default=0.15, help="the length of a turn (default: 0.15)")
+    add(
+        "--warm-up",
+        type=float,
+        default=1.0,
+        metavar="SECONDS",
+        help="for how long an engine must have run without compiling (default: 1)",
+    )
+    add("--busy", action="store_true", help="also time each step beside a busy process")
+    add(
+        "--empty-caches",
+        action="store_true",
+        help="give Theano and PyTensor an empty cache too, which can take a minute for each work",
     )
 
 
-def choose_engines(arguments: argparse.Namespace) -> dict[str, str]:
+def choose_works(arguments: argparse.Namespace) -> list[str]:
+    if not arguments.works:
+        return list(VARIANTS if arguments.variants else WORKS | TUTORIALS)
+    names = [name for word in arguments.works for name in GROUPS.get(word, [word])]
+    return list(dict.fromkeys(names))
+
+
+def choose_engines(arguments: argparse.Namespace, device: str) -> dict[str, str]:
     """The Python of each engine to run."""
     pythons = {
         engine: sys.executable for engine in ENGINES if engine not in PEERS or find_spec(engine)
     }
-    for peer, _, path in (entry.partition("=") for entry in arguments.python):
-        if peer not in PEERS or not (python := shutil.which(os.path.expanduser(path))):
+    for entry in arguments.python:
+        peer, _, path = entry.partition("=")
+        python = shutil.which(os.path.expanduser(path))
+        if peer not in PEERS or not python:
             raise Refusal(
-                f"--python takes one of {', '.join(PEERS)}, then =, then a program; not {peer}={path}"
+                f"--python takes one of {', '.join(PEERS)}, then =, then a program; not {entry}"
             )
         pythons[peer] = python
-    possible = ENGINES if arguments.device == "cpu" else ("tinygraph", "jax", "torch")
-    usual = [engine for engine in possible if engine != "tinygraph" or arguments.device != "cpu"]
-    chosen = arguments.engines or [
-        x for x in usual if x in pythons and (x in OURS or not arguments.variants)
-    ]
+
+    possible = ENGINES if device == "cpu" else ON_A_CARD
+    usual = [engine for engine in USUAL_ENGINES if engine in possible and engine in pythons]
+    chosen = arguments.engines or usual
     for engine in chosen:
         if engine not in possible:
-            raise Refusal(
-                f"{engine} does not run on {arguments.device}; choose from {', '.join(possible)}"
-            )
+            raise Refusal(f"{engine} does not run on {device}; choose from {', '.join(possible)}")
         if engine not in pythons:
             raise Refusal(
-                f"{engine} is not installed here; say which Python has it with --python {engine}=PATH"
+                f"{engine} is not installed here; say which Python has it with "
+                f"--python {engine}=PATH"
             )
     return {engine: pythons[engine] for engine in chosen}
 
 
-def save_rows(data: str, path: Path) -> None:
+def engines_for(name: str, pythons: dict[str, str], were_named: bool) -> dict[str, str]:
+    """Those that run this work. The dense variants are many, so they get peers only on request."""
+    wanted = OURS if name in DENSE_VARIANTS and not were_named else ENGINES
+    return {
+        engine: python
+        for engine, python in pythons.items()
+        if engine in wanted and runs(engine, name)
+    }
+
+
+def save_rows(data: str, folder: Path) -> None:
     try:
         dataset = read_dataset(locate(data))
     except (OSError, ValueError) as error:
@@ -167,51 +148,65 @@ def save_rows(data: str, path: Path) -> None:
         )
     x, y = dataset.train
     rows = np.arange(ROWS) % len(x)
-    np.savez(path, x=x[rows].astype("float32"), y=y[rows])
+    np.save(folder / "x.npy", x[rows].astype("float32"))
+    np.save(folder / "y.npy", y[rows])
 
 
-def measure(
-    work: str, workers: dict[str, Worker], rounds: int, seconds: float
-) -> tuple[dict, list[str]]:
-    """One row of the tables, and what went wrong."""
-    row: dict[str, Measured] = {}
-    failures: dict[str, str] = {}
-    for turn in range(rounds + 1):
-        for engine, worker in workers.items():
-            try:
-                if turn == 0 and runs(engine, work):
-                    row[engine] = Measured(**worker.ask(work), blocks=[])
-                elif engine in row:
-                    row[engine].blocks.append(worker.ask(seconds)["step"])
-            except OSError as error:
-                row.pop(engine, None)
-                failures[engine] = f"{work}: {engine} failed: {error}"
-    return row, list(failures.values())
-
-
-def main(arguments: argparse.Namespace) -> int:
-    if arguments.rounds < 1 or not 0 < arguments.seconds <= 60:
+def settings_of(arguments: argparse.Namespace, rows: Path) -> Settings:
+    rounds = arguments.rounds
+    if rounds is None:
+        rounds = 3 if arguments.variants else 7
+    if rounds < 1 or not 0 < arguments.seconds <= 60:
         raise Refusal("--rounds must be at least 1, and --seconds above 0 and at most 60")
+    if not 0 <= arguments.warm_up <= 600:
+        raise Refusal("--warm-up must be from 0 to 600 seconds")
     try:
         tinygraph.config.device = arguments.device
     except ValueError as error:
         raise Refusal(str(error)) from None
-    arguments.device = tinygraph.config.device  # in its usual spelling
-    pythons = choose_engines(arguments)
+    return Settings(
+        device=tinygraph.config.device,  # in its usual spelling
+        rounds=rounds,
+        seconds=arguments.seconds,
+        warm_up=arguments.warm_up,
+        busy=arguments.busy,
+        empty_caches=arguments.empty_caches,
+        rows=rows,
+    )
+
+
+def say(message: str) -> None:
+    print(f"tinygraph benchmark: {message}", file=sys.stderr)
+
+
+def main(arguments: argparse.Namespace) -> int:
     results: Results = {}
-    problems = []
-    with ExitStack() as stack:
-        rows = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "rows.npz"
-        save_rows(arguments.data, rows)
-        workers = {
-            engine: stack.enter_context(closing(Worker(engine, python, arguments.device, rows)))
-            for engine, python in pythons.items()
+    failures: list[str] = []
+    with tempfile.TemporaryDirectory() as folder:
+        settings = settings_of(arguments, Path(folder))
+        pythons = choose_engines(arguments, settings.device)
+        lineups = {
+            name: engines_for(name, pythons, were_named=bool(arguments.engines))
+            for name in choose_works(arguments)
         }
-        for work in arguments.works or (VARIANTS if arguments.variants else WORKS | TUTORIALS):
-            print(f"timing {work}", file=sys.stderr)
-            results[work], failures = measure(work, workers, arguments.rounds, arguments.seconds)
-            problems += failures
-    print(tables(results, list(pythons)))
-    for problem in (problems := problems + disagreements(results)):
-        print(f"tinygraph benchmark: {problem}", file=sys.stderr)
+        if not any(lineups.values()):
+            raise Refusal(f"none of these works is written for {' or '.join(pythons)}")
+        save_rows(arguments.data, settings.rows)
+        for name, lineup in lineups.items():
+            if not lineup:
+                continue
+            print(f"timing {name}", file=sys.stderr)
+            measurement = Measurement(name, settings)
+            measurement.run(lineup)
+            results[name] = measurement.row
+            failures += measurement.failures
+
+    print(tables(results, list(pythons), settings.empty_caches))
+    for name, row in results.items():
+        for engine, measured in row.items():
+            if measured.was_speeding_up:
+                say(f"{name}: {engine} was still speeding up, so try a longer --warm-up")
+    problems = failures + disagreements(results)
+    for problem in problems:
+        say(problem)
     return 1 if problems else 0

@@ -1,93 +1,136 @@
-"""The measurements as Markdown tables."""
+"""The measurements as Markdown tables, with a row for each work and a column for each engine."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from statistics import median
+from statistics import fmean, median
 
-from tinygraph.scripts.benchmark.works import ALL
+from tinygraph.scripts.benchmark.agreement import difference, reference_of
+from tinygraph.scripts.benchmark.engines import OURS, PEERS, SLOW_TO_COMPILE
+from tinygraph.scripts.benchmark.measure import Results, Row
+from tinygraph.scripts.benchmark.works import ALL, Work
 
-OURS = {
-    "native=off": "off",
-    "native=on": "on",
-    "tinygraph": "auto",
-}  # a column, and its setting of `native`
+Cell = Callable[[Row, str], str]
 
 
-@dataclass
-class Measured:
-    first: float  # seconds from building the model to its first result
-    cost: float  # the mean of the first steps' costs
-    blocks: list[float] = field(default_factory=list)  # seconds per step, in each round
+def tables(results: Results, engines: Sequence[str], empty_caches: bool = False) -> str:
+    columns = [engine for engine in engines if any(engine in row for row in results.values())]
+    trained = [engine for engine in columns if engine != "floor"]
+    rows = results.values()
 
-    @property
-    def microseconds(self) -> float:
-        return median(self.blocks) * 1e6
+    first = "Seconds from building the model to the first result, with an empty cache."
+    cached = [engine for engine in trained if engine in SLOW_TO_COMPILE]
+    if cached and not empty_caches:
+        first += f" The exception is {' and '.join(cached)}, with the usual cache."
+
+    parts = [
+        _table(
+            "Microseconds per step. In brackets: how many times as fast as the fastest peer, or "
+            "with no peer as tinygraph on NumPy. The floor is the step's products at BLAS's best "
+            "rate, or else one pass over the trained weights.",
+            results,
+            columns,
+            _speed,
+        )
+    ]
+    on_numpy = [engine for engine in trained if engine in ("no-compiler", "native=off")]
+    if on_numpy and "theano" in trained:
+        beside_theano = {name: row for name, row in results.items() if "theano" in row}
+        title = "How many times as fast as Theano."
+        parts.append(_table(title, beside_theano, on_numpy, _against_theano))
+    if any(measured.busy_blocks for row in rows for measured in row.values()):
+        title = "How many times as long a step takes beside a busy process as alone."
+        parts.append(_table(title, results, trained, _beside_busy))
+    if growth := _growth(results, trained):
+        parts.append(growth)
+    parts += [
+        _table(first, results, trained, lambda row, engine: f"{row[engine].first:.2f}"),
+        _table(
+            "Seconds of the longest later call, until the end of the warm-up.",
+            results,
+            trained,
+            lambda row, engine: f"{row[engine].longest:.2f}",
+        ),
+        _table("Peak memory of the process, in MB.", results, trained, _memory),
+        _costs(results, trained),
+    ]
+    return "\n\n".join(parts)
 
 
-Results = dict[str, dict[str, Measured]]  # by work, and then by engine
+def _table(title: str, results: Results, engines: Sequence[str], cell: Cell) -> str:
+    lines = {
+        name: [cell(row, engine) if engine in row else "-" for engine in engines]
+        for name, row in results.items()
+    }
+    return _markdown(title, engines, lines)
 
 
-def disagreements(results: Results) -> list[str]:
-    """The costs that are not those of the row's first engine."""
-    found = []
-    for name, row in results.items():
-        engines = [engine for engine in row if engine != "floor"]
-        for engine in engines:
-            # Only Theano and tinygraph draw the same masks, and in an RBM a rounding can flip a sample.
-            other_draws = ALL[name].corruption and not {engine, engines[0]} <= {*OURS, "theano"}
-            tolerance = 0.05 if other_draws or ALL[name].model == "rbm" else 1e-3
-            cost, expected = row[engine].cost, row[engines[0]].cost
-            if not abs(cost - expected) <= tolerance * abs(expected):
-                found.append(
-                    f"{name}: the cost is {cost:.6g} with {engine}, but {expected:.6g} with {engines[0]}"
-                )
-    return found
-
-
-def _table(
-    title: str, heads: Sequence[str], results: Results, cell: Callable[[dict, str], str]
-) -> str:
+def _markdown(title: str, heads: Sequence[str], lines: dict[str, list[str]]) -> str:
     rows = [["work", *heads], ["---", *["---:"] * len(heads)]]
-    rows += [[name, *[cell(row, head) for head in heads]] for name, row in results.items()]
+    rows += [[name, *cells] for name, cells in lines.items()]
     return "\n".join([title, "", *["| " + " | ".join(row) + " |" for row in rows]])
 
 
-def _speed(row: dict[str, Measured], engine: str) -> str:
-    text = f"{row[engine].microseconds:,.0f}"
-    rivals = row.keys() - {*OURS, "floor"} or row.keys() & {"native=off"}
+def _speed(row: Row, engine: str) -> str:
+    microseconds = row[engine].microseconds
+    text = f"{microseconds:.1f}" if microseconds < 100 else f"{microseconds:,.0f}"
+    if engine == "floor":
+        rate = row[engine].operations / microseconds / 1000
+        return f"{text} ({rate:.0f} GFLOP/s)" if rate else f"{text} (a pass)"
+    rivals = row.keys() & PEERS or row.keys() & {"native=off", "no-compiler"}
     if engine in OURS and rivals and engine not in rivals:
-        text += (
-            f" ({min(row[rival].microseconds for rival in rivals) / row[engine].microseconds:.2f}x)"
-        )
-    if engine == "floor" and (ours := row.keys() & OURS):
-        text += f" (1/{min(row[one].microseconds for one in ours) / row[engine].microseconds:.1f})"
+        fastest = min(row[rival].microseconds for rival in rivals)
+        return f"{text} ({fastest / microseconds:.2f}x)"
     return text
 
 
-def tables(results: Results, engines: Sequence[str]) -> str:
-    columns = [engine for engine in engines if any(engine in row for row in results.values())]
-    trained = [engine for engine in columns if engine != "floor"]
-    return "\n\n".join(
-        [
-            _table(
-                "Microseconds per step. In brackets: how many times as fast as the fastest peer, or with no peer as "
-                "native=off. The floor is one pass over the trained weights, and in brackets its share of tinygraph's "
-                "fastest step.",
-                columns,
-                results,
-                lambda row, engine: _speed(row, engine) if engine in row else "-",
-            ),
-            _table(
-                "Seconds from building the model to the first result, with whatever each engine has cached on disk.",
-                trained,
-                results,
-                lambda row, engine: f"{row[engine].first:.2f}" if engine in row else "-",
-            ),
-            _table(
-                "Mean cost of the first steps. PyTensor, JAX and PyTorch draw masks of their own.",
-                trained,
-                results,
-                lambda row, engine: f"{row[engine].cost:.6g}" if engine in row else "-",
-            ),
-        ]
+def _against_theano(row: Row, engine: str) -> str:
+    return f"{row['theano'].microseconds / row[engine].microseconds:.2f}"
+
+
+def _beside_busy(row: Row, engine: str) -> str:
+    return f"{median(row[engine].busy_blocks) / median(row[engine].blocks):.2f}"
+
+
+def _memory(row: Row, engine: str) -> str:
+    peak = row[engine].peak_bytes
+    return "-" if peak is None else f"{peak / 1e6:,.0f}"
+
+
+def _costs(results: Results, engines: Sequence[str]) -> str:
+    title = (
+        "Mean cost of the first steps. In brackets: the largest relative difference, before or "
+        "after the warm-up, from Theano's, or without Theano from the first engine's. PyTensor, "
+        "JAX and PyTorch draw random numbers of their own, so in their rbm only the first cost is "
+        "compared."
     )
+    lines = {
+        name: [_cost(ALL[name], row, engine) if engine in row else "-" for engine in engines]
+        for name, row in results.items()
+    }
+    return _markdown(title, engines, lines)
+
+
+def _cost(work: Work, row: Row, engine: str) -> str:
+    text = f"{fmean(row[engine].costs):.6g}"
+    if engine == reference_of(row) and engine not in OURS:
+        return text
+    return f"{text} ({difference(work, row, engine):.0e})"
+
+
+def _growth(results: Results, engines: Sequence[str]) -> str | None:
+    """For the works that were run at two sizes."""
+    ours = [engine for engine in engines if engine in OURS]
+    lines = {}
+    for name, large in results.items():
+        smaller = ALL[name].smaller
+        if smaller not in results:
+            continue
+        small = results[smaller]
+        cells = []
+        for engine in ours:
+            has_both = engine in large and engine in small
+            growth = large[engine].microseconds / small[engine].microseconds if has_both else None
+            cells.append("-" if growth is None else f"{growth:.1f}")
+        lines[f"{name} / {smaller}"] = cells
+    if not lines:
+        return None
+    return _markdown("How many times as long the larger step takes.", ours, lines)
