@@ -27,6 +27,7 @@ def candidates(cc: str, cflags: str) -> list[Command]:
     if platform.machine().lower() in ("x86_64", "amd64"):
         flags.append("-march=native")
 
+    programs: list[Command]
     if shutil.which(cc):  # a path, in which spaces need no quotes
         programs = [(cc,)]
     elif cc.strip():

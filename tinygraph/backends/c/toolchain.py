@@ -24,8 +24,9 @@ MOST_THREADS = 16  # MOST_PARTS in threads.h
 THREAD_LIMITS = ("OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
 # A Ctrl-C is for the program to answer, and spoils no build: the compiler is kept apart from it.
+_APART: dict[str, Any]
 if sys.platform == "win32":
-    _APART: dict[str, Any] = {"creationflags": subprocess.CREATE_NO_WINDOW}  # its own console
+    _APART = {"creationflags": subprocess.CREATE_NO_WINDOW}  # its own console
     _unload = _ctypes.FreeLibrary
 else:
     _APART = {"start_new_session": True}
