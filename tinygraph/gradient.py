@@ -13,7 +13,7 @@ from tinygraph.graph.origin import derived_from
 from tinygraph.graph.traverse import toposort
 from tinygraph.graph.types import TensorType, is_float
 from tinygraph.graph.variable import TensorLike, Variable
-from tinygraph.loops.branch import gradients
+from tinygraph.loops.guards import gradients
 from tinygraph.loops.loop import loop
 from tinygraph.loops.tangents import forward_sweep
 from tinygraph.ops.custom import (

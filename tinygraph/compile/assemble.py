@@ -1,7 +1,11 @@
-"""From what `function` is told to one closed graph: givens put in, updates gathered, inputs checked."""
+"""From the arguments of `function` to one graph whose leaves all have values.
+
+That takes three things: putting the givens in place, gathering the updates, and checking that the
+inputs are just the leaves that are left.
+"""
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
 from tinygraph.graph.leaves import as_variable
@@ -15,34 +19,6 @@ class UnusedInputError(Exception):
     """An input has no effect."""
 
 
-def replaced(
-    outputs: Sequence[Variable], replacements: Mapping[Variable, Variable]
-) -> list[Variable]:
-    if not replacements:
-        return list(outputs)
-    for node in toposort(outputs, stop=replacements):
-        if isinstance(node.op, Bypass) and node not in replacements:
-            for skipped in filter(replacements.__contains__, node.inputs[1:]):
-                raise ValueError(
-                    f"cannot replace {skipped} ({skipped.origin}): to stay finite, a gradient was taken "
-                    "straight past it. Replace it first, with clone, and then take the gradient"
-                )
-    return substitute(outputs, replacements)
-
-
-def retyped(
-    outputs: Sequence[Variable], replacements: Mapping[Variable, Variable]
-) -> list[Variable]:
-    """As `replaced`, for replacements of any type: each op works out its result's type anew."""
-    replaced(outputs, replacements)  # for its refusal
-    new = dict(replacements)
-    for node in toposort(outputs, stop=replacements):
-        if node not in new:
-            inputs = tuple(new[x] for x in node.inputs)
-            new[node] = node if inputs == node.inputs else node.op(*inputs)
-    return [new[output] for output in outputs]
-
-
 def assemble(
     inputs: Sequence[Variable],
     outputs: Sequence[Variable],
@@ -52,42 +28,84 @@ def assemble(
     on_unused_input: str,
     strict: bool = True,
 ) -> tuple[list[Variable], list[Variable], dict[SharedVariable, Variable]]:
-    """The inputs as leaves, the outputs, and every update, with the givens in place."""
-    # An input may be any node. The graph is cut there.
+    """The inputs as leaves, the outputs, and every update, with the givens in place.
+
+    Without `strict`, a given may have another type than the node that it replaces.
+    """
+    # An input may be a computed node. The graph is cut there, by putting a new leaf in its place.
     cuts = {x: Variable(x.type, name=x.name, origin=x.origin) for x in inputs if x.op is not None}
-    given = {
-        old: in_place_of(old, new, "given value") if strict else as_variable(new)
-        for old, new in pairs(givens, "givens")
-    }
-    replacements = cuts | dict(zip(given, replaced(list(given.values()), cuts)))
+    inputs = [cuts.get(x, x) for x in inputs]
+    replacements = cuts | _given_values(givens, cuts, strict)
+    replace = replaced if strict else retyped
+
     new_values = _explicit_updates(updates)
-    frozen = set(no_default_updates) if isinstance(no_default_updates, Iterable) else set()
+    left_alone = set(no_default_updates) if isinstance(no_default_updates, Iterable) else set()
     while True:  # a default update may read another variable that has one
-        roots = (replaced if strict else retyped)([*outputs, *new_values.values()], replacements)
+        roots = replace([*outputs, *new_values.values()], replacements)
         read = leaves(roots)
-        defaults = {
-            x: in_place_of(x, x.default_update, "default update")
-            for x in read
-            if isinstance(x, SharedVariable)
-            and hasattr(x, "default_update")
-            and x not in new_values
-            and x not in frozen
-        }
+        defaults = _default_updates(read, except_for=left_alone.union(new_values))
         if no_default_updates is True or not defaults:
             break
         new_values |= defaults
-    inputs = [cuts.get(x, x) for x in inputs]
-    used = (
-        read
-        if set(read).issuperset(inputs)
-        else [cuts.get(x, x) for x in toposort(read, _inputs_and_cost)]
-    )
-    _check_inputs(inputs, read, set(used), on_unused_input)
-    return (
-        inputs,
-        roots[: len(outputs)],
-        {x: in_place_of(x, new, "update") for x, new in zip(new_values, roots[len(outputs) :])},
-    )
+
+    used = set(read)
+    if not used.issuperset(inputs):
+        used = {cuts.get(x, x) for x in toposort(read, _inputs_and_cost)}
+    _check_inputs(inputs, read, used, on_unused_input)
+
+    outputs, values = roots[: len(outputs)], roots[len(outputs) :]
+    updates = {x: in_place_of(x, value, "update") for x, value in zip(new_values, values)}
+    return inputs, outputs, updates
+
+
+def replaced(
+    outputs: Sequence[Variable], replacements: Mapping[Variable, Variable]
+) -> list[Variable]:
+    """`outputs` with the replacements made. Each has the type of the node that it replaces."""
+    if not replacements:
+        return list(outputs)
+    _check_none_was_bypassed(outputs, replacements)
+    return substitute(outputs, replacements)
+
+
+def retyped(
+    outputs: Sequence[Variable], replacements: Mapping[Variable, Variable]
+) -> list[Variable]:
+    """As `replaced`, for replacements of any type: each op works out its result's type anew."""
+    _check_none_was_bypassed(outputs, replacements)
+    new = dict(replacements)
+    for node in toposort(outputs, stop=replacements):
+        if node not in new:
+            inputs = tuple(new[x] for x in node.inputs)
+            new[node] = node if inputs == node.inputs else node.op(*inputs)
+    return [new[output] for output in outputs]
+
+
+def _check_none_was_bypassed(outputs: Sequence[Variable], old: Container[Variable]) -> None:
+    """The gradient of log(sigmoid(a)) is taken from -softplus(-a), so it holds no sigmoid(a).
+
+    Replacing that node would change the cost, and silently leave its gradient as it was.
+    """
+    for node in toposort(outputs, stop=old):
+        if not isinstance(node.op, Bypass) or node in old:
+            continue
+        for skipped in node.inputs[1:]:
+            if skipped in old:
+                raise ValueError(
+                    f"cannot replace {skipped} ({skipped.origin}): to stay finite, a gradient was "
+                    "taken straight past it. Replace it first, with clone, and then take the "
+                    "gradient"
+                )
+
+
+def _given_values(
+    givens: Any, cuts: Mapping[Variable, Variable], strict: bool
+) -> dict[Variable, Variable]:
+    given = {}
+    for old, new in pairs(givens, "givens"):
+        given[old] = in_place_of(old, new, "given value") if strict else as_variable(new)
+    values = replaced(list(given.values()), cuts)  # a given value may itself read an input
+    return dict(zip(given, values))
 
 
 def _explicit_updates(updates: Any) -> dict[SharedVariable, Variable]:
@@ -103,17 +121,29 @@ def _explicit_updates(updates: Any) -> dict[SharedVariable, Variable]:
     return new_values
 
 
+def _default_updates(
+    read: Sequence[Variable], except_for: Container[Variable]
+) -> dict[SharedVariable, Variable]:
+    """A shared variable such as a random generator brings its own update to whatever reads it."""
+    defaults = {}
+    for x in read:
+        if isinstance(x, SharedVariable) and hasattr(x, "default_update") and x not in except_for:
+            defaults[x] = in_place_of(x, x.default_update, "default update")
+    return defaults
+
+
 def _inputs_and_cost(node: Variable) -> Sequence[Variable]:
-    """A gradient counts as using whatever its cost used, even where it is constant: grad(2 * x, x)."""
-    return (
-        (*node.inputs, node.origin.source)
-        if node.origin.rule == "gradient" and node.origin.source
-        else node.inputs
-    )
+    """grad(2 * x, x) is a constant, yet its function may have the input x.
+
+    So a gradient counts as using whatever its cost used.
+    """
+    if node.origin.rule == "gradient" and node.origin.source is not None:
+        return (*node.inputs, node.origin.source)
+    return node.inputs
 
 
 def _check_inputs(
-    inputs: Sequence[Variable], read: Sequence[Variable], used: set, on_unused_input: str
+    inputs: Sequence[Variable], read: Sequence[Variable], used: set[Variable], on_unused_input: str
 ) -> None:
     if on_unused_input not in ("raise", "warn", "ignore"):
         raise ValueError(f"on_unused_input must be raise, warn or ignore, not {on_unused_input!r}")

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from tinygraph.compile.arguments import In, Out, Signature
-from tinygraph.compile.assemble import assemble, in_place_of
+from tinygraph.compile.assemble import assemble
 from tinygraph.compile.cloning import in_terms_of_originals
 from tinygraph.compile.engine import Engine
 from tinygraph.compile.modes import Mode, ProfileStats, get_mode
@@ -24,6 +24,7 @@ from tinygraph.loops.branch import enclose_branches
 from tinygraph.loops.merging import merge_loops
 from tinygraph.rewrite import simplify, stabilise
 from tinygraph.rewrite.engine import Rewrite, rewrite
+from tinygraph.rewrite.replacing import in_place_of
 
 
 def function(

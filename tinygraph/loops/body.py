@@ -62,7 +62,7 @@ class Stack:
         if self.rows and isinstance(self.x.type, TensorType) and row.shape != self.rows[-1].shape:
             raise ValueError(
                 f"a loop's results must keep their shape, but {self.x} ({self.x.origin}) "
-                f"went from {self.rows[-1].shape} to {row.shape} at step {self.count}"
+                f"went from {self.rows[-1].shape} to {row.shape} in iteration {self.count}"
             )
         self.rows.append(row)
         self.count += 1

@@ -16,7 +16,8 @@ from tinygraph.graph.traverse import leaves, substitute, toposort
 from tinygraph.graph.types import TensorType, TupleType, is_float
 from tinygraph.graph.variable import Constant, Variable
 from tinygraph.loops.body import Body, Stack, iterate, row_of, stack_type, stand_in
-from tinygraph.loops.branch import always_needed, enclose_branches, gradients, zeros_like
+from tinygraph.loops.branch import always_needed, enclose_branches, zeros_like
+from tinygraph.loops.guards import gradients
 from tinygraph.loops.saving import Recall, worth_saving
 from tinygraph.ops.elemwise import Elemwise
 from tinygraph.ops.index import inc_subtensor
@@ -284,7 +285,7 @@ def _with_dependent_states(body: Body, wanted: list[Variable]) -> list[Variable]
 
 
 def loop(
-    steps: Variable,
+    count: Variable,
     sequences: Mapping[Variable, Variable],
     first: Mapping[Variable, Variable],
     following: Sequence[Variable],
@@ -308,7 +309,7 @@ def loop(
     following, outputs, stop = roots[: len(following)], roots[len(following) : end], roots[end:]
     body = Body([*sequences], [*first], [*places.values()], following, stop, truncate, windows)
     recorded = tuple(dict.fromkeys(outputs))
-    _, *results = unpack(Loop(body, recorded)(steps, *sequences.values(), *first.values(), *places))
+    _, *results = unpack(Loop(body, recorded)(count, *sequences.values(), *first.values(), *places))
     stacks = dict(zip(recorded, results[len(first) :]))
     return results[: len(first)], [stacks[x] for x in outputs]
 

@@ -20,11 +20,11 @@ class Recall(Op):
 
     data_inputs = 0
 
-    def infer_type(self, history: Variable, step: Variable) -> Any:
+    def infer_type(self, history: Variable, t: Variable) -> Any:
         return history.type.item
 
-    def perform(self, xp: Any, history: list, step: Any) -> Any:
-        return history[int(step)]
+    def perform(self, xp: Any, history: list, t: Any) -> Any:
+        return history[int(t)]
 
 
 def worth_saving(body: Body, recorded: Sequence[Variable]) -> list[Variable]:

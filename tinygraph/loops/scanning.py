@@ -1,34 +1,33 @@
 """`scan`, with Theano's arguments, in terms of the plain loop of loop.py.
 
-powers, updates = scan(lambda before, a: before * a, outputs_info=T.ones_like(a), non_sequences=a, n_steps=k)
+A plain loop knows only rows, states and fixed values. taps.py turns `sequences` into rows and
+`outputs_info` into states. Here the shared variables that the loop updates become states too.
 """
 
 import functools
 import math
 from collections import OrderedDict
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
-from tinygraph.configuration import config
 from tinygraph.graph.leaves import as_variable
-from tinygraph.graph.test_values import get_test_value
 from tinygraph.graph.traverse import leaves, substitute, toposort
-from tinygraph.graph.types import is_float, upcast
-from tinygraph.graph.variable import SharedVariable, Variable
-from tinygraph.loops.body import row_of, stand_in
+from tinygraph.graph.types import is_float
+from tinygraph.graph.variable import SharedVariable, TensorLike, Variable
+from tinygraph.loops.body import stand_in
 from tinygraph.loops.loop import loop
-from tinygraph.ops.scalar import cast, minimum
-from tinygraph.ops.shape import concatenate, patternbroadcast, shape_padleft
+from tinygraph.loops.taps import Feedback, feedback_of, listed, rows_of
+from tinygraph.ops.scalar import minimum
 from tinygraph.rewrite.replacing import MissingInputError, in_place_of, pairs
 
 
 class until:
-    """A step returns `until(condition)` last, to end the loop after the first step at which the condition holds."""
+    """Returned last by the function of a `scan`, this ends the loop once `condition` holds.
 
-    def __init__(self, condition: Any) -> None:
+    The iteration in which it first holds is the last one, and its outputs are kept.
+    """
+
+    def __init__(self, condition: TensorLike) -> None:
         self.condition = as_variable(condition)
         if self.condition.ndim:
             raise TypeError(
@@ -37,7 +36,10 @@ class until:
 
 
 class OrderedUpdates(OrderedDict):
-    """New values of shared variables. `update` and `+` refuse to give one variable two different values."""
+    """New values of shared variables, as `scan` returns them and `function` takes them.
+
+    `update` and `+` refuse to give one variable two different values.
+    """
 
     def __setitem__(self, key: SharedVariable, value: Any) -> None:
         if not isinstance(key, SharedVariable):
@@ -45,6 +47,7 @@ class OrderedUpdates(OrderedDict):
         super().__setitem__(key, value)
 
     def update(self, other: Any = None) -> None:  # type: ignore[override]
+        """Add the entries of a dictionary, or a list of pairs."""
         for key, value in pairs(other, "updates"):
             if self.setdefault(key, value) is not value:
                 raise KeyError(f"{key} has two updates")
@@ -73,210 +76,170 @@ def scan(
     strict: bool = False,
     return_list: bool = False,
 ) -> tuple[Any, OrderedUpdates]:
-    """Repeat `fn(*rows of sequences, *earlier outputs, *non_sequences)`. Returns the stacked outputs, and updates.
+    """Repeat `fn(*rows of sequences, *earlier outputs, *non_sequences)`.
 
-    `mode`, `name`, `profile` and `allow_gc` only tuned Theano's compiler: the step runs in its function's mode.
+    Returns the outputs, each stacked along a new first axis, and the updates of shared variables.
+    `fn` is called once, to build the graph of an iteration. `outputs_info` has an initial value for
+    each output that is fed back, and None for each other one.
+
+    >>> x = T.dvector("x")
+    >>> totals, updates = scan(lambda row, total: total + row, x, outputs_info=np.float64(0))
+    >>> totals.eval({x: [1, 2, 3]})
+    array([1., 3., 6.])
+
+    `mode`, `name`, `profile` and `allow_gc` only tuned Theano's compiler, and are ignored.
     """
     if truncate_gradient != -1 and truncate_gradient < 1:
         raise ValueError(
-            f"truncate_gradient must be a positive count of steps, or -1 for all; got {truncate_gradient}"
+            "truncate_gradient must be a positive count of iterations, or -1 for all; "
+            f"got {truncate_gradient}"
         )
-    rows = {
-        row_of(x): x[::-1] if go_backwards else x
-        for entry in _listed(sequences)
-        for x in _shifted(entry)
-    }
-    for row, sequence in rows.items():
-        _lend_test_value(row, sequence, 0)
-    steps = _count(n_steps, list(rows.values()))
-    feedback = [
-        None if (tapped := _tapped(entry)) is None else _Feedback(*tapped)
-        for entry in _listed(outputs_info)
-    ]
-    fed = [x for x in feedback if x]
-    fixed = [as_variable(x) for x in _listed(non_sequences)]
+    rows = rows_of(sequences, go_backwards)
+    count = _count(n_steps, list(rows.values()))
+    feedback = [feedback_of(entry) for entry in listed(outputs_info)]
+    fed_back = [entry for entry in feedback if entry is not None]
+    fixed = [as_variable(x) for x in listed(non_sequences)]
 
-    outputs, updates, stop = _parsed(fn(*rows, *[tap for x in fed for tap in x.arguments], *fixed))
-    if feedback and len(feedback) != len(outputs):
-        raise ValueError(
-            f"the step returns {len(outputs)} outputs, but outputs_info has {len(feedback)} entries; "
-            "give None for each output that is not fed back"
-        )
-    outputs = [
-        x.fitted(y, position) if x else y
-        for position, (x, y) in enumerate(zip(feedback or [None] * len(outputs), outputs))
-    ]
-    following = [x.following(y) for x, y in zip(feedback, outputs) if x]
+    # Build the graph of one iteration.
+    earlier = [value for entry in fed_back for value in entry.arguments]
+    outputs, updates, stop = _parsed(fn(*rows, *earlier, *fixed))
+    outputs = _fitted(outputs, feedback)
+    following = [entry.following(y) for entry, y in zip(feedback, outputs) if entry is not None]
 
-    # Shared variables that the step updates are states too. What non_sequences computes from them stays fixed.
-    boundary = {x: x for x in fixed if x.op is not None}
-    while True:
-        read = [
-            x
-            for x in toposort([*outputs, *stop, *updates.values()], stop=boundary)
-            if isinstance(x, SharedVariable) and x not in updates
-        ]
-        if not (defaults := [x for x in read if hasattr(x, "default_update")]):
-            break
-        updates.update({x: in_place_of(x, x.default_update, "default update") for x in defaults})
-    if strict and (unlisted := [x for x in read if x not in fixed]):
-        raise MissingInputError(
-            f"the step uses {unlisted[0]}, so with strict=True it must be in non_sequences"
-        )
-    carried: dict[Variable, Variable] = {x: stand_in(x) for x in updates}
-    following, outputs, stop = _substituted(
-        [[*following, *updates.values()], outputs, stop], boundary | carried
-    )
-    first = {x.state: x.first for x in fed} | {state: x for x, state in carried.items()}
+    # A non_sequence is computed before the loop, so it never sees an update that the loop makes.
+    computed_before = {x: x for x in fixed if x.op is not None}
+    only_read = _add_default_updates(updates, [*outputs, *stop], computed_before)
+    if strict:
+        _check_all_listed(only_read, fixed)
+
+    # Within the loop, each updated shared variable is a state that starts from its value.
+    states: dict[Variable, Variable] = {x: stand_in(x) for x in updates}
+    following += updates.values()
+    following, outputs, stop = _substituted([following, outputs, stop], computed_before | states)
+    first = {entry.state: entry.first for entry in fed_back}
+    first |= {state: shared for shared, state in states.items()}
+
     last, stacks = loop(
-        steps,
+        count,
         rows,
         first,
         following,
         outputs,
-        [x for x in fixed if x not in carried],
-        stop,
-        int(truncate_gradient),
-        [x.state for x in fed if x.windowed],
+        fixed=[x for x in fixed if x not in states],
+        stop=stop,
+        truncate=int(truncate_gradient),
+        windows=[entry.state for entry in fed_back if entry.is_window],
     )
+    updates = OrderedUpdates(zip(updates, last[len(fed_back) :]))
+    _renew_default_updates(updates, inner_leaves={*rows, *first})
 
-    updates = OrderedUpdates(zip(updates, last[len(fed) :]))
-    for x, value in updates.items():
-        if hasattr(x, "default_update") and not {*rows, *first}.isdisjoint(
-            leaves([as_variable(x.default_update)])
-        ):
-            x.default_update = value  # the old one has no meaning outside the step
-    return stacks if return_list or len(stacks) > 1 else stacks[0] if stacks else None, updates
+    if return_list or len(stacks) > 1:
+        return stacks, updates
+    return (stacks[0] if stacks else None), updates
 
 
-class _Feedback:
-    """An output that later steps read. With taps further back than -1, the state is a window of the latest rows."""
+def _count(n_steps: Any, sequences: Sequence[Variable]) -> Variable:
+    """The number of iterations: `n_steps`, or else the length of the shortest sequence."""
+    if isinstance(n_steps, float):
+        n_steps = int(n_steps) if math.isfinite(n_steps) else None
+    if n_steps is None:
+        if not sequences:
+            raise ValueError("scan needs n_steps or a sequence, to know how often to repeat")
+        return functools.reduce(minimum, [x.shape[0] for x in sequences])
+    count = as_variable(n_steps)
+    if count.ndim or is_float(count.dtype):
+        raise ValueError(f"n_steps must be an integer scalar, but {count} is {count.type}")
+    return count
 
-    def __init__(self, first: Variable, taps: list[int]) -> None:
-        if max(taps) >= 0 or len(set(taps)) < len(taps):
-            raise ValueError(
-                f"the taps of an output must be negative and all different, not {taps}"
+
+def _parsed(returned: Any) -> tuple[list[Variable], OrderedUpdates, list[Variable]]:
+    """The user's function returns outputs, updates and `until`, in that order. Each is optional."""
+    parts = [returned] if _are_updates(returned) else listed(returned)
+    stop = []
+    if parts and isinstance(parts[-1], until):
+        stop = [parts.pop().condition]
+    new_values = []
+    if parts and _are_updates(parts[-1]):
+        new_values = pairs(parts.pop(), "updates")
+    outputs = listed(parts[0]) if len(parts) == 1 else parts
+    if returned is None or not all(isinstance(x, Variable) for x in outputs):
+        raise ValueError(
+            "scan's function must return symbolic outputs, then updates, then until(...); "
+            f"got {returned!r:.200}"
+        )
+    updates = OrderedUpdates((x, in_place_of(x, value, "update")) for x, value in new_values)
+    return outputs, updates, stop
+
+
+def _are_updates(part: Any) -> bool:
+    if isinstance(part, Mapping):
+        return True
+    return isinstance(part, list | tuple) and all(_is_update(item) for item in part)
+
+
+def _is_update(item: Any) -> bool:
+    return isinstance(item, list | tuple) and len(item) == 2 and isinstance(item[0], SharedVariable)
+
+
+def _fitted(outputs: list[Variable], feedback: Sequence[Feedback | None]) -> list[Variable]:
+    """The outputs, with those that are fed back in the types of their initial values."""
+    if not feedback:
+        return outputs
+    if len(feedback) != len(outputs):
+        raise ValueError(
+            f"scan's function returns {len(outputs)} outputs, but outputs_info has "
+            f"{len(feedback)} entries; give None for each output that is not fed back"
+        )
+    return [
+        output if entry is None else entry.fitted(output, position)
+        for position, (entry, output) in enumerate(zip(feedback, outputs))
+    ]
+
+
+def _add_default_updates(
+    updates: OrderedUpdates, roots: Sequence[Variable], outside: Collection[Variable]
+) -> list[SharedVariable]:
+    """Add the default update of each shared variable that an iteration reads, such as a generator.
+
+    Returns the shared variables that are read and still have no update.
+    """
+    while True:  # a default update may read another variable that has one
+        nodes = toposort([*roots, *updates.values()], stop=outside)
+        only_read = [x for x in nodes if isinstance(x, SharedVariable) and x not in updates]
+        with_defaults = [x for x in only_read if hasattr(x, "default_update")]
+        if not with_defaults:
+            return only_read
+        for x in with_defaults:
+            updates[x] = in_place_of(x, x.default_update, "default update")
+
+
+def _check_all_listed(shared: Sequence[SharedVariable], fixed: Sequence[Variable]) -> None:
+    for x in shared:
+        if x not in fixed:
+            raise MissingInputError(
+                f"scan's function uses {x}, so with strict=True it must be in non_sequences"
             )
-        self.windowed = taps != [-1]
-        if self.windowed:
-            if not first.ndim:
-                raise ValueError(
-                    f"with taps {taps}, the initial state needs a row for each of {-min(taps)} steps"
-                )
-            # Taking the rows by number refuses an initial state that has too few.
-            first = patternbroadcast(
-                first[list(range(-min(taps)))], (False, *first.broadcastable[1:])
-            )
-        self.first, self.state = first, first.type(first.name and f"{first.name}[t-1]")
-        _lend_test_value(self.state, first, ...)
-        self.arguments = [self.state[tap] for tap in taps] if self.windowed else [self.state]
-
-    def fitted(self, output: Variable, position: int) -> Variable:
-        model = self.arguments[0]
-        if output.ndim != model.ndim or upcast(output.dtype, model.dtype) != model.dtype:
-            raise ValueError(
-                f"output {position} of the step is {output.type} ({output.origin}), which its initial "
-                f"state in outputs_info, {model.type}, cannot hold; give both one dtype and rank"
-            )
-        return patternbroadcast(cast(output, model.dtype), model.broadcastable)
-
-    def following(self, output: Variable) -> Variable:
-        return concatenate([self.state[1:], shape_padleft(output)]) if self.windowed else output
-
-
-def _lend_test_value(leaf: Variable, x: Variable, part: Any) -> None:
-    """So that `compute_test_value` tries the first step while it is built."""
-    if config.compute_test_value != "off":
-        with suppress(AttributeError, IndexError):  # x has no test value, or no rows
-            leaf.tag.test_value = np.asarray(get_test_value(x))[part]
-
-
-def _listed(entries: Any) -> list:
-    return (
-        [] if entries is None else list(entries) if isinstance(entries, list | tuple) else [entries]
-    )
 
 
 def _substituted(
     groups: list[list[Variable]], replacements: Mapping[Variable, Variable]
 ) -> list[list[Variable]]:
-    results = iter(substitute([x for group in groups for x in group], replacements))
-    return [[next(results) for _ in group] for group in groups]
+    """`substitute` on several lists at once, so that they still share their nodes afterwards."""
+    everything = [x for group in groups for x in group]
+    new = dict(zip(everything, substitute(everything, replacements)))
+    return [[new[x] for x in group] for group in groups]
 
 
-def _tapped(entry: Any) -> tuple[Variable, list[int]] | None:
-    """The initial state and the taps of an entry of outputs_info, if it is fed back."""
-    initial, taps = (
-        (entry.get("initial"), entry.get("taps")) if isinstance(entry, Mapping) else (entry, None)
-    )
-    if isinstance(entry, Mapping) and entry.get("return_steps") is not None:
-        raise ValueError("outputs_info takes no return_steps; index the result instead")
-    if initial is None and taps is not None:
-        raise ValueError(f"an output with taps {taps} needs an initial state")
-    return (
-        None
-        if initial is None
-        else (as_variable(initial), [int(tap) for tap in _listed(taps)] or [-1])
-    )
+def _renew_default_updates(updates: OrderedUpdates, inner_leaves: set[Variable]) -> None:
+    """A default update that reads a row or a state means nothing outside the loop.
 
-
-def _shifted(entry: Any) -> list[Variable]:
-    """A sequence for each tap, cut so that their rows line up."""
-    x, taps = (
-        (entry["input"], _listed(entry.get("taps")) or [0])
-        if isinstance(entry, Mapping)
-        else (entry, [0])
-    )
-    if not (x := as_variable(x)).ndim:
-        raise TypeError(f"a sequence needs an axis to run along, but {x} is a scalar")
-    return (
-        [x]
-        if taps == [0]
-        else [x[tap - min(0, *taps) : tap - max(0, *taps) or None] for tap in taps]
-    )
-
-
-def _count(n_steps: Any, sequences: Sequence[Variable]) -> Variable:
-    if isinstance(n_steps, float):
-        n_steps = int(n_steps) if math.isfinite(n_steps) else None
-    if n_steps is None:
-        if not sequences:
-            raise ValueError("scan needs n_steps or a sequence, to know how many steps to take")
-        return functools.reduce(minimum, [x.shape[0] for x in sequences])
-    steps = as_variable(n_steps)
-    if steps.ndim or is_float(steps.dtype):
-        raise ValueError(f"n_steps must be an integer scalar, but {steps} is {steps.type}")
-    return steps
-
-
-def _are_updates(part: Any) -> bool:
-    return (
-        isinstance(part, Mapping)
-        or isinstance(part, list | tuple)
-        and all(
-            isinstance(pair, list | tuple)
-            and len(pair) == 2
-            and isinstance(pair[0], SharedVariable)
-            for pair in part
-        )
-    )
-
-
-def _parsed(returned: Any) -> tuple[list[Variable], OrderedUpdates, list[Variable]]:
-    """A step returns outputs, updates and `until`, in that order. Each may be left out."""
-    parts = [returned] if _are_updates(returned) else _listed(returned)
-    stop = [parts.pop().condition] if parts and isinstance(parts[-1], until) else []
-    updates = pairs(parts.pop(), "updates") if parts and _are_updates(parts[-1]) else []
-    outputs = _listed(parts[0]) if len(parts) == 1 else parts
-    if returned is None or not all(isinstance(x, Variable) for x in outputs):
-        raise ValueError(
-            f"a step must return symbolic outputs, then updates, then until(...); got {returned!r:.200}"
-        )
-    return (
-        outputs,
-        OrderedUpdates((x, in_place_of(x, value, "update")) for x, value in updates),
-        stop,
-    )
+    The value after the whole loop takes its place.
+    """
+    for shared, after_the_loop in updates.items():
+        if hasattr(shared, "default_update"):
+            read = leaves([as_variable(shared.default_update)])
+            if not inner_leaves.isdisjoint(read):
+                shared.default_update = after_the_loop
 
 
 def map(
@@ -308,9 +271,11 @@ def reduce(
     mode: Any = None,
     name: str | None = None,
 ) -> tuple[Any, OrderedUpdates]:
-    """The outputs of the last step of `scan`."""
+    """The outputs of the last iteration of `scan`."""
     stacks, updates = scan(fn, sequences, outputs_info, non_sequences, go_backwards=go_backwards)
-    return [stack[-1] for stack in stacks] if isinstance(stacks, list) else stacks[-1], updates
+    if isinstance(stacks, list):
+        return [stack[-1] for stack in stacks], updates
+    return stacks[-1], updates
 
 
 def foldl(

@@ -1,12 +1,18 @@
-"""Correlating images with filters, in any number of dimensions, as one matrix product for each row of the result.
+"""Correlating images with filters, in any number of dimensions.
 
-The result is linear in the images and in the filters, so three ops are each other's gradients. Their layouts are
+A filter's response at one stop (see windows.py) is a dot product with the pixels under it. So the
+images are *unfolded*: the pixels under each stop are copied into a column of a matrix. One matrix
+product then gives a whole row of the result, for all filters and all images.
+
+The result is linear in the images and in the filters, so the three ops here are each other's
+gradients. Their axes are in the order that makes unfolding cheap:
 
     images, results:  (row, channel, column, ..., batch)
     filters:          (filter, row, channel, column, ...)
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,13 +20,15 @@ from tinygraph.graph.op import Shape, ShapedOp
 from tinygraph.graph.types import TensorType, upcast
 from tinygraph.graph.variable import Variable
 from tinygraph.ops.shape import lengths
-from tinygraph.ops.windows import Slide, contacts
+from tinygraph.ops.windows import Slide, contacts, count_stops
 
-_ALL = slice(None)
+_EVERY_ROW_AND_CHANNEL = (slice(None), slice(None))
 
 
 @dataclass(frozen=True)
 class _Sliding(ShapedOp):
+    """What the three ops share."""
+
     slides: tuple[Slide, ...]  # one for the rows, one for the columns, ...
 
     data_inputs = 2
@@ -30,137 +38,166 @@ class _Sliding(ShapedOp):
         return TensorType(upcast(a.dtype, b.dtype), [False] * a.ndim)
 
     def result_shape(self, images: Shape, filters: Shape, expected: Shape | None = None) -> Shape:
-        if images[1] != filters[2]:
+        """The shape of the correlation. Raises if the shapes do not suit each other."""
+        rows, channels, *columns, batch = images
+        filter_count, filter_rows, filter_channels, *filter_columns = filters
+        if channels != filter_channels:
             raise ValueError(
-                f"the images have {images[1]} channels, but the filters are for {filters[2]}"
+                f"the images have {channels} channels, but the filters are for {filter_channels}"
             )
-        image, window = (images[0], *images[2:-1]), (filters[1], *filters[3:])
-        stops = tuple(map(Slide.stops, self.slides, image, window))
-        if min(stops + window) < 1:
+        image, window = (rows, *columns), (filter_rows, *filter_columns)
+        stops = count_stops(self.slides, image, window)
+        if min(stops) < 1 or min(window) < 1:
             raise ValueError(
                 f"a filter of size {window} does not fit into an image of size {image}"
             )
-        shape = (stops[0], filters[0], *stops[1:], images[-1])
-        if expected not in (None, shape):
+        shape = (stops[0], filter_count, *stops[1:], batch)
+        if expected is not None and expected != shape:
             raise ValueError(
-                f"images of size {image} and filters of size {window} give a result of shape {shape}, "
-                f"not {expected}, as (row, channel, column, ..., batch)"
+                f"images of size {image} and filters of size {window} give a result of shape "
+                f"{shape}, not {expected}, as (row, channel, column, ..., batch)"
             )
         return shape
 
-    def strips(
+    def room_to_unfold(
         self, xp: Any, dtype: Any, images: Shape, filters: Shape
     ) -> tuple[list[Any], list[Any]]:
-        """Views of zeros that can hold the images, unfolded as (padded row, channel, *window, *stops, batch).
+        """Zeros that can hold the unfolded images, as two lists of views of the same memory.
 
-        For each row of the result: the block that the filters cover. For each element of the window along the other
-        axes: its part, and the pixels that belong there.
+        The *blocks* are the rows that the filters cover, for each row of the result. Neighbouring
+        blocks overlap, so only the other axes need copies. The *parts* pair a view for each element
+        of the window along those axes with the index of the pixels that belong in it.
         """
-        result, down = self.result_shape(images, filters), self.slides[0]
-        above, below = down.padding(filters[1])
-        room = xp.zeros((above + images[0] + below, *filters[2:], *result[2:]), dtype)
-        covered = [
-            room[row * down.stride : row * down.stride + down.span(filters[1]) : down.dilation]
-            for row in range(result[0])
-        ]
-        unpadded = room[above : above + images[0]]
-        parts = [
-            (unpadded[(_ALL, _ALL, *element, *stops)], (_ALL, _ALL, *pixels))
-            for element, stops, pixels in contacts(self.slides[1:], images[2:-1], filters[3:])
-        ]
-        return covered, parts
+        result = self.result_shape(images, filters)
+        rows, filter_rows = images[0], filters[1]
+        down, across = self.slides[0], self.slides[1:]
+        above, below = down.padding(filter_rows)
+        # (padded row, channel, *the window's other axes, *the stops along those axes, batch)
+        room = xp.zeros((above + rows + below, *filters[2:], *result[2:]), dtype)
 
-    def unfolded(self, xp: Any, images: Any, filters: Shape) -> Any:
-        """For each row of the result, a matrix with a column for each place of the window."""
+        blocks = []
+        for row in range(result[0]):
+            top = row * down.stride
+            blocks.append(room[top : top + down.span(filter_rows) : down.dilation])
+
+        unpadded = room[above : above + rows]
+        parts = []
+        for element, stops, pixels in contacts(across, images[2:-1], filters[3:]):
+            part = unpadded[_EVERY_ROW_AND_CHANNEL + element + stops]
+            parts.append((part, _EVERY_ROW_AND_CHANNEL + pixels))
+        return blocks, parts
+
+    def unfolded(self, xp: Any, images: Any, filters: Shape) -> Iterator[Any]:
+        """For each row of the result, a matrix with a column for each stop in each image."""
         images = xp.ascontiguousarray(images)
-        covered, parts = self.strips(xp, images.dtype, images.shape, filters)
+        blocks, parts = self.room_to_unfold(xp, images.dtype, images.shape, filters)
         for part, pixels in parts:
             part[...] = images[pixels]
-        return (_matrix(block, len(filters) - 1) for block in covered)
-
-    def multiplications(self, result: Shape, a: Shape, b: Shape, *sizes: Shape) -> int:
-        """How many it takes, from the shapes of the result and of the inputs."""
-        outputs, filters = (result, b) if isinstance(self, Correlate) else (a, b)
-        if isinstance(self, FilterGradient):
-            outputs, filters = b, result
-        return math.prod(outputs) * math.prod(filters[1:])
+        for block in blocks:
+            yield _as_matrix(block, row_axes=len(filters) - 1)
 
     def __str__(self) -> str:
         return type(self).__name__
 
 
-def _dtype(a: Any, b: Any) -> str:
+def _common_dtype(a: Any, b: Any) -> str:
     return upcast(a.dtype.name, b.dtype.name)
 
 
-def _matrix(array: Any, row_axes: int = 1) -> Any:
-    return array.reshape(math.prod(array.shape[:row_axes]), math.prod(array.shape[row_axes:]))
+def _as_matrix(array: Any, row_axes: int = 1) -> Any:
+    """The first axes merged into rows, and the others into columns."""
+    rows = math.prod(array.shape[:row_axes])
+    columns = math.prod(array.shape[row_axes:])
+    return array.reshape(rows, columns)
+
+
+def _multiplications(result: Shape, filters: Shape) -> int:
+    """Each element of the correlation takes one for each weight of its filter."""
+    return math.prod(result) * math.prod(filters[1:])
 
 
 class Correlate(_Sliding):
-    """Correlate(slides)(images, filters)"""
+    """Correlate(slides)(images, filters) is the response of each filter at each stop."""
 
     def perform(self, xp: Any, images: Any, filters: Any) -> Any:
-        result = xp.empty(self.infer_shape(images, filters), _dtype(images, filters))
-        weights = _matrix(xp.ascontiguousarray(filters))
+        shape = self.infer_shape(images, filters)
+        result = xp.empty(shape, _common_dtype(images, filters))
+        weights = _as_matrix(xp.ascontiguousarray(filters))
         for row, windows in enumerate(self.unfolded(xp, images, filters.shape)):
-            result[row] = xp.dot(weights, windows).reshape(result.shape[1:])
+            result[row] = xp.dot(weights, windows).reshape(shape[1:])
         return result
 
     def grad(self, g: Variable, y: Variable, images: Variable, filters: Variable) -> list[Variable]:
-        return [
-            ImageGradient(self.slides)(g, filters, *lengths(images)),
-            FilterGradient(self.slides)(images, g, *lengths(filters)),
-        ]
+        for_images = ImageGradient(self.slides)(g, filters, *lengths(images))
+        for_filters = FilterGradient(self.slides)(images, g, *lengths(filters))
+        return [for_images, for_filters]
 
     def infer_shape(self, images: Any, filters: Any) -> Shape:
         return self.result_shape(images.shape, filters.shape)
 
+    def multiplications(self, result: Shape, images: Shape, filters: Shape) -> int:
+        """How many it takes, from the shapes of the result and of the inputs."""
+        return _multiplications(result, filters)
+
 
 class ImageGradient(_Sliding):
-    """ImageGradient(slides)(g, filters, *the images' shape), which is also the transposed convolution."""
+    """ImageGradient(slides)(g, filters, *the images' shape), also called a transposed convolution.
+
+    It runs `Correlate` backwards: from the products to the unfolded images, which it then folds.
+    """
 
     def perform(self, xp: Any, g: Any, filters: Any, *sizes: Any) -> Any:
-        images = xp.zeros(self.infer_shape(g, filters, *sizes), _dtype(g, filters))
-        g, weights = xp.ascontiguousarray(g), _matrix(xp.ascontiguousarray(filters))
-        covered, parts = self.strips(xp, images.dtype, images.shape, filters.shape)
-        for row, block in enumerate(covered):
-            block += xp.dot(weights.T, _matrix(g[row])).reshape(block.shape)
-        for part, pixels in parts:
+        shape = self.infer_shape(g, filters, *sizes)
+        images = xp.zeros(shape, _common_dtype(g, filters))
+        g = xp.ascontiguousarray(g)
+        weights = _as_matrix(xp.ascontiguousarray(filters))
+        blocks, parts = self.room_to_unfold(xp, images.dtype, shape, filters.shape)
+        for row, block in enumerate(blocks):
+            block += xp.dot(weights.T, _as_matrix(g[row])).reshape(block.shape)
+        for part, pixels in parts:  # a pixel gets the sum of all its copies
             images[pixels] += part
         return images
 
     def grad(
         self, g: Variable, y: Variable, result: Variable, filters: Variable, *sizes: Variable
     ) -> list[Variable]:
-        return [
-            Correlate(self.slides)(g, filters),
-            FilterGradient(self.slides)(g, result, *lengths(filters)),
-        ]
+        for_result = Correlate(self.slides)(g, filters)
+        for_filters = FilterGradient(self.slides)(g, result, *lengths(filters))
+        return [for_result, for_filters]
 
     def infer_shape(self, g: Any, filters: Any, *sizes: Any) -> Shape:
-        self.result_shape(shape := tuple(map(int, sizes)), filters.shape, g.shape)
-        return shape
+        images = tuple(int(size) for size in sizes)
+        self.result_shape(images, filters.shape, expected=g.shape)
+        return images
+
+    def multiplications(self, images: Shape, g: Shape, filters: Shape, *sizes: Shape) -> int:
+        """How many it takes, from the shapes of the result and of the inputs."""
+        return _multiplications(g, filters)
 
 
 class FilterGradient(_Sliding):
-    """FilterGradient(slides)(images, g, *the filters' shape)"""
+    """FilterGradient(slides)(images, g, *the filters' shape) sums the windows, weighted by g."""
 
     def perform(self, xp: Any, images: Any, g: Any, *sizes: Any) -> Any:
-        filters = xp.zeros(self.infer_shape(images, g, *sizes), _dtype(images, g))
+        shape = self.infer_shape(images, g, *sizes)
+        filters = xp.zeros(shape, _common_dtype(images, g))
         g = xp.ascontiguousarray(g)
-        for row, windows in enumerate(self.unfolded(xp, images, filters.shape)):
-            filters += xp.dot(_matrix(g[row]), windows.T).reshape(filters.shape)
+        for row, windows in enumerate(self.unfolded(xp, images, shape)):
+            filters += xp.dot(_as_matrix(g[row]), windows.T).reshape(shape)
         return filters
 
     def grad(
         self, g: Variable, y: Variable, images: Variable, result: Variable, *sizes: Variable
     ) -> list[Variable]:
-        return [
-            ImageGradient(self.slides)(result, g, *lengths(images)),
-            Correlate(self.slides)(images, g),
-        ]
+        for_images = ImageGradient(self.slides)(result, g, *lengths(images))
+        for_result = Correlate(self.slides)(images, g)
+        return [for_images, for_result]
 
     def infer_shape(self, images: Any, g: Any, *sizes: Any) -> Shape:
-        self.result_shape(images.shape, shape := tuple(map(int, sizes)), g.shape)
-        return shape
+        filters = tuple(int(size) for size in sizes)
+        self.result_shape(images.shape, filters, expected=g.shape)
+        return filters
+
+    def multiplications(self, filters: Shape, images: Shape, g: Shape, *sizes: Shape) -> int:
+        """How many it takes, from the shapes of the result and of the inputs."""
+        return _multiplications(g, filters)
