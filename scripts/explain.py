@@ -1,50 +1,31 @@
-"""`tinygraph explain EXPRESSION`: the worked gradient of a formula, or of a built-in model's cost."""
+"""`tinygraph explain EXPRESSION`: the worked gradient of a formula, or of a built-in model."""
 
 import argparse
-import ast
-import operator
+import io
+import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+import tinygraph
 import tinygraph.tensor as T
 from tinygraph import MissingInputError, Variable, explain, models
+from tinygraph.explain.parsing import parse_formula, parse_names, parse_values
 from tinygraph.graph.traverse import toposort
-from tinygraph.ops.elemwise import TABLE, floating
 from tinygraph.printing.formulas import Names, is_given, is_random
 from tinygraph.scripts.refusal import Refusal
+from tinygraph.tensor.signal.pool import pool_2d
 
 LONGEST = 1000  # characters of an expression
-MODELS = ("logistic", "mlp", "autoencoder", "denoising", "stack")
-OPERATORS: dict[type, Any] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-    ast.Pow: operator.pow,
-    ast.Mod: operator.mod,
-    ast.FloorDiv: operator.floordiv,
-    ast.MatMult: T.dot,
-    ast.USub: operator.neg,
-    ast.UAdd: lambda x: x,
-    ast.Lt: T.lt,
-    ast.LtE: T.le,
-    ast.Gt: T.gt,
-    ast.GtE: T.ge,
-    ast.Eq: T.eq,
-    ast.NotEq: T.neq,
-}
-FUNCTIONS = {
-    name: op for name, op in TABLE.items() if op.signature is floating or name == "abs"
-} | {
-    name: getattr(T.nnet if hasattr(T.nnet, name) else T, name)
-    for name in "sqr sgn maximum minimum switch clip dot outer sum mean prod max min var argmax softmax "
-    "logsoftmax relu elu binary_crossentropy categorical_crossentropy".split()
-}
+MODELS = ("logistic", "mlp", "autoencoder", "denoising", "stack", "rnn", "convnet")
+
+Example = tuple[Variable, list[Any], dict[str, Any]]  # a cost, its parameters, and data to try
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """The command's flags."""
     parser.add_argument("expression", nargs="?", help='a formula such as "log(sigmoid(w*x + b))"')
     parser.add_argument(
         "--model", choices=MODELS, help="explain this model's cost, in place of a formula"
@@ -64,6 +45,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--literal", action="store_true", help="follow the formula as written, not its stable form"
     )
+    parser.add_argument(
+        "--mode",
+        choices=("backward", "reverse", "forward", "both"),
+        default="backward",
+        help="which way the chain rule runs; both shows the two, with their counts of operations",
+    )
+    parser.add_argument(
+        "--order", type=int, default=1, help="2 for a second derivative, or the Hessian times x_dot"
+    )
+    parser.add_argument(
+        "--unfold",
+        metavar="NAMES",
+        default="",
+        help="show the ops within these functions, such as relu,mean; or within all",
+    )
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--latex", action="store_true", help="print a LaTeX document")
     form.add_argument("--numpy", action="store_true", help="print a NumPy module")
@@ -73,99 +69,51 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--picture", metavar="FILE", type=Path, help="draw both passes: .png, .svg, .pdf or .dot"
     )
+    parser.add_argument(
+        "--plot", metavar="FILE", type=Path, help="plot a loop's gradient at each step: .png, ..."
+    )
+    _allow_a_leading_minus(parser)
 
 
-def _tree(text: str, what: str) -> Any:
-    try:
-        return ast.parse(text.strip(), mode="eval").body
-    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        raise Refusal(f"cannot read {what}: {getattr(error, 'msg', error)}") from None
+def _allow_a_leading_minus(parser: argparse.ArgumentParser) -> None:
+    """argparse takes "-x**2" for a flag, unless the word has a space in it. So give it one."""
+    parse = parser.parse_known_args
+
+    def parse_formulas(words: Sequence[str], namespace: Any = None) -> Any:
+        is_flag = re.compile(r"-h|--|--[a-z]{2,}[a-z-]*(=.*)?|[^-].*|", re.DOTALL).fullmatch
+        return parse([word if is_flag(word) else f" {word}" for word in words], namespace)
+
+    parser.parse_known_args = parse_formulas  # type: ignore[method-assign, assignment]
 
 
-def _values(text: str) -> dict[str, np.ndarray]:
-    values = {}
-    match _tree(f"at({text})", "--at"):
-        case ast.Call(ast.Name(), [], keywords) if all(keyword.arg for keyword in keywords):
-            for keyword in keywords:
-                if keyword.arg in values:
-                    raise Refusal(f"--at gives {keyword.arg} twice")
-                try:
-                    values[str(keyword.arg)] = np.array(ast.literal_eval(keyword.value)).astype(
-                        float, casting="safe"
-                    )
-                except (ValueError, TypeError):
-                    raise Refusal(
-                        f"--at: {keyword.arg} must be a number, or lists of numbers of one length"
-                    ) from None
-            return values
-    raise Refusal("--at takes names with values, such as w=1,x=[2,3]")
-
-
-def _built(tree: Any, variables: dict[str, Variable], ranks: dict[str, int]) -> Variable:
-    """The graph of a syntax tree. Nothing in the text is ever run."""
-
-    def built(tree: Any) -> Variable:
-        match tree:
-            case ast.Constant(int() | float() as number):
-                return T.constant(float(number), dtype="float64")
-            case ast.Name("pi"):
-                return variables.setdefault("pi", T.constant(np.pi, "pi", dtype="float64"))
-            case ast.Name(name) if name not in FUNCTIONS:
-                return variables.setdefault(
-                    name, T.TensorType("float64", [False] * ranks.get(name, 0))(name)
-                )
-            case ast.UnaryOp(sign, x) if type(sign) in OPERATORS:
-                return OPERATORS[type(sign)](built(x))
-            case ast.BinOp(a, sign, b) | ast.Compare(a, [sign], [b]) if type(sign) in OPERATORS:
-                return OPERATORS[type(sign)](built(a), built(b))
-            case ast.BinOp(op=ast.BitXor()):
-                raise Refusal("write a power with **, not ^")
-            case ast.Attribute(x, "T"):
-                return built(x).T
-            case ast.Subscript(x, ast.Constant(int() as position)):
-                return built(x)[position]
-            case ast.Call(ast.Name(name)) if name not in FUNCTIONS:
-                raise Refusal(
-                    f"there is no function {name}; there are {', '.join(sorted(FUNCTIONS))}"
-                )
-            case ast.Call(ast.Name(name), operands, keywords) if all(
-                keyword.arg == "axis" for keyword in keywords
-            ):
-                settings = {
-                    str(keyword.arg): ast.literal_eval(keyword.value) for keyword in keywords
-                }
-                return FUNCTIONS[name](*map(built, operands), **settings)
-        raise Refusal(
-            f"cannot use {ast.unparse(tree):.60}: write numbers, names, operators and calls such as exp(x)"
-        )
-
-    return built(tree)
-
-
-def _model(name: str) -> tuple[Variable, list[Any], dict[str, Any]]:
-    """A small model's cost, its parameters, and two rows to try it on: 6 inputs, 4 and 5 hidden units, 3 classes."""
+def _layered_model(name: str) -> Example:
+    """A small model and two rows to try it on: 6 inputs, 4 and 5 hidden units, 3 classes."""
     generator, x, y = np.random.RandomState(0), T.matrix("x"), T.ivector("y")
     values: dict[str, Any] = {"x": generator.uniform(size=(2, 6)), "y": [0, 2]}
     model: Any
     if name == "stack":
         model = models.StackedDenoisingAutoencoder(generator, 6, [4, 5], 3)
         cost = model.finetune_cost
-    elif name in ("logistic", "mlp"):
-        model = (
-            models.LogisticRegression(x, 6, 3)
-            if name == "logistic"
-            else models.MLP(generator, x, 6, 4, 3)
-        )
+    elif name == "logistic":
+        model = models.LogisticRegression(x, 6, 3)
+        cost = model.negative_log_likelihood(y)
+    elif name == "mlp":
+        model = models.MLP(generator, x, 6, 4, 3)
         cost = model.negative_log_likelihood(y)
     else:
         kind = models.Autoencoder if name == "autoencoder" else models.DenoisingAutoencoder
         model = kind(generator, input=x, n_visible=6, n_hidden=4)
         cost = model.get_cost_updates(*[0.3, 0.1][name == "autoencoder" :])[0]
         del values["y"]
-    # The names that a textbook gives the layers.
-    *hidden, top = [
-        node for node in toposort([cost]) if str(node.op) in ("sigmoid", "tanh", "softmax")
-    ]
+    # A softmax layer starts training from zeros, and through those no gradient would pass.
+    for parameter in model.params:
+        start = parameter.get_value()
+        if start.ndim == 2 and not start.any():
+            parameter.set_value(generator.uniform(-1, 1, start.shape).astype(start.dtype))
+
+    # The names that a textbook gives the layers
+    activations = ("sigmoid", "tanh", "softmax")
+    *hidden, top = [node for node in toposort([cost]) if str(node.op) in activations]
     top.name = "p" if "y" in values else "z"
     for number, layer in enumerate(hidden, 1):
         layer.name = f"h{number}" if hidden[1:] else "h"
@@ -176,41 +124,71 @@ def _model(name: str) -> tuple[Variable, list[Any], dict[str, Any]]:
     return cost, model.params, values
 
 
-def _listed(names: str, variables: dict[str, Variable], flag: str) -> list[Variable]:
-    for name in (listed := names.replace(",", " ").split()):
+def _weights(generator: np.random.RandomState, **shapes: tuple[int, ...]) -> list[Variable]:
+    return [
+        tinygraph.shared(generator.uniform(-0.7, 0.7, shape), name)
+        for name, shape in shapes.items()
+    ]
+
+
+def _rnn() -> Example:
+    """12 steps of 3 inputs and 4 hidden units. Only the last state enters the cost."""
+    generator, X, y = np.random.RandomState(0), T.dmatrix("X"), T.dvector("y")
+    W, U, b, h0 = _weights(generator, W=(3, 4), U=(4, 4), b=(4,), h0=(4,))
+    h, _ = tinygraph.scan(lambda x, before: T.tanh(T.dot(x, W) + T.dot(before, U) + b), X, h0)
+    values = {"X": generator.uniform(-1, 1, (12, 3)), "y": generator.uniform(-1, 1, 4)}
+    return T.sum((h[-1] - y) ** 2) / 2, [W, U, b], values
+
+
+def _convnet() -> Example:
+    """Two images of 6 by 6 pixels, 2 filters of 3 by 3, pooling, and 3 classes."""
+    generator, x, y = np.random.RandomState(0), T.dtensor4("x"), T.ivector("y")
+    K, W = _weights(generator, K=(2, 1, 3, 3), W=(8, 3))
+    h = T.nnet.relu(T.nnet.conv2d(x, K))
+    pooled = pool_2d(h, (2, 2), ignore_border=True)
+    p = T.nnet.softmax(T.dot(pooled.flatten(2), W))
+    h.name, pooled.name, p.name = "h", "pooled", "p"
+    values = {"x": generator.uniform(-1, 1, (2, 1, 6, 6)), "y": [0, 2]}
+    return T.nnet.categorical_crossentropy(p, y).mean(), [K, W], values
+
+
+def _variables(names: str, variables: dict[str, Variable], flag: str) -> list[Variable]:
+    for name in parse_names(names):
         if name not in variables:
             raise Refusal(f"{flag} names {name}, but the variables are {', '.join(variables)}")
-    return [variables[name] for name in dict.fromkeys(listed)]
+    return [variables[name] for name in parse_names(names)]
 
 
-def _derivation(arguments: argparse.Namespace) -> explain.Derivation:
-    values = None if arguments.at is None else _values(arguments.at)
+def _problem(arguments: argparse.Namespace) -> tuple[Variable, list[Variable], Any]:
+    """The cost, the variables to differentiate for, and the values."""
+    values = None if arguments.at is None else parse_values(arguments.at)
     if arguments.model:
-        cost, wrt, example = _model(arguments.model)
-        values = example | (values or {}) if values is not None or arguments.html else None
+        build = {"rnn": _rnn, "convnet": _convnet}.get(arguments.model)
+        cost, wrt, example = build() if build else _layered_model(arguments.model)
+        if values is not None or arguments.html or arguments.plot:
+            values = example | (values or {})
     else:
-        ranks = {
-            name: rank
-            for rank, names in [(1, arguments.vectors), (2, arguments.matrices)]
-            for name in names.replace(",", " ").split()
-        }
-        cost = _built(
-            _tree(arguments.expression, "the expression"),
-            {},
-            {name: value.ndim for name, value in (values or {}).items()} | ranks,
-        )
+        ranks: dict[str, int | None] = dict.fromkeys(parse_names(arguments.wrt or ""))
+        ranks |= {name: value.ndim for name, value in (values or {}).items()}
+        ranks |= dict.fromkeys(parse_names(arguments.vectors), 1)
+        ranks |= dict.fromkeys(parse_names(arguments.matrices), 2)
+        cost = parse_formula(arguments.expression, ranks)
         wrt = [x for x in toposort([cost]) if type(x) is Variable and x.op is None]
-        if cost.ndim:
+        if cost.ndim and arguments.mode != "forward":
             raise Refusal(
-                f"the expression must be one number, not a {cost.type}; take its sum(...) or its mean(...)"
+                f"the expression must be one number, not a {cost.type}; "
+                "take its sum(...) or its mean(...)"
             )
-    variables = {
-        name: x for x, name in Names(x for x in toposort([cost]) if is_given(x) or x.name).items()
-    }
-    _listed(f"{arguments.vectors} {arguments.matrices}", variables, "--vectors or --matrices")
-    if not (wrt := wrt if arguments.wrt is None else _listed(arguments.wrt, variables, "--wrt")):
+    named = Names(x for x in toposort([cost]) if is_given(x) or x.name)
+    variables = {name: x for x, name in named.items()}
+    _variables(f"{arguments.vectors} {arguments.matrices}", variables, "--vectors or --matrices")
+    if arguments.wrt is not None:
+        wrt = _variables(arguments.wrt, variables, "--wrt")
+    if not wrt:
         raise Refusal("there is no variable to differentiate for")
-    return explain.derivation(cost, wrt, values, stable=not arguments.literal)
+    if arguments.order > 1 and len(wrt) > 1:
+        raise Refusal("--order is for one variable: choose it with --wrt")
+    return cost, wrt, values
 
 
 def _drawn(worked: explain.Derivation, kind: str) -> bytes:
@@ -218,38 +196,63 @@ def _drawn(worked: explain.Derivation, kind: str) -> bytes:
 
     if kind not in ("png", "svg", "pdf", "dot"):
         raise Refusal("--picture takes a name that ends in .png, .svg, .pdf or .dot")
+    if kind == "dot":
+        return worked.picture().source.encode()
     try:
-        return (
-            worked.picture().source.encode()
-            if kind == "dot"
-            else worked.picture().pipe(format=kind)
-        )
+        return worked.picture().pipe(format=kind)
     except graphviz.ExecutableNotFound:
         raise Refusal(
             "a picture needs Graphviz's dot program (graphviz.org); a .dot file does not"
         ) from None
 
 
+def _plotted(worked: explain.Derivation, kind: str) -> bytes:
+    if kind not in ("png", "svg", "pdf"):
+        raise Refusal("--plot takes a name that ends in .png, .svg or .pdf")
+    worked.plot().savefig(image := io.BytesIO(), format=kind)
+    return image.getvalue()
+
+
+def _explained(arguments: argparse.Namespace) -> str:
+    """Write the files that are asked for, and return what is to be printed."""
+    unfold = parse_names(arguments.unfold)
+    options: dict[str, Any] = {
+        "stable": not arguments.literal,
+        "unfold": True if unfold == ["all"] else unfold,
+        "order": arguments.order,
+    }
+    if arguments.mode == "both":
+        for flag in "latex", "numpy", "html", "picture", "plot":
+            if getattr(arguments, flag):
+                raise Refusal(f"--{flag} shows one mode: choose --mode backward or forward")
+        return f"{explain.compare_modes(*_problem(arguments), **options)}\n"
+
+    worked = explain.derivation(*_problem(arguments), mode=arguments.mode, **options)
+    text = f"{worked}\n"
+    if arguments.latex or arguments.numpy:
+        text = worked.latex(document=True) if arguments.latex else worked.code()
+    files = {}
+    for path, draw in (arguments.picture, _drawn), (arguments.plot, _plotted):
+        if path:
+            files[path] = draw(worked, path.suffix[1:].lower())
+    if arguments.html:
+        files[arguments.html] = worked.html().encode("utf-8")
+    for path, content in files.items():
+        path.write_bytes(content)
+    return text
+
+
 def main(arguments: argparse.Namespace) -> int:
+    """Print the derivation. Bad input is refused in one line."""
     if (arguments.expression is None) == (arguments.model is None):
         raise Refusal(f"give either an expression or --model ({', '.join(MODELS)})")
     if len(arguments.expression or "") > LONGEST:
         raise Refusal(
-            f"an expression may have {LONGEST} characters, and this one has {len(arguments.expression)}"
+            f"an expression may have {LONGEST} characters, "
+            f"and this one has {len(arguments.expression)}"
         )
     try:
-        worked = _derivation(arguments)
-        text = (
-            worked.latex(document=True)
-            if arguments.latex
-            else worked.code()
-            if arguments.numpy
-            else f"{worked}\n"
-        )
-        if arguments.picture:
-            arguments.picture.write_bytes(_drawn(worked, arguments.picture.suffix[1:].lower()))
-        if arguments.html:
-            arguments.html.write_text(worked.html(), encoding="utf-8")
+        text = _explained(arguments)
     except RecursionError:
         raise Refusal("the expression is nested too deeply") from None
     except MissingInputError as error:

@@ -107,3 +107,14 @@ def test_importing_needs_only_numpy_and_aliases_nothing():
         [sys.executable, "-c", program], capture_output=True, text=True, check=True
     ).stdout.split()
     assert not {"scipy", "cupy", "matplotlib", "graphviz", "fissix", "theano"} & set(modules)
+
+
+def test_showing_an_expression_needs_no_sympy():
+    program = """
+import sys, tinygraph, tinygraph.tensor as T
+x = T.vector("x")
+slope = T.grad(T.nnet.relu(x).mean(), x)
+repr(slope), str(slope), tinygraph.pp(slope)
+assert "sympy" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)

@@ -28,7 +28,7 @@ def explained(capsys, tmp_path, monkeypatch):
 def test_a_formula_in_every_form(explained):
     words = "'log(sigmoid(w*x + b))' --wrt w --at w=1,x=2,b=0"
     text = explained(f"{words} --html page.html --picture graph.dot")
-    assert "0.238406" in text and text.endswith("dw = sigmoid(-(w*x + b))*x\n")
+    assert "0.238406" in text and text.endswith("dw = x*(1 - sigmoid(b + w*x))\n")
     assert "0.238406" in Path("page.html").read_text("utf-8") and "0.238406" in Path(
         "graph.dot"
     ).read_text("utf-8")
@@ -52,10 +52,39 @@ def test_vectors_matrices_and_large_numbers(explained):
 @pytest.mark.parametrize("model", MODELS)
 def test_each_built_in_model(explained, model):
     text = explained(f"--model {model} --html page.html")
-    assert (
-        "(z - x)" if model in ("autoencoder", "denoising") else "(p - onehot(y))"
-    ) in text.split("Result")[1]
-    assert "(len(x), " in explained(f"--model {model}")
+    start = {"autoencoder": "(z - x)", "denoising": "(z - x)", "rnn": "h[-1] - y"}
+    assert start.get(model, "(p - onehot(y))") in text.split("Result")[1]
+    assert "from 0 to 0" not in text and "[0, 0, 0" not in text
+    assert max(map(len, text.splitlines())) <= 120
+    assert re.search(r"Sizes: [xX] is \([nT], ", explained(f"--model {model}"))
+
+
+@pytest.mark.parametrize(
+    ("words", "ending"),
+    [
+        ("-x^2", "dx = -2*x"),
+        ("--wrt h -h*x", "dh = -x"),
+        ("'max(x, y)' --wrt x", "dx = x >= y"),
+        ("'ln(x) + 3x'", "dx = 3 + 1/x"),
+        ("'e^(2x)*pi'", "dx = 2*pi*exp(2*x)"),
+        ("e*x --at e=2,x=pi/2", "de = x\n  dx = e"),
+        ("2e3*x", "dx = 2000"),
+        ("'log(det(A))'", "dA = matrix_inverse(A).T"),
+        ("'trace(A @ B)' --wrt A", "dA = B.T"),
+        ("'sum((A @ x - y)^2)/2 + lambda*x@x' --wrt x", "dx = dot(A.T, dot(A, x) - y) + 2*λ*x"),
+        ("'x*ln(x)' --mode forward", "dx = log(x) + 1"),
+        ("'x*ln(x)' --order 3", "dx = -1/x**2"),
+        ("'tanh(x)' --vectors x --mode forward", "output_dot = x_dot*(1 - tanh(x)**2)"),
+        ("'relu(x)' --unfold all", "dx = (sgn(x) + 1)/2"),
+    ],
+)
+def test_formulas_as_students_type_them(explained, words, ending):
+    assert explained(words).endswith(f"{ending}\n")
+
+
+def test_inv_of_a_matrix_stays_elementwise_and_says_so(explained):
+    text = explained("'sum(inv(A))' --matrices A")
+    assert "matrix_inverse" in text and text.endswith("dA = -1/A**2\n")
 
 
 @pytest.mark.parametrize(
@@ -63,7 +92,12 @@ def test_each_built_in_model(explained, model):
     [
         ("", "either an expression or --model"),
         ("'x +'", "cannot read"),
-        ("x^2", "with **"),
+        ("'x(x + 1)'", "write x*(...)"),
+        ("x*y --order 2", "choose it with --wrt"),
+        ("x --order 0", "from 1 to"),
+        ("x --unfold sin", "cannot unfold"),
+        ("x --mode both --html page.html", "one mode"),
+        ("x --at x=1 --plot norms.png --html page.html", "through a scan"),
         ("2", "no variable"),
         ("foo(x)", "no function foo"),
         ("x --wrt y", "variables are x"),

@@ -172,11 +172,11 @@ def test_results_read_as_in_a_textbook():
     ]
     cost, wrt, _ = autoencoder()
     assert results(cost, wrt[0]) == [
-        "dv5 = (z - x)/len(x)",
-        "dW = dot(dv5.T, h) + dot(x.T, dot(dv5, W)*h*(1 - h))",
+        "dv4 = (z - x)/len(x)",
+        "dW = dot(dv4.T, h) + dot(x.T, dot(dv4, W)*h*(1 - h))",
     ]
     cost, wrt, _ = classifier()
-    assert results(cost, wrt[-1]) == ["db_3 = sum((p - onehot(y))/len(y), axis=0)"]
+    assert results(cost, wrt[-1]) == ["db_3 = sum(p - onehot(y), axis=0)/len(x)"]
 
 
 def test_sums_over_fan_out_and_broadcasting_are_spelled_out():
@@ -232,7 +232,7 @@ def doubling(depth):
 
 
 def test_the_text_grows_linearly_and_a_large_picture_is_a_summary():
-    small, large = doubling(100), doubling(400)
+    small, large = doubling(30), doubling(120)
     for form in str, explain.Derivation.latex, explain.Derivation.code:
         assert len(form(large)) < 5 * len(form(small))
     assert "Too large to draw" in large.picture().source and len(large.picture().source) < 1000

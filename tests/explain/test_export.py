@@ -28,11 +28,7 @@ def test_every_op_and_its_gradient(name):
     build, _, values = SAMPLES[name]
     output = build(*(inputs := symbols(values)))
     outputs = [output, *T.grad(T.sin(output).sum(), inputs, disconnected_inputs="ignore")]
-    if any(word in name for word in ("conv", "pooling", "scan")):
-        with pytest.raises(NotImplementedError, match="no spelling in plain NumPy"):
-            explain.to_numpy(inputs, outputs)
-    else:
-        assert_exports(dict(zip(inputs, values)), outputs)
+    assert_exports(dict(zip(inputs, values)), outputs)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int8"])

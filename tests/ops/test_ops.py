@@ -260,6 +260,8 @@ def test_every_op_class_is_checked():
 
 
 CHECKED_ELSEWHERE = {
+    "Called": "a composed function in a derivation, which is never run",
+    "Helper": "a convolution in an exported module, which is never run",
     "Require": "tests/tensor/test_edges.py",
     "OwnGrad": "tests/compat/test_own_ops.py",
     "UndefinedGrad": "tests/compat/test_own_ops.py",

@@ -26,7 +26,7 @@ from tinygraph.ops.index import Index, Scatter
 from tinygraph.ops.linalg import BatchedDot, Dot
 from tinygraph.ops.markers import Bypass
 from tinygraph.ops.nnet import LogSoftmax, Softmax, softmax
-from tinygraph.ops.scalar import add, cast
+from tinygraph.ops.scalar import cast, neg
 from tinygraph.ops.shape import Alloc, DimShuffle, Fill, Join, Rebroadcast, Reshape, spread
 from tinygraph.rewrite.engine import Rewrite, Rule, first_rewrite
 from tinygraph.rewrite.stabilise import FOR_GRADIENTS
@@ -62,7 +62,7 @@ def sweep(
 
     def differentiated_inputs(node: Variable) -> Sequence[Variable]:
         found = first_rewrite(node, rules)
-        if found is None or not seeds.keys().isdisjoint(_skipped(found)):
+        if found is None or not seeds.keys().isdisjoint(skipped(found)):
             return data_inputs(node)
         stable[node] = found
         return [found.after]
@@ -81,7 +81,7 @@ def sweep(
             if all(tangent is None for tangent in incoming):
                 tangents[node] = None
             elif node in stable:
-                tangents[node] = Bypass()(incoming[0], *_skipped(stable[node]))
+                tangents[node] = Bypass()(incoming[0], *skipped(stable[node]))
             else:
                 rule = (tangent_rules or {}).get(type(node.op), tangent_of)
                 tangents[node] = _fitted(rule(node, incoming), node)
@@ -95,14 +95,16 @@ def tangent_of(node: Variable, tangents: Sequence[Any]) -> Any:
         return None  # a step function
     if isinstance(op, Pick):
         return tangents[0].get(op.position)
+    if hasattr(op, "tangent"):  # an op may bring a rule of its own
+        return op.tangent(node, tangents)
     moving = [(place, tangent) for place, tangent in enumerate(tangents) if tangent is not None]
 
     if isinstance(op, Elemwise):
         # Both directions multiply by the same slope, so the rule for gradients serves.
-        return _total([op.grad(tangent, node, *inputs)[place] for place, tangent in moving])
+        return total([op.grad(tangent, node, *inputs)[place] for place, tangent in moving])
     if isinstance(op, _PRODUCTS):  # (a b)' = a' b + a b'
         terms = [op(*inputs[:place], tangent, *inputs[place + 1 :]) for place, tangent in moving]
-        return _total(terms)
+        return total(terms)
     if isinstance(op, _LINEAR) or getattr(op, "kind", None) in ("sum", "cumsum"):  # f(a)' = f(a')
         parts = [cast(tangent or zeros_like(x), node.dtype) for x, tangent in zip(inputs, tangents)]
         return op(*parts, *inputs[len(parts) :])
@@ -153,9 +155,14 @@ def zeros_like(x: Variable) -> Variable:
     return Fill()(constant(0, dtype=x.dtype), x)
 
 
-def _total(terms: Sequence[Variable | None]) -> Variable | None:
+def total(terms: Sequence[Variable | None]) -> Variable | None:
+    """The sum of the terms that are not zero."""
     present = [term for term in terms if term is not None]
-    return reduce(add, present) if present else None
+    return reduce(_plus, present) if present else None
+
+
+def _plus(a: Variable, b: Variable) -> Variable:
+    return a - b.inputs[0] if b.op is neg else a + b
 
 
 def _fitted(tangent: Any, node: Variable) -> Any:
@@ -166,7 +173,7 @@ def _fitted(tangent: Any, node: Variable) -> Any:
     return tangent if tangent.broadcastable == node.broadcastable else spread(tangent, node)
 
 
-def _skipped(stabilised: Rewrite) -> list[Variable]:
+def skipped(stabilised: Rewrite) -> list[Variable]:
     """The nodes of the written formula that the stable one does without."""
 
     # The rewrite's own nodes are few. Stop at the first that are older, or the walk would be long.

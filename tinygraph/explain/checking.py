@@ -20,7 +20,7 @@ from tinygraph.explain.values import (
     spelled,
     values_of,
 )
-from tinygraph.explain.working import rule_of
+from tinygraph.explain.wording import rule_of
 from tinygraph.gradient import Lop, Variables, _listed, _seeds
 from tinygraph.graph.leaves import as_variable, constant
 from tinygraph.graph.op import Pick

@@ -1,4 +1,4 @@
-"""Why a gradient is zero, where a NaN came from, and what a stable formula saves."""
+"""Why a gradient is zero, and where a NaN came from."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from tinygraph.autodiff.backward import Step, data_inputs, sweep
-from tinygraph.explain.presenting import derivation
 from tinygraph.explain.values import (
     Finding,
     Values,
@@ -19,8 +18,8 @@ from tinygraph.explain.values import (
     spelled,
     values_of,
 )
-from tinygraph.explain.working import rule_of
-from tinygraph.gradient import _listed, _seeds
+from tinygraph.explain.wording import rule_of
+from tinygraph.gradient import _seeds
 from tinygraph.graph.traverse import toposort
 from tinygraph.graph.types import TensorType, is_float
 from tinygraph.graph.variable import Constant, Variable
@@ -165,10 +164,10 @@ def why_nan(outputs: Any, values: Values | None = None) -> Finding:
         if hasattr(outputs, "maker")
         else {}
     )
-    return _first_fault(as_run(roots), defaults | bound(roots, values))
+    return first_fault(as_run(roots), defaults | bound(roots, values))
 
 
-def _first_fault(roots: Sequence[Variable], given: Mapping[Variable, Any]) -> Finding:
+def first_fault(roots: Sequence[Variable], given: Mapping[Variable, Any]) -> Finding:
     nodes = toposort(roots)
     known = dict(zip(nodes, evaluate(nodes, given)))
 
@@ -210,31 +209,3 @@ def _first_fault(roots: Sequence[Variable], given: Mapping[Variable, Any]) -> Fi
             )
             blamed.append(node)
     return Finding("\n".join(lines) or "Every value is finite.", blamed)
-
-
-def stability(cost: Variable, wrt: Any, values: Values | None = None) -> Finding:
-    """The gradient of the formula as written, beside the one that `grad` gives, and where the first breaks down."""
-    literal, stable = (derivation(cost, _listed(wrt), stable=flag) for flag in (False, True))
-    columns, fault = [], Finding("")
-    for title, worked in ("As written", literal), ("Stabilised", stable):
-        columns.append([title, *map(str, worked._results)])
-        if values is not None:
-            given, roots = (
-                bound([cost, *worked._wrt], values),
-                as_run([cost, *worked._gradients], worked._stable),
-            )
-            names = ["cost", *(worked._working.gradient_of(x).text for x in worked._wrt)]
-            columns[-1] += [
-                f"{name} is {summary(x)}" for name, x in zip(names, evaluate(roots, given))
-            ]
-            fault = _first_fault(roots[::-1], given) if worked is literal else fault
-    height, width = max(map(len, columns)), max(map(len, columns[0]))
-    left, right = ([column[0], *[""] * (height - len(column)), *column[1:]] for column in columns)
-    lines = [f"{a:{width}}  |  {b}".rstrip() for a, b in zip(left, right)]
-    identities = dict.fromkeys(
-        turn.stabilised.rule.__doc__ for turn in stable._turns if turn.stabilised
-    )
-    lines += [f"Used: {identity}" for identity in identities] or [
-        "No part of the cost has a stable form."
-    ]
-    return Finding("\n".join(lines + [f"As written: {fault}"] * bool(fault.nodes)), fault.nodes)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tinygraph.explain import windows
 from tinygraph.graph.op import Pick
 from tinygraph.graph.types import is_float
 from tinygraph.graph.variable import Constant, Variable
@@ -31,7 +32,6 @@ from tinygraph.printing.notation import (
     key,
     slots,
 )
-from tinygraph.tensor import nlinalg
 
 # The functions that a module defines if it calls them: their parameters, then their statements.
 HELPERS = {
@@ -70,6 +70,7 @@ HELPERS = {
         "made.set_state(state)",
         "return made",
     ),
+    **windows.HELPERS,
 }
 _RENAMED = {
     scalar.maximum: "maximum",
@@ -77,7 +78,7 @@ _RENAMED = {
     scalar.switch: "where",
     scalar.absolute: "abs",
 }
-_LINEAR_ALGEBRA: dict[Any, str] = {nlinalg._det: "det", nlinalg._inverse: "inv"}
+_LINEAR_ALGEBRA = {"det": "det", "matrix_inverse": "inv"}
 _SAMPLERS = {
     "uniform": "uniform({2}, {3}, {1})",
     "normal": "normal({2}, {3}, {1})",
@@ -107,15 +108,13 @@ def _is_literal(x: Variable) -> bool:
 
 def numbers(data: np.ndarray) -> str:
     """Python's spelling, from which each number is read back exactly."""
-    text = (
-        str(data[()])
-        if not data.ndim
-        else f"[{', '.join(numbers(np.asarray(row)) for row in data)}]"
-    )
-    return text if data.ndim else text.replace("inf", "np.inf").replace("nan", "np.nan")
+    if data.ndim:
+        return f"[{', '.join(numbers(np.asarray(row)) for row in data)}]"
+    return str(data[()]).replace("inf", "np.inf").replace("nan", "np.nan")
 
 
 def array(data: np.ndarray) -> str:
+    """An expression that gives this very array."""
     if not data.ndim:
         return f"np.{data.dtype}({numbers(data)})"
     if 0 < data.size <= 1000:
@@ -127,31 +126,34 @@ def _elementwise(node: Variable, named: Container[Variable]) -> Layout:
     op, inputs = node.op, node.inputs
     if scalar.is_cast(op):
         return Layout(inputs, f"np.{node.dtype}({{0}})")
-    # Theano's dtypes are NumPy's as long as an array has the common dtype. If none has, all operands are converted.
+    # Theano's dtypes are NumPy's as long as an array has the common dtype. If none has, all
+    # operands are converted.
     pairs = list(zip(inputs, op.operand_dtypes(*[x.dtype for x in inputs])))
     arrays = [x for x in inputs[op is scalar.switch :] if x in named or not _is_literal(x)]
-    converted = all(x.dtype != pairs[-1][1] for x in arrays)
-    operands = tuple(
-        _bare(x, dtype) if arrays and x not in arrays else scalar.cast(x, dtype) if converted else x
-        for x, dtype in pairs
-    )
+    must_convert = all(x.dtype != pairs[-1][1] for x in arrays)
+
+    def operand(x: Variable, dtype: str) -> Variable:
+        if arrays and x not in arrays:
+            return _bare(x, dtype)
+        return scalar.cast(x, dtype) if must_convert else x
+
+    operands = tuple(operand(x, dtype) for x, dtype in pairs)
     if op in OPERATORS:
         text, _, tightness = OPERATORS[op][:3]
         return Layout(operands, text.replace("}*{", "} * {").replace("}/{", "} / {"), "", tightness)
-    if (
-        op in _RENAMED
-        or isinstance(op.numpy, np.ufunc)
-        and getattr(np, op.numpy.__name__, None) is op.numpy
-    ):
+    is_numpys = isinstance(op.numpy, np.ufunc) and getattr(np, op.numpy.__name__, None) is op.numpy
+    if op in _RENAMED or is_numpys:
         name = f"np.{_RENAMED.get(op) or op.numpy.__name__}"
     else:
-        name = op.name if op.name in HELPERS and op in TABLE.values() else _refuse(node)
+        name = op.name if op.name in HELPERS and op in TABLE.values() else refuse(node)
     return Layout(operands, f"{name}({', '.join(slots(len(operands)))})")
 
 
-def _refuse(node: Variable) -> Any:
+def refuse(node: Variable, what: str | None = None) -> Any:
+    """Say that this node cannot be exported, and what to do about it."""
     raise Unspellable(
-        f"{node.op} has no spelling in plain NumPy ({node.origin}); list its result among the inputs"
+        f"{what or node.op} has no spelling in plain NumPy ({node.origin}); "
+        "list its result among the inputs"
     )
 
 
@@ -191,6 +193,8 @@ def _template(node: Variable) -> str:
             return f'np.argsort({{0}}, axis={axis}, kind="stable")'
         case ARange(dtype):
             return f'np.arange({every}, dtype="{dtype}")'
+        case windows.Helper(name, settings):
+            return f"{name}({', '.join([every, *settings])})"
         case RowWise():
             return f"{op}({{0}})"
     return {
@@ -201,10 +205,17 @@ def _template(node: Variable) -> str:
         Alloc: f"np.broadcast_to({{0}}, ({sizes}))",
         RepeatedRange: "np.arange({0}).repeat({1})",
         IfElse: "({1} if {0} else {2})",
-    }.get(type(op)) or _refuse(node)
+    }.get(type(op)) or refuse(node)
+
+
+def _name_in_linalg(op: External) -> str | None:
+    """A user's own op may be called det too, so it is ours only if its gradient rule is."""
+    is_ours = getattr(op.gradient, "__module__", None) == "tinygraph.tensor.nlinalg"
+    return _LINEAR_ALGEBRA.get(op.name) if is_ours else None
 
 
 def in_numpy(node: Variable, named: Container[Variable] = ()) -> Layout:
+    """The node as an expression in NumPy, with the same dtype."""
     op, inputs = node.op, node.inputs
     if isinstance(node, Constant):
         text = numbers(node.data) if isinstance(node, _Bare) else array(node.data)
@@ -221,17 +232,16 @@ def in_numpy(node: Variable, named: Container[Variable] = ()) -> Layout:
         return Layout(items, f'np.array([{", ".join(slots(len(items)))}], "{node.dtype}")')
     if isinstance(op, Pick):
         source = inputs[0]
-        if isinstance(source.op, External) and source.op.compute in _LINEAR_ALGEBRA:
-            return Layout(source.inputs, f"np.linalg.{_LINEAR_ALGEBRA[source.op.compute]}({{0}})")
+        if isinstance(source.op, External) and (name := _name_in_linalg(source.op)):
+            return Layout(source.inputs, f"np.linalg.{name}({{0}})")
         if not (
             isinstance(source.op, Draw) and op.position == 1 and source.op.distribution in _SAMPLERS
         ):
-            _refuse(source)
+            refuse(source)
         return Layout(
             tuple(map(_bare, source.inputs)),
             f"np.{node.dtype}({{0}}.{_SAMPLERS[source.op.distribution]})",
         )
-    typed = (
-        () if isinstance(op, ARange) else inputs[: op.data_inputs or None]
-    )  # the rest are sizes and indices
+    # The inputs after the typed ones are sizes and indices.
+    typed = () if isinstance(op, ARange) else inputs[: op.data_inputs or None]
     return Layout((*typed, *map(_bare, inputs[len(typed) :])), _template(node))

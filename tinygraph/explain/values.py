@@ -1,12 +1,14 @@
 """The numbers in a graph, and the words for a node. No shared variable changes, so random draws repeat."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from tinygraph.compile.assemble import MissingInputError
+from tinygraph.configuration import config
 from tinygraph.graph.interpret import interpret
 from tinygraph.graph.traverse import leaves, toposort
 from tinygraph.graph.variable import Constant, SharedVariable, Variable
@@ -48,6 +50,16 @@ def bound(roots: Iterable[Variable], values: Values | None) -> dict[Variable, An
         except TypeError as error:
             raise TypeError(f"bad value for {x}: {error}") from None
     return given
+
+
+@contextmanager
+def without_test_values() -> Iterator[None]:
+    """A derivation makes leaves of its own, which have no test values."""
+    before, config.compute_test_value = config.compute_test_value, "off"
+    try:
+        yield
+    finally:
+        config.compute_test_value = before
 
 
 def as_run(roots: Sequence[Variable], stable: bool = True) -> list[Variable]:

@@ -1,187 +1,265 @@
-"""The sweep's record as named lines: a forward pass, and a step for each gradient that it made."""
+"""The record of a sweep as named lines: the forward pass, and a step for each use of a rule."""
 
 from collections import ChainMap, Counter
 from collections.abc import Callable, Container, Sequence
-from dataclasses import dataclass
 from typing import Any
 
-from tinygraph.autodiff import backward as sweep
-from tinygraph.explain.values import Values
+from tinygraph.autodiff import backward, forward
+from tinygraph.explain.folding import Called
+from tinygraph.explain.lines import Line, Step, parts_of, plain, write_within
+from tinygraph.explain.rules import NOTES
+from tinygraph.explain.wording import rule_of
 from tinygraph.graph.op import Pick
 from tinygraph.graph.traverse import toposort
 from tinygraph.graph.types import TensorType
 from tinygraph.graph.variable import Variable
-from tinygraph.ops.linalg import transposed
-from tinygraph.ops.reduce import Reduce
-from tinygraph.printing.formulas import Definition, Formula, Names, Part, is_random, symbol, write
-from tinygraph.printing.notation import Layout, printable
+from tinygraph.loops.loop import Loop
+from tinygraph.ops import scalar
+from tinygraph.printing.formulas import Formula, Names, is_random, symbol
+from tinygraph.printing.notation import Layout
+from tinygraph.rewrite.engine import Rewrite
+from tinygraph.rewrite.patterns import is_number
 
-
-@dataclass(repr=False)
-class Step:
-    """One line of the backward pass: the `rule` of `node` turns `incoming` into `result`, a gradient for `target`."""
-
-    rule: str
-    node: Variable
-    target: Variable
-    incoming: list[Variable]
-    result: Variable | None  # None where the rule passes nothing on
-    name: str
-    formula: str
-    note: str = ""
-    shape: str = ""
-    simplified: str = (
-        ""  # the result after the rewrites, if that is short and says more than `formula`
-    )
-    _latex: str = ""
-    _parts: Sequence[Definition] = ()  # the long parts of `formula`
-    _evaluate: Any = None
-
-    def eval(self, values: Values | None = None) -> Any:
-        """The result on these values, or on those that the derivation was given."""
-        return self._evaluate(self, values)
-
-    def __repr__(self) -> str:
-        return " = ".join(filter(None, [self.name, self.formula, self.simplified]))
-
-
-def rule_of(node: Variable) -> str:
-    op = node.inputs[0].op if isinstance(node.op, Pick) else node.op
-    name = (
-        op.kind
-        if isinstance(op, Reduce)
-        else "transpose"
-        if op == transposed
-        else printable(op).split("{")[0]
-    )
-    return {"true_div": "div", "Subtensor": "index", "AdvancedSubtensor": "index"}.get(name, name)
+LONGEST = 68  # characters of a formula, which leaves room for the columns before it
 
 
 class Working:
-    """Writes the `turns` of a sweep in one notation. The gradient for v is dv, and its shares are dv_1, dv_2, ..."""
+    """Writes sweeps in one notation, which `layout` gives. It adds to `names` as it needs them.
+
+    The gradient for v is dv, and its shares are dv_1, dv_2, ... The tangent of v is v_dot.
+    """
 
     def __init__(
         self,
         cost: Variable,
-        turns: Sequence[sweep.Step],
         names: Names,
         layout: Callable[[Variable, Container[Variable]], Layout],
     ) -> None:
-        self.names = names
-        roots = [cost, *(turn.stabilised.after for turn in turns if turn.stabilised)]
-        swept = {turn.node for turn in turns if isinstance(turn.node.type, TensorType)}
-        for node in toposort(roots):
-            if node not in names and (node in swept or node is cost):
-                names[node] = names.fresh("cost") if node is cost else names.numbered("v")
+        self.cost, self.names = cost, names
         self.known = {x: symbol(name) for x, name in names.items() if x.op is None}
+        self.symbols = dict(self.known)  # the part of `known` that belongs to the forward pass
         named = ChainMap[Variable, Any](names, self.known)
         self.layout = lambda node: layout(node, named)
-        self.forward = self.written(
-            [x for x in toposort(roots) if x in names], lambda x: x in names or is_random(x)
-        )[1]
-        self.as_written = set(toposort([cost]))  # the other nodes belong to stable forms
-        self.symbols = dict(self.known)  # of the forward pass alone
+        self.lines: list[Line] = []
+        self.section = "Forward"
+        self.recurrences: dict[Variable, Any] = {}  # for each loop that is to be spelled out
         self.gradients: dict[Variable, Formula] = {}
-        for node in (turn.node for turn in turns if turn.node in swept):
-            self.gradient_of(node)
-        self.steps: list[Step] = []
-        self.arrivals = Counter(
-            share.receiver for turn in turns for share in turn.sent if share.gradient is not None
-        )
-        self.shares: dict[Variable, list[Formula]] = {}
-        for turn in turns:
-            self.take(turn)
+        self.tangents: dict[Variable, Formula] = {}
+        self._shares: dict[Variable, list[Formula]] = {}
+        self._arrivals = Counter[Variable]()
 
     def gradient_of(self, x: Variable) -> Formula:
+        """The name of the gradient for x."""
         if x not in self.gradients:
-            name = symbol(self.names.get(x) or self.names.numbered("v"))
-            self.gradients[x] = Formula(
-                Part(self.names.fresh(f"d{name.text}")), Part(rf"\overline{{{name.latex}}}")
-            )
+            self.gradients[x] = self.barred(symbol(self.names.get(x) or self.names.numbered("v")))
         return self.gradients[x]
 
-    def written(
-        self,
-        roots: Sequence[Variable],
-        forced: Callable[[Variable], bool] = is_random,
-    ) -> tuple[list[Formula], list[Definition]]:
-        formulas, parts = write(
-            roots,
-            self.known,
-            lambda x: symbol(self.names.get(x) or self.names.numbered("u")),
-            self.layout,
-            shared=8,
-            longest=60,
-            forced=forced,
-        )
+    def tangent_of(self, x: Variable) -> Formula:
+        """The name of the tangent of x."""
+        if x not in self.tangents:
+            self.tangents[x] = self.dotted(symbol(self.names.get(x) or self.names.numbered("v")))
+        return self.tangents[x]
+
+    def barred(self, name: Formula, suffix: str = "") -> Formula:
+        """A new name for a gradient."""
+        below = rf"_{{\mathrm{{{suffix}}}}}" if suffix else ""
+        text = self.names.fresh(f"d{name.text}" + (f"_{suffix}" if suffix else ""))
+        return plain(text, rf"\overline{{{name.latex}}}{below}")
+
+    def dotted(self, name: Formula) -> Formula:
+        """A new name for a tangent."""
+        return plain(self.names.fresh(f"{name.text}_dot"), rf"\dot{{{name.latex}}}")
+
+    def add(self, *lines: Line) -> None:
+        """Append lines to the current section."""
+        for line in lines:
+            line.section = self.section
+            self.lines.append(line)
+
+    def written(self, node: Variable) -> Formula:
+        """The formula of a node. Its long parts get lines of their own first."""
+
+        def name(part: Variable) -> Formula:
+            if part not in self.names and part.name:  # a name that a rule gave
+                return symbol(self.names.fresh(part.name))
+            return symbol(self.names.get(part) or self.names.numbered("u"))
+
+        def forced(part: Variable) -> bool:
+            is_named = part in self.names or part.name is not None
+            return part is not node and (is_named or is_random(part) or isinstance(part.op, Loop))
+
+        (formula,), parts = write_within(LONGEST, [node], self.known, name, self.layout, 12, forced)
         self.known.update((part.node, part.name) for part in parts)
-        return formulas, parts
+        self.add(*parts_of(parts))
+        return formula
 
-    def take(self, turn: sweep.Step) -> None:
+    # The values
+
+    def name_nodes(self, turns: Sequence[Any]) -> None:
+        """Name each node that has a turn in a sweep, in the order of the forward pass."""
+        swept = {turn.node for turn in turns}
+        roots = [self.cost, *(turn.stabilised.after for turn in turns if turn.stabilised)]
+        for node in toposort(roots):
+            if node in self.recurrences:
+                self.recurrences[node].name_results()
+            if node in self.names or not isinstance(node.type, TensorType):
+                continue
+            if node is self.cost:
+                self.names[node] = self.names.fresh("output" if node.ndim else "cost")
+            elif node in swept or is_random(node):
+                self.names[node] = self.names.numbered("v")
+
+    def write_values(self, root: Variable) -> None:
+        """Add a line for `root`, and for each named node below it that has none yet."""
+        for node in toposort([root], stop=self.known):
+            if node in self.recurrences and not self.recurrences[node].is_written:
+                self.recurrences[node].write_values()
+            if node in self.names and node not in self.known:
+                formula = self.written(node)
+                self.known[node] = self.symbols[node] = symbol(self.names[node])
+                self.add(
+                    Line(self.known[node], formula, note=_caution(node), about=node, value=node)
+                )
+
+    # The backward sweep
+
+    def write_backward(self, turns: Sequence[backward.Step]) -> None:
+        """The forward pass, its stable forms, and then the sweep."""
+        self.name_nodes(turns)
+        self.write_values(self.cost)
+        self.section = "Stable forms"
+        for turn in turns:
+            if turn.stabilised:
+                self.write_values(turn.stabilised.after)
+        self.section = "Backward"
+        for turn in turns:
+            if isinstance(turn.node.type, TensorType):
+                if isinstance(turn.node.op, Pick) and turn.node.inputs[0] in self.recurrences:
+                    # The loop itself adds to this gradient, and the name dh is kept for the total.
+                    self.gradients[turn.node] = self.barred(self.symbols[turn.node], "direct")
+                self.gradient_of(turn.node)
+            self._arrivals.update(share.receiver for share in turn.sent if share.gradient)
+        for turn in turns:
+            if turn.gradient is not None:
+                self._receive(turn)
+                self._send(turn)
+
+    def _receive(self, turn: backward.Step) -> None:
         node, g = turn.node, turn.gradient
-        if g is None:
+        if node not in self.gradients:
             return
-        if node in self.gradients:
-            received = [share.gradient for share in turn.received if share.gradient is not None]
-            if turn.received[0].sender is None:
-                self.add(
-                    Step("start", node, node, [], g, "", ""),
-                    self.gradients[node],
-                    self.written([g])[0][0],
-                )
-            elif len(received) > 1:
-                note = f"{self.names[node]} has {len(received)} uses, so their gradients add up"
-                total = Formula(
-                    *(
-                        Part(" + ".join(part.string for part in parts))
-                        for parts in zip(*self.shares[node])
-                    )
-                )
-                self.add(
-                    Step("fan-out", node, node, received, g, "", "", note),
-                    self.gradients[node],
-                    total,
-                )
-            self.known[g] = self.gradients[node]
-        for share in turn.sent:
-            if share.receiver in self.gradients:
-                self.send(turn, share)
-
-    def send(self, turn: sweep.Step, share: sweep.Share) -> None:
-        x, name = share.receiver, self.gradients[share.receiver]
-        incoming = (
-            list(turn.gradient.values()) if isinstance(turn.gradient, dict) else [turn.gradient]
-        )
-        step = Step(rule_of(turn.node), turn.node, x, incoming, share.gradient, "", "")
-        if share.gradient is None:
-            if not self.arrivals[x]:
-                step.note = f"{step.rule} passes no gradient to {self.names[x]}"
-                self.add(step, name, Formula(Part("0"), Part("0")))
-            return
-        if self.arrivals[x] > 1:
-            number = len(self.shares.setdefault(x, [])) + 1
-            name = Formula(
-                Part(self.names.fresh(f"{name.text}_{number}")),
-                Part(f"{{{name.latex}}}_{{({number})}}"),
+        received = [share.gradient for share in turn.received if share.gradient is not None]
+        if turn.received[0].sender is None:
+            self._step(
+                Step("start", node, node, [], g, "", ""), self.gradients[node], self.written(g)
             )
-            self.shares[x].append(name)
-        if turn.stabilised:
-            step.rule = "stable form"
-            step.note = (
-                f"{self.names[x]} equals {self.names[turn.node]}, and the sweep goes on from there "
-                f"({turn.stabilised.rule.__name__.replace('_', ' ')})"
-            )
-        elif share.gradient is not share.raw and share.raw.broadcastable.count(
-            False
-        ) > x.broadcastable.count(False):
-            step.note = f"{self.names[x]} was broadcast, so the gradients of its copies add up"
-        (formula,), step._parts = self.written([share.gradient])
-        self.add(step, name, formula)
+        elif len(received) > 1:
+            note = f"{self.names[node]} has {len(received)} uses, so their gradients add up"
+            shares = self._shares[node]
+            text = " + ".join(share.text.string for share in shares)
+            latex = " + ".join(share.latex.string for share in shares)
+            step = Step("fan-out", node, node, received, g, "", "", note)
+            self._step(step, self.gradients[node], plain(text, latex))
+        self.known[g] = self.gradients[node]
 
-    def add(self, step: Step, name: Formula, formula: Formula) -> None:
-        step.name, step.formula, step._latex = (
-            name.text.string,
-            formula.text.string,
-            f"{name.latex} &= {formula.latex}",
-        )
-        self.steps.append(step)
+    def _send(self, turn: backward.Step) -> None:
+        several = isinstance(turn.gradient, dict)
+        incoming = list(turn.gradient.values()) if several else [turn.gradient]
+        through_time: dict[int, Formula] = {}
+        if turn.node in self.recurrences:
+            through_time = self.recurrences[turn.node].write_backward(turn)
+        for number, share in enumerate(turn.sent):
+            x = share.receiver
+            if x not in self.gradients:
+                continue
+            step = Step(rule_of(turn.node), turn.node, x, incoming, share.gradient, "", "")
+            if share.gradient is None:
+                if not self._arrivals[x]:
+                    step.note = f"{step.rule} passes no gradient to {self.names[x]}"
+                    self._step(step, self.gradients[x], plain("0"))
+                continue
+            name = self._name_of_share(x)
+            if turn.stabilised:
+                step.rule, step.note = "stable form", self._stable_note(turn.stabilised)
+            elif _was_broadcast(share):
+                step.note = f"{self.names[x]} was broadcast, so the gradients of its copies add up"
+            elif isinstance(turn.node.op, Called):
+                step.note = NOTES.get((step.rule, turn.node.inputs.index(x)), "")
+            self._step(step, name, through_time.get(number) or self.written(share.gradient))
+            if number in through_time:
+                self.known[share.gradient] = name
+
+    def _name_of_share(self, x: Variable) -> Formula:
+        name = self.gradients[x]
+        if self._arrivals[x] > 1:
+            number = len(self._shares.setdefault(x, [])) + 1
+            text = self.names.fresh(f"{name.text}_{number}")
+            name = plain(text, f"{{{name.latex}}}_{{({number})}}")
+            self._shares[x].append(name)
+        return name
+
+    def _stable_note(self, stabilised: Rewrite) -> str:
+        before, after = self.names[stabilised.before], self.names[stabilised.after]
+        identity = stabilised.rule.__name__.replace("_", " ")
+        return f"{after} equals {before}, and the sweep uses it in its place ({identity})"
+
+    def _step(self, step: Step, name: Formula, formula: Formula) -> None:
+        step.name, step.formula = name.text.string, formula.text.string
+        if step.rule == "pow" and "switch(" in step.formula and not step.note:
+            step.note = "switch keeps the slope finite where the base is 0"
+        line = Line(name, formula, rule=step.rule, note=step.note, step=step)
+        line.about, line.value = step.target, step.result
+        self.add(line)
+
+    # The forward sweep
+
+    def write_forward(self, turns: Sequence[forward.Step]) -> None:
+        """Each value that has no line yet, with its tangent right below it."""
+        found: dict[Variable, Any] = {}
+        for turn in turns:
+            node, found[turn.node] = turn.node, turn.tangent
+            self.write_values(node)
+            inputs = [turn.stabilised.after] if turn.stabilised else node.inputs
+            for x in inputs:  # two nodes may have one tangent, which then goes by the nearer name
+                if isinstance(found.get(x), Variable) and x in self.tangents:
+                    self.known[found[x]] = self.tangents[x]
+            if not isinstance(node.type, TensorType):
+                if node in self.recurrences and turn.tangent:
+                    self.recurrences[node].write_tangents(turn)
+                continue
+            incoming = [tangent for tangent in turn.incoming if isinstance(tangent, Variable)]
+            rule = rule_of(node) if turn.incoming else "start"
+            step, name = (
+                Step(rule, node, node, incoming, turn.tangent, "", ""),
+                self.tangent_of(node),
+            )
+            if turn.stabilised:
+                step.rule, step.note = "stable form", self._stable_note(turn.stabilised)
+            if turn.tangent is None:
+                if incoming:
+                    step.note = f"{rule} passes no tangent on"
+                    self._step(step, name, plain("0"))
+            elif self.known.get(turn.tangent) != name:  # a direction is an input, and has no line
+                self._step(step, name, self.written(turn.tangent))
+                self.known[turn.tangent] = name
+        self.write_values(self.cost)
+
+    def keep_tangent(self, x: Variable, turns: Sequence[forward.Step]) -> str:
+        """Put the result of the sweep for x aside, since the next sweep uses the same names."""
+        has_moved = any(turn.node is self.cost and turn.tangent is not None for turn in turns)
+        zeros = plain(f"np.zeros_like({self.names[self.cost]})")
+        name = self.gradient_of(x)
+        self.add(Line(name, self.tangents[self.cost] if has_moved else zeros))
+        return name.text.string
+
+
+def _was_broadcast(share: backward.Share) -> bool:
+    return share.raw.broadcastable.count(False) > share.receiver.broadcastable.count(False)
+
+
+def _caution(node: Variable) -> str:
+    """Theano's `inv` is easily taken for the inverse of a matrix."""
+    is_power = node.op is scalar.power and is_number(node.inputs[1], -1)
+    if node.ndim == 2 and (node.op is scalar.inv or is_power):
+        return "this is 1 over each element, as in Theano; a matrix's inverse is matrix_inverse"
+    return ""

@@ -7,7 +7,6 @@ from tinygraph.autodiff import forward
 from tinygraph.graph.traverse import substitute
 from tinygraph.graph.types import TensorType
 from tinygraph.graph.variable import Variable
-from tinygraph.loops.body import Body
 from tinygraph.loops.loop import Loop, loop
 from tinygraph.ops.scalar import cast
 from tinygraph.rewrite.engine import Rule
@@ -30,7 +29,7 @@ def _tangents_of_loop(node: Variable, tangents: Sequence[Any]) -> Any:
         return forward.transposed_rule(node, tangents)
     outside = dict(zip(body.leaves, inputs))
     given = {x: tangent for x, tangent in zip(body.leaves, tangents[1:]) if tangent is not None}
-    inner, found = tangents_of_body(body, node.op.recorded, given)
+    inner, found = tangents_of_body(dict(zip(body.states, body.following)), node.op.recorded, given)
 
     def in_step(variables: Sequence[Variable]) -> list[Variable]:
         fixed = {x: outside[x] for x in body.fixed}
@@ -66,20 +65,21 @@ def _tangents_of_loop(node: Variable, tangents: Sequence[Any]) -> Any:
 
 
 def tangents_of_body(
-    body: Body,
+    following: Mapping[Variable, Variable],
     recorded: Sequence[Variable],
     given: Mapping[Variable, Variable],
     rules: Sequence[Rule] = FOR_GRADIENTS,
 ) -> tuple[dict[Variable, Variable], dict[Variable, Any]]:
-    """A new leaf for the tangent of each leaf of `body` that moves, and the tangents of one step.
+    """A new leaf for the tangent of each leaf of a body that moves, and the tangents of one step.
 
-    A state moves if it is `given` a tangent at the start, or gets one from an earlier step.
+    `following` has each state's next value. A state moves if it is `given` a tangent at the start,
+    or gets one from an earlier step.
     """
     inner = {x: TensorType(given[x].dtype, x.broadcastable)() for x in given}
     while True:
-        swept = forward_sweep([*body.following, *recorded], inner, rules)
+        swept = forward_sweep([*following.values(), *recorded], inner, rules)
         found = {step.node: step.tangent for step in swept}
-        pairs = zip(body.states, body.following)
+        pairs = following.items()
         more = [x for x, after in pairs if x not in inner and found.get(after) is not None]
         if not more:
             return inner, found

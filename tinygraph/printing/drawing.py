@@ -20,6 +20,7 @@ COLOURS = {
     "random": "#e6d6f7",
     "forward": "#d6e8fa",
     "backward": "#fddcc4",
+    "tangent": "#d3efd0",
     "update": "#d3efd0",
 }
 MOST_BOXES, MOST_CROSSINGS = 300, 3000  # dot's time grows with the rows that the arrows cross
@@ -168,7 +169,9 @@ def draw(boxes: Mapping[Variable, Box], values: Mapping[Variable, Any]) -> Any:
             group=box.kind if node.op else None,
         )
         for x in dict.fromkeys(box.reads):
-            if box.beside is None:
+            if box.kind == "tangent":
+                picture.edge(ids[x], ids[node], color="#2e7d32")
+            elif box.beside is None:
                 picture.edge(ids[x], ids[node])
             else:  # gradients climb back up, beside the forward pass
                 picture.edge(ids[node], ids[x], dir="back", color="#c2570c")

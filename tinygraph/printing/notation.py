@@ -16,10 +16,10 @@ from tinygraph.graph.variable import Constant, Variable
 from tinygraph.ops import scalar
 from tinygraph.ops.elemwise import Elemwise
 from tinygraph.ops.index import Index, Scatter, Slice, entries
-from tinygraph.ops.integers import ARange
+from tinygraph.ops.integers import ARange, ArgSort
 from tinygraph.ops.linalg import dot, transposed
 from tinygraph.ops.markers import Bypass, ClipGrad, DisconnectedGrad, Marker, ScaleGrad, ZeroGrad
-from tinygraph.ops.reduce import Reduce
+from tinygraph.ops.reduce import Cumulative, Reduce
 from tinygraph.ops.shape import DimShuffle, Fill, Join, ShapeOf
 
 COMPARISON, SUM, MODULO, PRODUCT, POWER, ATOM = range(1, 7)
@@ -216,6 +216,8 @@ def literal(node: Variable) -> Layout:
         if op.kind == "sum" and op.axes:
             return layout._replace(latex=_sum(inputs[0], op.axes), latex_tightness=MODULO)
         return layout
+    if isinstance(op, Cumulative | ArgSort):
+        return call(getattr(op, "kind", "argsort"), inputs, axes((op.axis,)))
     if isinstance(op, Fill):
         return call("fill", inputs[::-1])
     if isinstance(op, Join):

@@ -1,0 +1,130 @@
+"""How a derivation writes one node: calls by their names, and no casts or layouts."""
+
+import inspect
+from collections.abc import Container
+
+from tinygraph.explain.folding import Called, is_call
+from tinygraph.explain.sizes import Sizes
+from tinygraph.graph.calls import COMPOSED
+from tinygraph.graph.op import Pick
+from tinygraph.graph.types import is_float
+from tinygraph.graph.variable import Constant, Variable
+from tinygraph.loops.branch import IfElse
+from tinygraph.ops import scalar
+from tinygraph.ops.linalg import transposed
+from tinygraph.ops.markers import Marker
+from tinygraph.ops.reduce import Reduce
+from tinygraph.ops.shape import Rebroadcast
+from tinygraph.printing.formulas import symbol
+from tinygraph.printing.idioms import axis_read_by, length_of, textbook
+from tinygraph.printing.notation import (
+    ATOM,
+    MODULO,
+    POWER,
+    PRODUCT,
+    Layout,
+    braced,
+    call,
+    in_latex,
+    printable,
+)
+
+# The signs that textbooks have for a call without settings, and how tightly each binds
+_IN_LATEX = {
+    "matrix_inverse": ("{0:6}^{{-1}}", POWER),
+    "det": (r"\det({0})", ATOM),
+    "trace": (r"\mathrm{{tr}}({0})", ATOM),
+    "identity_like": ("I", ATOM),
+    "outer": (r"{0:5}\,{1:6}^\top", MODULO),
+    "conv2d": (r"{0:5} \ast {1:5}", MODULO),
+    "correlate": (r"{0:5} \star {1:5}", MODULO),
+}
+
+
+def rule_of(node: Variable) -> str:
+    """The name of the rule that differentiates this node."""
+    op = node.inputs[0].op if isinstance(node.op, Pick) else node.op
+    if isinstance(op, Reduce):
+        return op.kind
+    if op == transposed:
+        return "transpose"
+    name = printable(op).split("{")[0]
+    usual = {"true_div": "div", "Subtensor": "index", "AdvancedSubtensor": "index"}
+    return usual.get(name, "ifelse" if isinstance(op, IfElse) else name)
+
+
+def in_lesson(node: Variable, named: Container[Variable], sizes: Sizes) -> Layout:
+    """As `textbook`, for a folded graph."""
+    op, inputs = node.op, node.inputs
+    if isinstance(node, Constant) and node.name:
+        name = symbol(printable(node.name))
+        return Layout((), braced(name.text.string), braced(name.latex.string))
+    if isinstance(op, Called):
+        return _call(node)
+    is_conversion = scalar.is_cast(op) and is_float(node.dtype) and inputs[0].dtype != "bool"
+    is_only_result = isinstance(op, Pick) and len(inputs[0].type.items) == 1
+    if is_conversion or is_only_result or isinstance(op, Rebroadcast):
+        return Layout(inputs, "{0}", "{0}")
+    if isinstance(op, Marker) and node.origin.rule == "log_of_sum_of_exps":
+        largest = inputs[0].inputs[0].inputs[0]  # without the bounds that keep it finite
+        return Layout((largest,), "{0}", "{0}")
+    if isinstance(op, IfElse):
+        return call("ifelse", inputs)
+    if found := axis_read_by(node):
+        return _length(*found, named, sizes)
+    layout = textbook(node, named)
+    if op == transposed and inputs[0] not in named and is_call(inputs[0], "matrix_inverse"):
+        text = "matrix_inverse({0}).T"
+        return Layout(inputs[0].inputs, text, r"{0:6}^{{-\top}}", ATOM, POWER)
+    if op is scalar.add and inputs[1] in named:  # which may stand for a whole sum
+        return layout._replace(text="{0:2} + {1:2}", latex="{0:2} + {1:2}")
+    if op is scalar.mul and layout.tightness == PRODUCT and r"\cdot" in layout.latex:
+        first, second = layout.operands
+        if first not in named and isinstance(first, Constant) and _starts_with_a_name(second):
+            return layout._replace(latex=layout.latex.replace(r" \cdot ", r"\,"))  # 2 x
+    return layout
+
+
+def _starts_with_a_name(x: Variable) -> bool:
+    base = x.inputs[0] if x.op is scalar.power else x
+    return base.op is None and not isinstance(base, Constant)
+
+
+def _length(x: Variable, axis: int, named: Container[Variable], sizes: Sizes) -> Layout:
+    """Equal lengths are read from the same input. In LaTeX a length has its letter."""
+    size = sizes.of(x)[axis]
+    layout = length_of(*(size.source if size.source and size.source[0] in named else (x, axis)))
+    if size.number is None:
+        return layout._replace(latex=braced(symbol(sizes.name(size)).latex.string))
+    return layout
+
+
+def _call(node: Variable) -> Layout:
+    op = node.op
+    operands = dict(zip(op.operands, node.inputs))
+    if op.name == "onehot":
+        operands.pop("like", None)
+    name, settings = op.name, op.settings
+    if name == "reshape_like":
+        latex_of_shape = r"\mathrm{{reshape}}({0}, {1:6}.\mathrm{{shape}})"
+        return Layout(node.inputs, "reshape({0}, {1:6}.shape)", latex_of_shape)
+    if name == "tensordot":  # which is how `dot` multiplies tensors of a higher rank
+        if settings == (("axes", ((-1,), (max(0, node.inputs[1].ndim - 2),))),):
+            return Layout(node.inputs, "dot({0}, {1})", r"{0:5}\,{1:5}", ATOM, MODULO)
+
+    # An operand stands in its own place, or else after its parameter's name.
+    parameters = list(inspect.signature(COMPOSED[name]).parameters)
+    text, latex = [], []
+    for place, parameter in enumerate(operands):
+        label = "" if parameters[place] == parameter and parameter != "like" else f"{parameter}="
+        text.append(f"{label}{{{place}}}")
+        latex.append((braced(in_latex(label)) if label else "") + f"{{{place}}}")
+    for parameter, value in settings:
+        written = printable(f"{parameter}={getattr(value, 'item', lambda v=value: v)()!r}")
+        text.append(braced(written))
+        latex.append(braced(in_latex(written)))
+
+    in_math, tightness = f"{braced(in_latex(name))}({', '.join(latex)})", ATOM
+    if name in _IN_LATEX and not settings and "like" not in operands:
+        in_math, tightness = _IN_LATEX[name]
+    return Layout(tuple(operands.values()), f"{name}({', '.join(text)})", in_math, ATOM, tightness)
