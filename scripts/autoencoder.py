@@ -1,11 +1,14 @@
-"""`tinygraph autoencoder`: a stack of one layer that is never fine-tuned, scored on rows that it has not seen."""
+"""`tinygraph autoencoder`: a stack of one layer, never fine-tuned, and scored on unseen rows."""
 
 import argparse
 import json
+from contextlib import ExitStack
 
 import tinygraph
 import tinygraph.tensor as T
+from tinygraph.models.tables.nets import in_large_batches
 from tinygraph.scripts import train
+from tinygraph.scripts.epochs import Epochs
 from tinygraph.scripts.refusal import Refusal, one_line_endings
 from tinygraph.scripts.settings import (
     Settings,
@@ -16,7 +19,6 @@ from tinygraph.scripts.settings import (
     settings_from,
     size,
 )
-from tinygraph.scripts.training import Training, in_large_batches
 
 DEFAULTS = Settings(
     data="sample",
@@ -33,37 +35,19 @@ DEFAULTS = Settings(
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add_common_settings(parser)
-    add(
-        "--hidden",
-        dest="layers",
-        type=size,
-        nargs=1,
-        metavar="N",
-        help="units in the code (default: 500)",
-    )
-    add(
-        "--corruption",
-        type=level,
-        nargs=1,
-        metavar="X",
-        help="the level of noise; 0 for none (default: 0.3)",
-    )
-    add(
-        "--epochs",
-        dest="pretrain_epochs",
-        type=count,
-        metavar="N",
-        help="passes over the rows (default: 15)",
-    )
+    units, noise = "units in the code (default: 500)", "the level of noise, or 0 (default: 0.3)"
+    add("--hidden", dest="layers", type=size, nargs=1, metavar="N", help=units)
+    add("--corruption", type=level, nargs=1, metavar="X", help=noise)
+    passes = "passes over the rows (default: 15)"
+    add("--epochs", dest="pretrain_epochs", type=count, metavar="N", help=passes)
     add("--lr", dest="pretrain_lr", type=rate, metavar="X", help="learning rate (default: 0.1)")
     train.add_folder_arguments(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:
-    with one_line_endings(arguments.command):
-        training, results = train.prepare(
-            arguments, settings_from(arguments, DEFAULTS), "autoencoder"
-        )
+    with one_line_endings(arguments.command), ExitStack() as locks:
+        settings = settings_from(arguments, DEFAULTS)
+        training, results = train.prepare(arguments, settings, "autoencoder", locks)
         try:
             train.train(training, results)
         except Refusal as refusal:
@@ -75,21 +59,16 @@ def main(arguments: argparse.Namespace) -> int:
         (results.folder / "reconstruction_error.json").write_text(json.dumps(errors) + "\n")
         train.draw(training, results.folder, codes=True)
         for name, found in zip(["validation", "test"], errors.values()):
-            loss, squared = (
-                f"{training.settings.loss} loss {found['loss']:.4f} a row",
-                found["mean_squared_error"],
-            )
-            print(f"{name} reconstruction error: {loss}, mean squared error {squared:.6f} an entry")
+            loss = f"{training.settings.loss} loss {found['loss']:.4f} a row"
+            squared = f"mean squared error {found['mean_squared_error']:.6f} an entry"
+            print(f"{name} reconstruction error: {loss}, {squared}")
     return 0
 
 
-def reconstruction_errors(training: Training, part: str) -> dict[str, float]:
+def reconstruction_errors(training: Epochs, part: str) -> dict[str, float]:
     """How well layer 0 rebuilds the clean rows of "valid" or "test"."""
-    first, x, (rows, _) = (
-        training.model.autoencoder_layers[0],
-        training.model.x,
-        getattr(training.data, part),
-    )
+    first, x = training.model.autoencoder_layers[0], training.model.x
+    rows, _ = getattr(training.data, part)
     rebuilt = first.get_reconstructed_input(first.get_hidden_values(x))
     by_row = T.stack([first.get_losses(x), T.mean((rebuilt - x) ** 2, axis=1)], axis=1)
     means = in_large_batches(tinygraph.function([x], by_row), rows).mean(axis=0, dtype="float64")

@@ -1,4 +1,4 @@
-"""All that a run needs to go on as if it had never stopped, and its file, which docs/training.md describes."""
+"""All that a run needs to go on as if it had never stopped. docs/training.md describes the file."""
 
 import hashlib
 import json
@@ -11,9 +11,10 @@ import numpy as np
 
 from tinygraph.data._files import MOST_BYTES, read_archive, replacing
 from tinygraph.scripts.refusal import Refusal
-from tinygraph.scripts.settings import Settings
+from tinygraph.scripts.settings import Settings, TableSettings
 
-FORMAT_VERSION = 1
+# By format version. A stack's checkpoint is still written as version 1.
+KINDS: dict[str, type[Settings]] = {"1": Settings, "2": TableSettings}
 MOST_CHECKPOINT_BYTES = 16 * MOST_BYTES  # the largest model file, its best copy, and Adam's two
 ARRAYS = ["weights", "best", "optimiser"]
 
@@ -27,20 +28,16 @@ class OtherRun(Refusal):
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A run after some of its steps."""
+
     settings: Settings
     fingerprint: str  # of the data
-    records: list[Record] = field(
-        default_factory=list
-    )  # the finished epochs; early stopping is a function of them
-    begun: Record | None = (
-        None  # an epoch that Ctrl-C cut short, with its `steps` so far and their `total` cost
-    )
+    records: list[Record] = field(default_factory=list)  # the finished epochs
+    begun: Record | None = None  # an epoch cut short, with its `steps` and their `total` cost
     finished: bool = False
-    random: list[list[Any]] = field(
-        default_factory=list
-    )  # the generator of seeds, then those of the latest phase
+    random: list[list[Any]] = field(default_factory=list)  # the seeds' generator, then the phase's
     weights: Arrays = field(default_factory=dict)
-    best: Arrays = field(default_factory=dict)  # the weights with the lowest validation error
+    best: Arrays = field(default_factory=dict)  # the weights of `progress`, once validated
     optimiser: Arrays = field(default_factory=dict)
 
     @property
@@ -50,11 +47,14 @@ class Checkpoint:
 
     @property
     def validated(self) -> list[Record]:
+        """The finished epochs of fine-tuning."""
         return [record for record in self.records if record["phase"] == "finetune"]
 
     @property
     def progress(self) -> Record:
         """The epoch that model.npz is from. Validated weights are worth more than newer ones."""
+        if self.validated and isinstance(self.settings, TableSettings):
+            return self.validated[-1]  # the lowest error on a few dozen rows is mostly luck
         return min(self.validated, key=lambda record: record["valid_error"], default=self.latest)
 
 
@@ -68,44 +68,51 @@ def digest(arrays: Arrays) -> str:
 
 
 def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
+    """Replace `path` in one move."""
+    version = 2 if isinstance(checkpoint.settings, TableSettings) else 1
     state = vars(checkpoint) | {"settings": asdict(checkpoint.settings)}
     arrays: dict[str, Any] = {
         f"{group}.{name}": array for group in ARRAYS for name, array in state.pop(group).items()
     }
     arrays["state"] = np.array(json.dumps(state).encode())
     with replacing(path) as file:
-        np.savez(file, format_version=FORMAT_VERSION, sha256=digest(arrays), **arrays)
+        np.savez(file, format_version=version, sha256=digest(arrays), **arrays)
+
+
+def read_whole(path: Path) -> tuple[type[Settings], Arrays]:
+    """The kind of run that the file holds, and its arrays, if it is whole."""
+    try:
+        arrays = read_archive(path, MOST_CHECKPOINT_BYTES)
+    except ValueError as error:
+        raise Refusal(f"cannot resume from a damaged checkpoint: {error}") from error
+    version = str(arrays.pop("format_version", 1))
+    if version not in KINDS:
+        raise Refusal(
+            f"cannot resume: {path} has format version {version}, "
+            f"and this tinygraph reads {' and '.join(KINDS)}"
+        )
+    if str(arrays.pop("sha256", "")) != digest(arrays):
+        raise Refusal(
+            f"cannot resume from a damaged checkpoint: {path} does not match its checksum"
+        )
+    return KINDS[version], arrays
 
 
 def read_checkpoint(
     path: Path, settings: Settings, fingerprint: str, may_differ: Sequence[str] = ()
 ) -> Checkpoint:
     """The checkpoint in `path`, if it is whole and belongs to these settings and this data."""
-    try:
-        arrays = read_archive(path, MOST_CHECKPOINT_BYTES)
-    except ValueError as error:
-        raise Refusal(f"cannot resume from a damaged checkpoint: {error}") from error
-    version = str(arrays.pop("format_version", FORMAT_VERSION))
-    if version != str(FORMAT_VERSION):
-        raise Refusal(
-            f"cannot resume: {path} has format version {version}, and this tinygraph reads {FORMAT_VERSION}"
-        )
-    if str(arrays.pop("sha256", "")) != digest(arrays):
-        raise Refusal(
-            f"cannot resume from a damaged checkpoint: {path} does not match its checksum"
-        )
+    kind, arrays = read_whole(path)
+    if kind is not type(settings):
+        raise OtherRun(f"cannot resume with other settings: {path} is of another --preset")
     state = json.loads(arrays.pop("state").item())
-    theirs, ours = (
-        Settings(**state.pop("settings")).essentials(),
-        json.loads(json.dumps(settings.essentials())),
-    )
-    theirs = {key: value for key, value in theirs.items() if key not in may_differ}
-    if changes := [
-        f"{key} {theirs[key]}, not {ours[key]}"
-        for key in ours
-        if theirs.get(key, ours[key]) != ours[key]
-    ]:
-        raise OtherRun(f"cannot resume with other settings: {path} has {'; '.join(changes)}")
+    theirs = kind(**state.pop("settings")).essentials()
+    ours = json.loads(json.dumps(settings.essentials()))  # so that tuples are lists here too
+    compared = [name for name in ours if name in theirs and name not in may_differ]
+    changed = [name for name in compared if theirs[name] != ours[name]]
+    if changed:
+        changes = "; ".join(f"{name} {theirs[name]}, not {ours[name]}" for name in changed)
+        raise OtherRun(f"cannot resume with other settings: {path} has {changes}")
     if state["fingerprint"] != fingerprint:
         raise OtherRun(
             f"cannot resume with other data: the rows or labels differ from those of {path}"

@@ -5,11 +5,14 @@ A command's module has `add_arguments(parser)` and `main(arguments) -> exit stat
 
 import argparse
 import importlib
+import io
+import os
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from tinygraph.scripts.refusal import Refusal
+import tinygraph
+from tinygraph.scripts.refusal import Refusal, is_closed_pipe
 
 COMMANDS = {
     "train": "pretrain and fine-tune a stacked denoising autoencoder",
@@ -18,6 +21,8 @@ COMMANDS = {
     "predict": "give each row of a data file its class",
     "encode": "give each row of a data file its code",
     "reconstruct": "rebuild each row of a data file from its code",
+    "impute": "fill the gaps in a table",
+    "outliers": "rank a table's rows by how odd they are",
     "explain": "show how a gradient is derived",
     "run": "run a script that was written for Theano",
     "port": "show the changes that move a Theano script to tinygraph",
@@ -25,18 +30,42 @@ COMMANDS = {
     "benchmark": "time training steps beside the peers that are installed",
     "doctor": "say what this machine will use, and what to install for more",
 }
+# When its reader leaves, another command has said all that was wanted. These have work left undone.
+UNFINISHED_BY_A_CLOSED_PIPE = ("train", "autoencoder", "experiment")
+CLOSED_PIPE = 141  # the exit status that shells give to that
 
 
 class Parser(argparse.ArgumentParser):
+    """Reports a wrong flag in one line, without the usage."""
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {message}\n")
 
 
 def main(words: Sequence[str] | None = None) -> int:
+    """Run a command line, and return its exit status."""
     words = sys.argv[1:] if words is None else list(words)
+    if isinstance(sys.stdout, io.TextIOWrapper) and "utf" not in sys.stdout.encoding.lower():
+        sys.stdout.reconfigure(errors="backslashreplace")  # a code page lacks most letters
+    try:
+        try:
+            return run(words)
+        finally:
+            sys.stdout.flush()
+    except OSError as error:
+        if not is_closed_pipe(error):
+            raise
+        # Python flushes once more as it exits, and would report the pipe then.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return CLOSED_PIPE if words[0] in UNFINISHED_BY_A_CLOSED_PIPE else 0
+
+
+def run(words: list[str]) -> int:
+    """`main`, but for the state of the output."""
     parser = Parser(
         prog="tinygraph", description="Symbolic graphs with Theano's names and numbers."
     )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {tinygraph.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary)

@@ -20,17 +20,21 @@ Ends = dict[Variant, list[Checkpoint]]  # a finished run for each seed
 
 
 def spread(values: Sequence[float], digits: int = 2) -> str:
+    """The mean ± the sample standard deviation."""
     deviation = f" ± {np.std(values, ddof=1):.{digits}f}" if len(values) > 1 else ""
     return f"{np.mean(values):.{digits}f}{deviation}"
 
 
 def table(header: list[str], rows: dict[Variant, list[str]]) -> str:
+    """In Markdown, with a line for each variant."""
     lines = [["Variant", *header], ["---"] * (1 + len(header))]
     lines += [[", ".join(filter(None, variant)), *cells] for variant, cells in rows.items()]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def error_table(ends: Ends) -> str:
+    """The results of fine-tuning."""
+
     def cells(runs: list[Checkpoint]) -> list[str]:
         test, valid, epochs = (
             [run.progress[key] for run in runs] for key in ["test_error", "valid_error", "epoch"]
@@ -50,6 +54,7 @@ def error_table(ends: Ends) -> str:
 
 
 def reconstruction_table(errors: dict[Variant, list[dict[str, float]]]) -> str:
+    """The results of single autoencoders."""
     return table(
         ["Loss on clean test rows", "Mean squared error"],
         {
@@ -65,20 +70,23 @@ def reconstruction_table(errors: dict[Variant, list[dict[str, float]]]) -> str:
 def page(
     name: str, base: Settings, results: str, picture: str, folders: dict[Variant, list[str]]
 ) -> str:
+    """The whole report."""
     runs = table(
         ["Folders in runs/, by seed"],
         {variant: [", ".join(names)] for variant, names in folders.items()},
     )
     return (
         f"# {name}\n\n{results}\n\n"
-        "A figure is the mean ± the sample standard deviation over seeds. A run's result is that of its first epoch "
-        "with the lowest validation error or, without fine-tuning, of its last.\n\n"
-        f"![{name}]({picture})\n\nThe variants start from these settings:\n\n    {json.dumps(asdict(base))}\n\n{runs}\n"
+        "A figure is the mean ± the sample standard deviation over seeds. A run's result is that "
+        "of its first epoch with the lowest validation error or, without fine-tuning or with the "
+        "table preset, of its last.\n\n"
+        f"![{name}]({picture})\n\nThe variants start from these settings:\n\n"
+        f"    {json.dumps(asdict(base))}\n\n{runs}\n"
     )
 
 
 def draw_errors(ends: Ends, path: Path) -> None:
-    """A panel of curves for each group and, if there are two, one more that sets their results side by side."""
+    """A panel of curves for each group and, if there are two, one with both their results."""
     cases, groups = (list(dict.fromkeys(names)) for names in zip(*ends))
     count = len(groups) + (len(groups) > 1)
     figure = Figure(figsize=(3 + 3.6 * count, 4.2), layout="constrained")
@@ -110,8 +118,8 @@ def draw_errors(ends: Ends, path: Path) -> None:
                 label=group,
                 **style,
             )
-            panels[-1].set(title="At the best validation error")
-    # The first epochs' errors are far higher than the differences that matter, so they may run off the top.
+            panels[-1].set(title="The saved models")
+    # The first epochs' errors dwarf the differences that matter, so they may run off the top.
     finals = [run.progress["test_error"] for runs in ends.values() for run in runs]
     lowest = min(
         record["test_error"] for runs in ends.values() for run in runs for record in run.validated
@@ -127,7 +135,7 @@ def draw_errors(ends: Ends, path: Path) -> None:
 
 
 def draw_band(axes: Axes, curves: list[list[float]], label: str) -> None:
-    """It ends where the first seed stopped early, so that every point is a mean over all of them."""
+    """It ends where the first seed stopped early, so that every point is a mean of them all."""
     errors = np.array(list(zip(*curves)))
     epochs = np.arange(1, len(errors) + 1)
     (line,) = axes.plot(
@@ -146,7 +154,7 @@ def draw_band(axes: Axes, curves: list[list[float]], label: str) -> None:
 def draw_features(
     models: dict[str, StackedDenoisingAutoencoder], data: Dataset, path: Path
 ) -> None:
-    """Both rebuild the same corrupted rows, because their streams have the same seed and history."""
+    """Both rebuild the same corrupted rows, for their streams have the same seed and history."""
     level = max(model.corruption_levels[0] for model in models.values())
     pictures.draw_sheets(
         [

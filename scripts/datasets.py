@@ -36,17 +36,19 @@ SHA256 = {
 
 
 def locate(data: str) -> Path:
+    """The file or folder that a name or a path stands for."""
     if data == "sample":
         return SAMPLE
     if data in MIRRORS:
         return download(data)
-    if not (path := Path(data).expanduser()).exists():
+    path = Path(data).expanduser()
+    if not path.exists():
         raise Refusal(f"the data {data!r} does not exist; give sample, mnist, fashion or a path")
     return path
 
 
 def download(name: str) -> Path:
-    """The cached folder of IDX files. pooch skips a file that is there, and keeps a new one only if it is right."""
+    """The cached folder of IDX files. pooch keeps a new file only if its checksum is right."""
     import pooch
 
     pooch.get_logger().setLevel("ERROR")

@@ -1,6 +1,7 @@
 """`tinygraph encode MODEL DATA`: the code of each row."""
 
 import argparse
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ add_arguments = _using.add_arguments
 
 
 def main(arguments: argparse.Namespace) -> int:
-    def encode(model: SavedModel, rows: np.ndarray) -> tuple[list[str], np.ndarray]:
+    def encode(model: SavedModel, rows: Any) -> tuple[list[str], np.ndarray]:
         codes = model.encode(rows, depth=arguments.depth)
         return [f"code_{n}" for n in range(codes.shape[1])], codes
 

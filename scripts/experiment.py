@@ -1,10 +1,11 @@
-"""`tinygraph experiment NAME`: train variants of one setting over several seeds, and compare them."""
+"""`tinygraph experiment NAME`: train variants of one setting on several seeds, and compare."""
 
 import argparse
 from dataclasses import replace
 from pathlib import Path
 
 from tinygraph.scripts.autoencoder import reconstruction_errors
+from tinygraph.scripts.loading import labelled_count, load
 from tinygraph.scripts.refusal import Refusal, one_line_endings
 from tinygraph.scripts.results import check_folder
 from tinygraph.scripts.runs import Runs, key
@@ -16,13 +17,13 @@ from tinygraph.scripts.settings import (
     size,
     with_depth,
 )
-from tinygraph.scripts.train import load
 from tinygraph.scripts.training import Training
 
 Variants = dict[tuple[str, str], Settings]  # by (case, group), where the group may be ""
 
 
 def denoising(base: Settings, rows: int) -> Variants:
+    """No corruption against the given levels."""
     both = [replace(base, corruption=(0.0,) * len(base.layers)), base]
     return {
         ("corruption " + "/".join(f"{level:g}" for level in one.corruption), ""): one
@@ -31,6 +32,7 @@ def denoising(base: Settings, rows: int) -> Variants:
 
 
 def with_and_without(cases: dict[str, Settings]) -> Variants:
+    """Each case twice: pretrained and not."""
     groups = {
         "pretrained": lambda one: one,
         "not pretrained": lambda one: replace(one, pretrain_epochs=0),
@@ -43,10 +45,12 @@ def with_and_without(cases: dict[str, Settings]) -> Variants:
 
 
 def pretraining(base: Settings, rows: int) -> Variants:
+    """With against without."""
     return {(group, ""): one for (_, group), one in with_and_without({"": base}).items()}
 
 
 def depth(base: Settings, rows: int) -> Variants:
+    """One to six layers, with and without pretraining."""
     return with_and_without(
         {
             f"depth {n}": replace(
@@ -58,11 +62,13 @@ def depth(base: Settings, rows: int) -> Variants:
 
 
 def labels(base: Settings, rows: int) -> Variants:
+    """Few to many labels, with and without pretraining."""
     counts = sorted({min(count, rows) for count in (100, 1000, 10000)})
     return with_and_without({f"{count:,} labels": replace(base, labels=count) for count in counts})
 
 
 def features(base: Settings, rows: int) -> Variants:
+    """The first layer alone, plain against denoising."""
     noisy = replace(
         base, layers=base.layers[:1], corruption=(max(base.corruption),), finetune_epochs=0
     )
@@ -77,48 +83,32 @@ EXPERIMENTS = {
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("name", choices=EXPERIMENTS, help="the question to answer")
-    add_settings(parser)
-    add(
-        "--seeds",
-        type=size,
-        default=3,
-        metavar="N",
-        help="runs of each variant, from --seed upwards (default: 3)",
+    add_settings(parser, default_preset="quick")
+    runs = "runs of each variant, from --seed upwards (default: 3)"
+    add("--seeds", type=size, default=3, metavar="N", help=runs)
+    out = Path("runs/experiments")
+    add("--out", type=Path, default=out, metavar="DIR", help="for the reports and reusable runs")
+    always = "changes nothing: an experiment always goes on from its checkpoints"
+    add("--resume", action="store_true", help=always)
+    reuse = "a folder of `train` with a run, or its start"
+    add("--reuse", type=Path, action="append", metavar="DIR", help=reuse)
+    add = parser.add_mutually_exclusive_group().add_argument
+    jobs = (
+        "local processes to spread the runs over; with --device cuda, they take turns at the GPUs"
     )
-    add(
-        "--out",
-        type=Path,
-        default=Path("runs/experiments"),
-        metavar="DIR",
-        help="for the reports and reusable runs",
-    )
-    add(
-        "--resume",
-        action="store_true",
-        help="changes nothing: an experiment always goes on from its checkpoints",
-    )
-    add(
-        "--reuse",
-        type=Path,
-        action="append",
-        metavar="DIR",
-        help="a folder of `train` with a run, or its start",
-    )
-    where = parser.add_mutually_exclusive_group()
-    where.add_argument(
-        "--jobs", type=size, default=1, metavar="N", help="local processes to spread the runs over"
-    )
-    where.add_argument(
-        "--scheduler", metavar="ADDRESS", help="a Dask scheduler whose workers have tinygraph"
-    )
+    add("--jobs", type=size, default=1, metavar="N", help=jobs)
+    add("--scheduler", metavar="ADDRESS", help="a Dask scheduler whose workers have tinygraph")
 
 
 def base_settings(arguments: argparse.Namespace) -> Settings:
-    name, preset = arguments.name, PRESETS[arguments.preset]
-    if arguments.preset == "tutorial" and name in (
-        "denoising",
-        "pretraining",
-    ):  # as in the published comparison
+    """Those that the variants start from, if they can answer the question."""
+    name, preset = arguments.name, PRESETS[arguments.preset or "quick"]
+    if arguments.preset == "table" and name == "features":
+        raise Refusal(
+            "features draws the filters of a sigmoid layer, so it cannot take --preset table"
+        )
+    if arguments.preset == "tutorial" and name in ("denoising", "pretraining"):
+        # As in the published comparison.
         preset = replace(preset, finetune_epochs=100, early_stopping=False)
     base = settings_from(arguments, preset)
     if not base.pretrain_epochs:
@@ -140,13 +130,15 @@ def main(arguments: argparse.Namespace) -> int:
     with one_line_endings(arguments.command):
         base, folder = base_settings(arguments), arguments.out.expanduser()
         check_folder(folder, may_hold_a_run=True)
-        data = load(arguments, base)  # a table is split once, so that all seeds face the same test
+        base, data, notes = load(arguments, base)  # split once, so all seeds face the same test
+        for note in notes:
+            print(note)
         if not data.classes and arguments.name != "features":
             raise Refusal(
                 f"{arguments.name} needs labels, and {base.data} has none; see --label-column"
             )
         seeds = [(base.seed + number) % 2**32 for number in range(arguments.seeds)]
-        variants = EXPERIMENTS[arguments.name](base, len(data.train[0]))
+        variants = EXPERIMENTS[arguments.name](base, labelled_count(data))
         seeded = {
             name: [replace(one, seed=seed) for seed in seeds] for name, one in variants.items()
         }
@@ -161,7 +153,7 @@ def main(arguments: argparse.Namespace) -> int:
         print(f"{len(wanted)} runs in {runs.root}, of which {reused} are finished", flush=True)
         runs.root.mkdir(parents=True, exist_ok=True)
         runs.finish(arguments.jobs, arguments.scheduler)
-        # Named after its runs, so that the same question on other data or settings replaces no earlier answer.
+        # Named after its runs, so that the same question on other data replaces no earlier answer.
         stem = folder / f"{arguments.name}-{key(base.essentials(), seeds, runs.fingerprint)[:8]}"
         report(arguments.name, base, seeded, runs, stem)
     return 0
@@ -170,6 +162,7 @@ def main(arguments: argparse.Namespace) -> int:
 def report(
     name: str, base: Settings, seeded: dict[tuple[str, str], list[Settings]], runs: Runs, stem: Path
 ) -> None:
+    """Write STEM.md and STEM.png."""
     from tinygraph.scripts import comparison  # matplotlib is slow to import
 
     page, picture = stem.with_suffix(".md"), stem.with_suffix(".png")

@@ -1,6 +1,8 @@
-"""Draw a run: its curves, the first layer's filters and codes, and rows rebuilt from corrupted copies."""
+"""Draw a run: its curves and confusions, and the first layer's filters, codes and rebuilt rows."""
 
 import math
+import warnings
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,14 +10,43 @@ from matplotlib.figure import Figure  # not pyplot, which would look for a scree
 from matplotlib.ticker import MaxNLocator
 
 import tinygraph
-from tinygraph.models import Dataset, StackedDenoisingAutoencoder
+from tinygraph.data import Dataset
+from tinygraph.models import StackedDenoisingAutoencoder
+from tinygraph.models.tables.classifier import TableClassifier
 from tinygraph.scripts.checkpoint import Record
 
 Sheets = dict[str, np.ndarray]  # grey pictures, by their titles
+Model = StackedDenoisingAutoencoder | TableClassifier
+_MOST_NAMED_CLASSES = 30
+
+
+def save(figure: Figure, path: Path) -> None:
+    """A class's name may have letters that the font lacks. They show as boxes, with no warning."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure.savefig(path, dpi=120)
+
+
+def draw_confusion(counts: np.ndarray, classes: Sequence[int | str], path: Path) -> None:
+    """`counts[i, j]` test rows of class i were given class j."""
+    side = min(3.5 + 0.35 * len(classes), 12)
+    figure = Figure(figsize=(side + 0.5, side), layout="constrained")
+    axes = figure.subplots()
+    shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    axes.set(title=f"{counts.sum():,} test rows", xlabel="predicted class", ylabel="true class")
+    if len(classes) <= _MOST_NAMED_CLASSES:
+        names = [" ".join(str(name).split())[:24] for name in classes]
+        axes.set_xticks(range(len(names)), names, rotation=45, ha="right", parse_math=False)
+        axes.set_yticks(range(len(names)), names, parse_math=False)
+        for row, column in np.argwhere(counts):
+            colour = "white" if shares[row, column] > 0.5 else "black"
+            axes.text(column, row, str(counts[row, column]), ha="center", va="center", color=colour)
+    save(figure, path)
 
 
 def draw_curves(records: list[Record], path: Path) -> None:
-    """A panel for each layer, because their costs are on different scales, and one for fine-tuning."""
+    """A panel for each layer, since their costs differ in scale, and one for fine-tuning."""
     panels: dict[int | None, list[Record]] = {}
     for record in records:
         panels.setdefault(record.get("layer"), []).append(record)
@@ -34,7 +65,7 @@ def draw_curves(records: list[Record], path: Path) -> None:
             axes.set(title=f"Pretraining layer {layer}", xlabel="epoch", ylabel="mean cost")
         axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
         axes.grid(alpha=0.3)
-    figure.savefig(path, dpi=120)
+    save(figure, path)
 
 
 def tiled(images: np.ndarray, columns: int) -> np.ndarray:
@@ -56,6 +87,10 @@ def tiled(images: np.ndarray, columns: int) -> np.ndarray:
 
 def sheet(rows: np.ndarray, columns: int, data: Dataset) -> np.ndarray:
     """A table's rows are no images, so they stay lines, one under another."""
+    if data.encoding and data.encoding.picture:
+        grey = rows.reshape(len(rows), *data.encoding.picture).mean(axis=3)
+        margins = [(0, 0), *((0, max(grey.shape[1:]) - length) for length in grey.shape[1:])]
+        rows = np.pad(grey, margins, constant_values=1).reshape(len(rows), -1)
     return tiled(rows, columns) if data.images else rows
 
 
@@ -71,29 +106,30 @@ def draw_sheets(columns: list[Sheets], path: Path) -> None:
             axes.imshow(grey, cmap="gray", vmin=0, vmax=1, interpolation="nearest", aspect="auto")
             axes.set(title=title, box_aspect=shape)
             axes.set_axis_off()
-    figure.savefig(path, dpi=120)
+    save(figure, path)
 
 
-def filters(model: StackedDenoisingAutoencoder, data: Dataset, name: str = "layer 0") -> Sheets:
-    weights = model.hidden_layers[0].W.get_value().T[:100]
-    scaled = 0.5 + 0.5 * (
-        weights / abs(weights).max(axis=1, keepdims=True)
-    )  # a weight of 0 is mid-grey
+def filters(model: Model, data: Dataset, name: str = "layer 0") -> Sheets:
+    """A weight of 0 is mid-grey."""
+    weights = model.named_parameters()["W_0"].get_value().T[:100]
+    scaled = 0.5 + 0.5 * weights / abs(weights).max(axis=1, keepdims=True).clip(1e-30)
     return {f"Weights into the first {len(weights)} units of {name}": sheet(scaled, 10, data)}
 
 
-def reconstructions(
-    model: StackedDenoisingAutoencoder, data: Dataset, level: float | None = None
-) -> Sheets:
-    first, level = (
-        model.autoencoder_layers[0],
-        model.corruption_levels[0] if level is None else level,
-    )
-    corrupted = first.get_corrupted_input(model.x, level)
-    rebuilt = first.get_reconstructed_input(first.get_hidden_values(corrupted))
+def reconstructions(model: Model, data: Dataset, level: float | None = None) -> Sheets:
+    """Test rows, corrupted copies, and what the first layer makes of those."""
     clean = data.test[0][:12]
-    rows = [clean, *tinygraph.function([model.x], [corrupted, rebuilt])(clean)]
-    titles = ["Test rows", f"With {first.noise} noise at level {level:g}", "Rebuilt from those"]
+    if isinstance(model, TableClassifier):
+        noise, level = model.recipe.noise, model.recipe.corruption[0]
+        low, high = np.quantile(clean, [0.01, 0.99])
+        rows = [(x - low) / (high - low or 1) for x in (clean, *model.denoised(clean))]
+    else:
+        first = model.autoencoder_layers[0]
+        noise, level = first.noise, model.corruption_levels[0] if level is None else level
+        corrupted = first.get_corrupted_input(model.x, level)
+        rebuilt = first.get_reconstructed_input(first.get_hidden_values(corrupted))
+        rows = [clean, *tinygraph.function([model.x], [corrupted, rebuilt])(clean)]
+    titles = ["Test rows", f"With {noise} noise at level {level:g}", "Rebuilt from those"]
     return {title: sheet(shown, 12, data) for title, shown in zip(titles, rows)}
 
 
@@ -102,9 +138,8 @@ def draw_codes(model: StackedDenoisingAutoencoder, data: Dataset, path: Path) ->
     rows, labels = data.test[0][:2000], data.test[1]
     codes = tinygraph.function([model.x], model.hidden_layers[0].output)(rows)
     directions, sizes, _ = np.linalg.svd(codes - codes.mean(axis=0), full_matrices=False)
-    x, y = np.pad(directions * sizes, [(0, 0), (0, 1)]).T[
-        :2
-    ]  # a code of one unit has no second direction
+    # A code of one unit has no second direction.
+    x, y = np.pad(directions * sizes, [(0, 0), (0, 1)]).T[:2]
     figure = Figure(figsize=(7, 6), layout="constrained")
     axes = figure.subplots()
     axes.set(
@@ -120,4 +155,4 @@ def draw_codes(model: StackedDenoisingAutoencoder, data: Dataset, path: Path) ->
             text.set_parse_math(False)  # a class may be called $x^$
     else:
         axes.scatter(x, y, s=8)
-    figure.savefig(path, dpi=120)
+    save(figure, path)

@@ -1,11 +1,15 @@
-"""A run's folder. The checkpoint is written first, and the metrics and the model file are copied from it."""
+"""A run's folder. The checkpoint is written first, and the other files are copied from it."""
 
 import itertools
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 
-from tinygraph.models import Dataset, save_model
+from tinygraph.data import Dataset, save_model
+from tinygraph.data.saved import assembled
+from tinygraph.models.tables import classifier
 from tinygraph.scripts.checkpoint import (
     Checkpoint,
     OtherRun,
@@ -14,15 +18,17 @@ from tinygraph.scripts.checkpoint import (
     write_checkpoint,
 )
 from tinygraph.scripts.refusal import Refusal
-from tinygraph.scripts.settings import Settings
+from tinygraph.scripts.settings import Settings, TableSettings
 
 CHECKPOINT = "checkpoint.npz"
 LOGS = ["metrics.jsonl", "validation_error.txt", "test_error.txt"]
-PICTURES = ["curves.png", "filters.png", "reconstructions.png", "codes.png"]
-FILES = [*PICTURES, "reconstruction_error.json", "model.npz", *LOGS, CHECKPOINT]
+PICTURES = ["curves.png", "filters.png", "reconstructions.png", "codes.png", "confusion.png"]
+FILES = [*PICTURES, "reconstruction_error.json", "report.json", "model.npz", *LOGS, CHECKPOINT]
+LOCK = "in-use.lock"
 
 
 def check_folder(folder: Path, may_hold_a_run: bool) -> None:
+    """Refuse an --out in which something would be lost."""
     if folder.exists() and not folder.is_dir():
         raise Refusal(f"--out {folder} is a file, not a folder")
     if not may_hold_a_run and any((folder / name).exists() for name in FILES):
@@ -31,15 +37,34 @@ def check_folder(folder: Path, may_hold_a_run: bool) -> None:
         )
 
 
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other commands out. The system holds the lock, so it ends with a killed process too."""
+    import filelock
+
+    lock = filelock.FileLock(folder / LOCK, blocking=False)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise Refusal(
+            f"{folder} is in use by another run; wait for that to end, or choose another --out"
+        ) from None
+    try:
+        yield
+    finally:
+        with suppress(OSError):  # Windows deletes no open file, and there the library does it
+            (folder / LOCK).unlink()
+        lock.release()
+
+
 def fresh_folder(stem: str) -> Path:
-    """The first free runs/STEM-N. Making it is the test, so two commands at once get two folders."""
+    """The first free runs/STEM-N. Making it is the test, so two commands get two folders."""
     Path("runs").mkdir(exist_ok=True)
     for number in itertools.count(1):
-        try:
-            (folder := Path("runs", f"{stem}-{number}")).mkdir()
+        folder = Path("runs", f"{stem}-{number}")
+        with suppress(FileExistsError):
+            folder.mkdir()
             break
-        except FileExistsError:
-            continue
     return folder
 
 
@@ -54,10 +79,8 @@ def checkpoint_in(folder: Path, settings: Settings, fingerprint: str) -> Checkpo
 
 def latest_folder(stem: str, settings: Settings, fingerprint: str) -> Path | None:
     """The runs/STEM-N that these settings and this data last wrote to."""
-    others = []
-    for path in sorted(
-        Path("runs").glob(f"{stem}-*/{CHECKPOINT}"), key=lambda path: -path.stat().st_mtime
-    ):
+    others, paths = [], Path("runs").glob(f"{stem}-*/{CHECKPOINT}")
+    for path in sorted(paths, key=lambda path: -path.stat().st_mtime):
         try:
             read_checkpoint(path, settings, fingerprint)
             return path.parent
@@ -69,12 +92,10 @@ def latest_folder(stem: str, settings: Settings, fingerprint: str) -> Path | Non
 
 
 def claim(folder: Path, overwrite: bool) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    for name in FILES if overwrite else []:
+    """Make a locked folder ready for a new run."""
+    check_folder(folder, overwrite)  # another run may have come and gone since the first look
+    for name in FILES:
         (folder / name).unlink(missing_ok=True)
-    (folder / LOGS[0]).touch(
-        exist_ok=False
-    )  # fails if another run took the folder after we checked it
 
 
 class Results:
@@ -85,6 +106,7 @@ class Results:
         self.progress: Record | None = None  # of model.npz
 
     def save(self, checkpoint: Checkpoint) -> None:
+        """Write the checkpoint, and all that follows from it."""
         self.folder.mkdir(parents=True, exist_ok=True)
         write_checkpoint(self.folder / CHECKPOINT, checkpoint)
         self.publish(checkpoint)
@@ -92,28 +114,31 @@ class Results:
     def publish(self, checkpoint: Checkpoint) -> None:
         """Bring the other files up to the checkpoint, wherever an earlier command left them."""
         if checkpoint.progress != self.progress:
-            unfinished = {
-                name: array
-                for name, array in checkpoint.weights.items()
-                if not name.endswith("_out")
-            }
-            weights, settings = checkpoint.best or unfinished, asdict(checkpoint.settings)
-            save_model(self.folder / "model.npz", weights, self.data, settings, checkpoint.progress)
+            self.save_model(checkpoint)
             self.progress = checkpoint.progress
         self.log("metrics.jsonl", [json.dumps(record) for record in checkpoint.records])
-        self.log(
-            "validation_error.txt",
-            [f"{r['epoch']}\t{r['valid_error']}" for r in checkpoint.validated],
-        )
-        self.log(
-            "test_error.txt", [f"{r['epoch']}\t{r['test_error']}" for r in checkpoint.validated]
-        )
-        for partial in self.folder.glob("*.npz.*.partial") if checkpoint.finished else []:
-            partial.unlink(missing_ok=True)  # what kill -9 left
+        for name, key in [
+            ("validation_error.txt", "valid_error"),
+            ("test_error.txt", "test_error"),
+        ]:
+            self.log(name, [f"{record['epoch']}\t{record[key]}" for record in checkpoint.validated])
+        if checkpoint.finished:
+            for partial in self.folder.glob("*.npz.*.partial"):  # what kill -9 left
+                partial.unlink(missing_ok=True)
+
+    def save_model(self, checkpoint: Checkpoint) -> None:
+        """Before the first validation, the model has no classifier."""
+        settings, latest = checkpoint.settings, checkpoint.weights
+        weights = checkpoint.best or {name: latest[name] for name in latest if "_out" not in name}
+        pair = classifier.ACTIVATIONS if isinstance(settings, TableSettings) else ["sigmoid"] * 2
+        activations = [pair] * len(settings.layers)
+        model = assembled(weights, activations, self.data, asdict(settings), checkpoint.progress)
+        save_model(self.folder / "model.npz", model)
 
     def log(self, name: str, lines: list[str]) -> None:
-        """Write over the old lines without emptying the file first, so that a reader sees it only grow."""
-        (path := self.folder / name).touch()
+        """Write over the old lines without emptying the file, so a reader sees it only grow."""
+        path = self.folder / name
+        path.touch()
         with path.open("r+b") as file:
             file.write("".join(f"{line}\n" for line in lines).encode())
             file.truncate()

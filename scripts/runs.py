@@ -1,4 +1,4 @@
-"""Bring many runs to their end. Each has a folder named after what decides it, so none is ever done twice."""
+"""Bring many runs to their end. Their folders are named after their settings, to be found again."""
 
 import hashlib
 import json
@@ -8,16 +8,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tinygraph.models import Dataset
+from tinygraph.data import Dataset
 from tinygraph.scripts.checkpoint import Checkpoint, OtherRun, read_checkpoint
+from tinygraph.scripts.epochs import Diverged, describe_epoch
 from tinygraph.scripts.refusal import Refusal
 from tinygraph.scripts.results import CHECKPOINT, Results, checkpoint_in
 from tinygraph.scripts.settings import Settings
-from tinygraph.scripts.training import Diverged, describe_epoch
 from tinygraph.scripts.workers import Workers, hire
 
 
 def key(*facts: Any) -> str:
+    """A short name that stands for these facts."""
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:12]
 
 
@@ -31,15 +32,16 @@ def pretraining_of(settings: Settings) -> Settings | None:
 
 
 class Runs:
+    """The runs in `root` that are wanted, and how far each has got."""
+
     def __init__(self, root: Path, data: Dataset) -> None:
         self.root, self.data, self.fingerprint = root, data, data.fingerprint
         self.names: dict[Path, tuple[str, Settings]] = {}  # of every run that is wanted
         self.needs: dict[Path, Path] = {}  # the pretraining that a run starts from
-        self.finished: dict[
-            Path, Checkpoint
-        ] = {}  # without the arrays, which would fill the memory
+        self.finished: dict[Path, Checkpoint] = {}  # without arrays, which would fill the memory
 
     def folder(self, settings: Settings) -> Path:
+        """Where the run with these settings belongs."""
         return self.root / key(settings.essentials(), self.fingerprint)
 
     def checkpoint(self, settings: Settings) -> Checkpoint:
@@ -50,83 +52,89 @@ class Runs:
             raise Refusal(
                 f"{refusal}. Delete {self.folder(settings)} to train that run again"
             ) from refusal
-        if not found and (pretraining := pretraining_of(settings)):
+        pretraining = pretraining_of(settings)
+        if pretraining and not found:
             return replace(self.checkpoint(pretraining), settings=settings, finished=False)
         return found or Checkpoint(settings, self.fingerprint)
 
     def adopt(self, folder: Path, candidates: list[Settings]) -> None:
-        """Go on from a `train` run. At a constant rate, one that merely stopped sooner is the start of a longer one."""
+        """Go on from a `train` run. At a constant rate, a shorter run starts a longer one."""
         for settings in candidates:
             endless = settings.schedule == "constant" and not settings.early_stopping
             may_differ = ["finetune_epochs", "early_stopping"] if endless else []
             with suppress(OtherRun):
                 found = read_checkpoint(folder / CHECKPOINT, settings, self.fingerprint, may_differ)
-                if (epochs := len(found.validated)) + bool(found.begun) <= settings.finetune_epochs:
-                    found = (
-                        replace(found, finished=epochs == settings.finetune_epochs)
-                        if endless
-                        else found
-                    )
+                epochs = len(found.validated)
+                if epochs + bool(found.begun) <= settings.finetune_epochs:
+                    if endless:
+                        found = replace(found, finished=epochs == settings.finetune_epochs)
                     if not (self.folder(settings) / CHECKPOINT).exists():
                         Results(self.folder(settings), self.data).save(found)
                     return
         raise Refusal(
-            f"--reuse {folder} is not the start of any of these runs: its settings, seed or data differ"
+            f"--reuse {folder} is not the start of any of these runs: "
+            "its settings, seed or data differ"
         )
 
     def want(self, name: str, settings: Settings) -> None:
-        if (folder := self.folder(settings)) in self.names:
+        """Add a run, and the pretraining that it needs."""
+        folder = self.folder(settings)
+        if folder in self.names:
             return
-        if (checkpoint := self.checkpoint(settings)).finished:
+        checkpoint, pretraining = self.checkpoint(settings), pretraining_of(settings)
+        if checkpoint.finished:
             Results(folder, self.data).publish(checkpoint)
             self.note_finished(folder, checkpoint)
-        elif (pretraining := pretraining_of(settings)) and not (folder / CHECKPOINT).exists():
+        elif pretraining and not (folder / CHECKPOINT).exists():
             self.want(name, pretraining)
             self.needs[folder] = self.folder(pretraining)
         self.names[folder] = name, settings
 
     def note_finished(self, folder: Path, checkpoint: Checkpoint) -> None:
+        """Keep its records for the report."""
         self.finished[folder] = replace(checkpoint, weights={}, best={}, optimiser={})
 
     def finish(self, jobs: int, scheduler: str | None) -> None:
-        if waiting := [folder for folder in self.names if folder not in self.finished]:
-            try:
-                with hire(self.data, jobs, scheduler) as workers:
-                    failures = self.keep_busy(workers, waiting)
-            except (BrokenExecutor, CancelledError) as error:
-                lost = (
-                    "the scheduler" if scheduler else "a worker process, perhaps for want of memory"
-                )
-                raise Refusal(
-                    f"lost {lost}. The same command goes on from the checkpoints"
-                ) from error
-            except KeyboardInterrupt:
-                raise KeyboardInterrupt("The same command goes on from the checkpoints") from None
-            if failures:
-                raise Refusal(
-                    f"{failures[0]}. Runs that failed: {len(failures)}; the finished ones are kept"
-                )
+        """Train every run that is wanted and not finished."""
+        waiting = [folder for folder in self.names if folder not in self.finished]
+        if not waiting:
+            return
+        advice = "The same command goes on from the checkpoints"
+        try:
+            with hire(self.data, jobs, scheduler) as workers:
+                failures = self.keep_busy(workers, waiting)
+        except (BrokenExecutor, CancelledError) as error:
+            lost = "the scheduler" if scheduler else "a worker process, perhaps for want of memory"
+            raise Refusal(f"lost {lost}. {advice}") from error
+        except KeyboardInterrupt:
+            raise KeyboardInterrupt(advice) from None
+        if failures:
+            raise Refusal(
+                f"{failures[0]}. Runs that failed: {len(failures)}; the finished ones are kept"
+            )
 
     def is_ready(self, folder: Path) -> bool:
+        """Whether the pretraining that the run starts from is done."""
         return folder not in self.needs or self.needs[folder] in self.finished
 
     def keep_busy(self, workers: Workers, waiting: list[Path]) -> list[str]:
-        """One run for each worker. A run's next epoch is sent when its worker is the idle one, with the model warm."""
+        """One run for each worker. Returns a line for each run that diverged.
+
+        A run's next epoch is sent when its own worker is the idle one, which still has its model.
+        """
         running: dict[Future, Results] = {}
         failures: list[str] = []
         while True:
-            for folder in [*filter(self.is_ready, waiting)][
-                : max(0, workers.capacity() - len(running))
-            ]:
+            idle = max(0, workers.capacity() - len(running))
+            for folder in list(filter(self.is_ready, waiting))[:idle]:
                 waiting.remove(folder)
-                running[workers.submit(self.checkpoint(self.names[folder][1]))] = Results(
-                    folder, self.data
-                )
+                _, settings = self.names[folder]
+                running[workers.submit(self.checkpoint(settings))] = Results(folder, self.data)
             if not running:
                 return failures
-            for future in wait(
-                running, timeout=5, return_when=FIRST_COMPLETED
-            ).done:  # workers may join meanwhile
+            # Not for long: workers may join, and on Windows Ctrl-C does not end a wait.
+            done, _ = wait(running, timeout=1, return_when=FIRST_COMPLETED)
+            for future in done:
                 results, after = running.pop(future), future.result()
                 name, _ = self.names[results.folder]
                 if isinstance(after, Diverged):

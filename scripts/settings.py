@@ -6,8 +6,11 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
+from tinygraph.data._kinds import Choices
+from tinygraph.data._table import MISSING
 from tinygraph.models import adam, sgd
 from tinygraph.models.autoencoder import LOSSES, NOISES
+from tinygraph.models.tables import classifier
 from tinygraph.scripts.refusal import Refusal
 
 OPTIMISERS = {"sgd": sgd, "adam": adam}
@@ -15,6 +18,8 @@ OPTIMISERS = {"sgd": sgd, "adam": adam}
 
 @dataclass(frozen=True)
 class Settings:
+    """Those of a stack of sigmoid layers, named after their flags."""
+
     data: str
     layers: tuple[int, ...]
     corruption: tuple[float, ...]
@@ -35,7 +40,7 @@ class Settings:
     labels: int | None = None
 
     def essentials(self) -> dict[str, Any]:
-        """What decides a run, besides the data's contents: not its path, nor the flags of a phase that is skipped."""
+        """What decides a run, besides the data's contents: no path, and no skipped phase's flag."""
         unused = ["data", "label_column"]
         if not self.pretrain_epochs:
             unused += ["corruption", "pretrain_lr", "loss", "noise"]
@@ -44,7 +49,25 @@ class Settings:
         return {name: value for name, value in asdict(self).items() if name not in unused}
 
 
+@dataclass(frozen=True)
+class TableSettings(Settings):
+    """Those of a `TableClassifier`."""
+
+    nets: int = classifier.Recipe.nets
+
+    def recipe(self) -> classifier.Recipe:
+        """The same figures, as the model takes them."""
+        names = [field.name for field in fields(classifier.Recipe)]
+        return classifier.Recipe(**{name: getattr(self, name) for name in names})
+
+
+FROM_THE_DATA = -1  # stands for a setting until `sized` knows the number of rows
+_BY_SIZE = dict.fromkeys(["batch_size", "pretrain_epochs", "finetune_epochs"], FROM_THE_DATA)
+_TABLE_RECIPE: dict[str, Any] = asdict(classifier.Recipe(seed=Settings.seed)) | _BY_SIZE
+_TABLE_SGD_RATE = 0.1  # the recipe's rates are Adam's
+
 PRESETS = {
+    "table": TableSettings(data="sample", early_stopping=False, tied=False, **_TABLE_RECIPE),
     "quick": Settings(
         data="sample",
         layers=(256, 256),
@@ -85,9 +108,12 @@ PRESETS = {
 def flag_type(
     convert: Callable[[str], Any], allowed: Callable[[Any], bool], wanted: str
 ) -> Callable[[str], Any]:
+    """An argparse type that says what was `wanted`."""
+
     def parse(text: str) -> Any:
         try:
-            if allowed(value := convert(text)):
+            value = convert(text)
+            if allowed(value):
                 return value
         except ValueError:
             pass
@@ -97,6 +123,7 @@ def flag_type(
 
 
 def several(parse: Callable[[str], Any]) -> Callable[[str], tuple[Any, ...]]:
+    """An argparse type for values with commas between them."""
     return lambda text: tuple(parse(word) for word in text.split(","))
 
 
@@ -107,89 +134,77 @@ rate = flag_type(float, lambda x: 0 < x < math.inf, "a finite number above 0")
 level = flag_type(float, lambda x: 0 <= x < 1, "a fraction from 0 up to but not including 1")
 
 
+def add_column_flags(parser: argparse.ArgumentParser) -> None:
+    """The flags that overrule what a table's columns look like. Each may be repeated."""
+    add = parser.add_argument_group("a table's columns (each flag may be repeated)").add_argument
+    for flag, summary in [
+        ("--keep", "use this column, although it looks like an identifier"),
+        ("--ignore", "leave this column out"),
+        ("--categorical", "take this column's cells for categories, exactly as they are written"),
+    ]:
+        add(flag, action="append", default=[], metavar="NAME", help=summary)
+    summary = f"a cell that marks a gap, as an empty one does (default: {' '.join(MISSING)})"
+    add("--missing", action="append", metavar="TEXT", help=summary)
+
+
+def choices_from(arguments: argparse.Namespace) -> Choices:
+    """What those flags say."""
+    names = map(tuple, (arguments.keep, arguments.ignore, arguments.categorical))
+    return Choices(*names, missing=tuple(arguments.missing or MISSING))  # type: ignore[misc]
+
+
+def add_device_flags(parser: argparse.ArgumentParser) -> None:
+    """Where the steps run."""
+    add = parser.add_argument
+    add("--device", help="cpu or cuda (default: tinygraph.config.device)")
+    summary = "whether to compile steps to C (default: tinygraph.config.native)"
+    add("--native", choices=["auto", "on", "off"], help=summary)
+
+
 def add_common_settings(parser: argparse.ArgumentParser) -> None:
     """The flags that a single autoencoder shares with a stack."""
     add = parser.add_argument
-    add(
-        "--data",
-        metavar="sample|mnist|fashion|PATH",
-        help="PATH: .csv, .tsv, .npy, .npz, mnist.pkl.gz or IDX folder",
-    )
-    add(
-        "--label-column",
-        metavar="NAME",
-        help="the column or array with the classes; without labels, only pretrain",
-    )
+    forms = "PATH: a .csv, .tsv, .xlsx, .parquet, .npy, .npz, mnist.pkl.gz, or a folder of pictures"
+    add("--data", metavar="sample|mnist|fashion|PATH", help=forms)
+    labels = "the column or array with the classes; without labels, only pretrain"
+    add("--label-column", metavar="NAME", help=labels)
     add("--batch-size", type=size, metavar="N", help="rows in a step")
-    add(
-        "--untied",
-        dest="tied",
-        action="store_false",
-        default=None,
-        help="give each decoder its own weights",
-    )
+    untied = "give each decoder its own weights"
+    add("--untied", dest="tied", action="store_false", default=None, help=untied)
     add("--loss", choices=LOSSES, help="how a reconstruction is scored")
-    add("--noise", choices=NOISES, help="how an autoencoder's input is corrupted")
+    add("--noise", choices=[*NOISES, "swap"], help="how an autoencoder's input is corrupted")
     add("--optimiser", choices=OPTIMISERS, help="how a step follows the gradient")
     add(
-        "--seed",
-        type=seed,
-        metavar="N",
-        help="seed of the first weights, of the noise, and of a table's split",
+        "--seed", type=seed, metavar="N", help="of the first weights, the noise and a table's split"
     )
-    add("--device", help="cpu or cuda (default: tinygraph.config.device)")
-    add(
-        "--native",
-        choices=["auto", "on", "off"],
-        help="whether to compile steps to C (default: config.native)",
-    )
+    add_device_flags(parser)
+    add_column_flags(parser)
 
 
-def add_settings(parser: argparse.ArgumentParser) -> None:
+def add_settings(parser: argparse.ArgumentParser, default_preset: str) -> None:
+    """The flags of a stack. `default_preset` is only said, in the help."""
     add = parser.add_argument
-    add(
-        "--preset",
-        choices=PRESETS,
-        default="quick",
-        help="the settings that other flags override (default: quick)",
+    presets = (
+        "the settings that other flags override. table: sized for your own table or pictures; "
+        "quick: seconds, on a sample of MNIST; fast: all of MNIST, with Adam; "
+        f"tutorial: the Deep Learning Tutorial's run (default: {default_preset})"
     )
+    add("--preset", choices=PRESETS, help=presets)
     add_common_settings(parser)
     add("--layers", type=several(size), metavar="N,N,...", help="units in each hidden layer")
-    add(
-        "--corruption",
-        type=several(level),
-        metavar="X,X,...",
-        help="the level of noise on each layer's input",
-    )
-    add(
-        "--pretrain-epochs",
-        type=count,
-        metavar="N",
-        help="epochs for each layer; 0 skips pretraining",
-    )
+    add("--corruption", type=several(level), metavar="X,X,...", help="noise on each layer's input")
+    add("--pretrain-epochs", type=count, metavar="N", help="epochs for each layer; 0 skips them")
     add("--finetune-epochs", type=count, metavar="N", help="most epochs of fine-tuning; 0 skips it")
     add("--pretrain-lr", type=rate, metavar="X", help="learning rate of pretraining")
     add("--finetune-lr", type=rate, metavar="X", help="learning rate of fine-tuning")
-    add(
-        "--schedule",
-        choices=["constant", "linear"],
-        help="linear: the fine-tuning rate falls to 0 by the last epoch",
-    )
-    add(
-        "--input-dropout",
-        type=level,
-        metavar="X",
-        help="fraction of the inputs to erase in fine-tuning",
-    )
+    linear = "linear: the fine-tuning rate falls to 0 by the last epoch"
+    add("--schedule", choices=["constant", "linear"], help=linear)
+    add("--input-dropout", type=level, metavar="X", help="share of inputs to erase in fine-tuning")
     add("--labels", type=size, metavar="N", help="fine-tune on only this many of the training rows")
+    add("--nets", type=size, metavar="N", help="how many nets vote, in the table preset")
     add("--no-pretrain", action="store_true", help="fine-tune from random weights")
-    add(
-        "--no-early-stopping",
-        dest="early_stopping",
-        action="store_false",
-        default=None,
-        help="run every epoch",
-    )
+    off: dict[str, Any] = {"action": "store_false", "default": None}
+    add("--no-early-stopping", dest="early_stopping", help="run every epoch", **off)
 
 
 def with_depth(values: tuple[Any, ...], depth: int) -> tuple[Any, ...]:
@@ -198,8 +213,14 @@ def with_depth(values: tuple[Any, ...], depth: int) -> tuple[Any, ...]:
 
 
 def settings_from(arguments: argparse.Namespace, preset: Settings) -> Settings:
-    flags = {field.name: getattr(arguments, field.name, None) for field in fields(Settings)}
+    """The preset, overridden by the flags that were given."""
+    flags = {field.name: getattr(arguments, field.name, None) for field in fields(TableSettings)}
     given = {name: value for name, value in flags.items() if value is not None}
+    if not isinstance(preset, TableSettings):
+        if "nets" in given or given.get("noise") == "swap":
+            raise Refusal("--nets and --noise swap need --preset table")
+    elif given.get("optimiser") == "sgd":
+        given = {"pretrain_lr": _TABLE_SGD_RATE, "finetune_lr": _TABLE_SGD_RATE} | given
     if getattr(arguments, "no_pretrain", False):
         given["pretrain_epochs"] = 0
     depth = len(given.get("layers", preset.layers))
@@ -209,3 +230,15 @@ def settings_from(arguments: argparse.Namespace, preset: Settings) -> Settings:
             f"--corruption needs one level for each of the layers: {depth}, not {len(levels)}"
         )
     return replace(preset, **given)
+
+
+def sized(settings: Settings, rows: int) -> Settings:
+    """With figures that suit this many training rows in place of `FROM_THE_DATA`."""
+    if settings.batch_size == FROM_THE_DATA:
+        settings = replace(settings, batch_size=classifier.batch_size_for(rows))
+    pretrain_epochs, finetune_epochs = classifier.epochs_for(rows, settings.batch_size)
+    if settings.pretrain_epochs == FROM_THE_DATA:
+        settings = replace(settings, pretrain_epochs=pretrain_epochs)
+    if settings.finetune_epochs == FROM_THE_DATA:
+        settings = replace(settings, finetune_epochs=finetune_epochs)
+    return settings

@@ -103,7 +103,7 @@ def test_a_saved_autoencoder_keeps_its_decoder_and_activations(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"format_version": 2, "settings": None}, "version 2, and this tinygraph reads 1"),
+        ({"format_version": 3, "settings": None}, "version 3, and this tinygraph reads 1 to 2"),
         ({"format_version": None}, "not a whole tinygraph model"),
         ({"W_1": None}, "has no W_1"),
         ({"W_1": np.zeros((3, 1))}, r"W_1 must be finite floats of shape \(2, 1\)"),

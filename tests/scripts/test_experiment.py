@@ -5,8 +5,11 @@ import re
 import signal
 import socket
 import subprocess
+import sys
 import time
+import weakref
 from pathlib import Path
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import digits
@@ -15,7 +18,7 @@ import pytest
 from commands import STATEFUL, TINY, assert_same_run, at_step, metrics, run, saved, start, train
 from matplotlib.image import imread
 
-from tinygraph.scripts import results
+from tinygraph.scripts import results, workers
 
 pytestmark = pytest.mark.usefixtures("in_an_empty_folder", "no_pictures")
 
@@ -238,6 +241,37 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_runs(monkeypatch, tmp
         assert len(lost) == len(client.nthreads()) == 1
     assert_same_experiment("out", "whole")
     assert not list((tmp_path / "elsewhere").iterdir())
+
+
+def test_a_killed_experiment_leaves_no_data_on_the_cluster(tmp_path):
+    distributed = pytest.importorskip("distributed")
+    loopback = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}
+    with distributed.LocalCluster(
+        n_workers=1,
+        threads_per_worker=1,
+        processes=False,  # so that we see what the worker holds
+        local_directory=tmp_path,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+        **loopback,
+    ) as cluster:
+        words = f"{SPREAD} --pretrain-epochs 999 --scheduler {cluster.scheduler_address}"
+        with start(f"experiment {words}") as job:
+            job.stdout.readline()
+            assert "epoch" in job.stdout.readline()
+            [token] = workers._supplies
+            data = weakref.ref(workers._supplies[token].data)
+            job.kill()
+        deadline = time.monotonic() + 60
+        while data() is not None and time.monotonic() < deadline:
+            time.sleep(0.1)
+        assert data() is None and token not in cluster.scheduler.worker_plugins
+
+
+def test_jobs_take_turns_at_the_gpus(monkeypatch):
+    runtime = SimpleNamespace(getDeviceCount=lambda: 2)
+    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(cuda=SimpleNamespace(runtime=runtime)))
+    assert workers.devices_for("cuda", 3) == ["cuda0", "cuda1", "cuda0"]
+    assert workers.devices_for("cuda1", 2) == ["cuda1", "cuda1"]
 
 
 def test_a_scheduler_that_does_not_answer_is_refused(capsys):

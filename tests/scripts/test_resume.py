@@ -148,7 +148,7 @@ def flip_a_bit(path):
         ("", flip_a_bit, "damaged"),
         ("", lambda path: rewrite(path, **{"best.W_0": None}), "does not match its checksum"),
         ("", lambda path: shutil.copy("out/model.npz", path), "does not match its checksum"),
-        ("", lambda path: rewrite(path, format_version=2), "format version 2"),
+        ("", lambda path: rewrite(path, format_version=3), "format version 3"),
         ("", Path.unlink, "no checkpoint.npz"),
     ],
 )
@@ -168,7 +168,7 @@ def test_a_checkpoint_of_format_version_1_still_resumes(monkeypatch):
     """The kept file is this command, stopped by Ctrl-C after step 3 of 4 in the second epoch of fine-tuning."""
     write_table("table.csv")
     flags = f"{STATEFUL} --data table.csv --label-column kind --layers 4,3 --batch-size 21"
-    train(f"{flags} --out whole")
+    train(f"{flags} --preset quick --out whole")
     Path("out").mkdir()
     shutil.copy(KEPT, "out/checkpoint.npz")
     steps = at_step(monkeypatch, 0, None)

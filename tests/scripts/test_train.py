@@ -11,7 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 
 from tinygraph.models import load_model, read_dataset
-from tinygraph.scripts import datasets, training
+from tinygraph.models.tables import nets
+from tinygraph.scripts import datasets, epochs, training
 from tinygraph.scripts.settings import PRESETS
 
 pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
@@ -28,7 +29,7 @@ RECORDED = (
 )
 def test_the_command_gives_theanos_figures(monkeypatch, no_pictures, limit):
     monkeypatch.setattr(training, "ENCODED_BYTES_LIMIT", limit)
-    monkeypatch.setattr(training, "LARGE_BATCH", 64)  # so that every set ends in a short batch
+    monkeypatch.setattr(nets, "LARGE_BATCH", 64)  # so that every set ends in a short batch
     assert train(f"--data digits.npz {RECORDED} --out out") == 0
     pretraining, finetuning = metrics()[:6], metrics()[6:]
     assert [(r["phase"], r["layer"], r["epoch"]) for r in pretraining] == [
@@ -123,10 +124,10 @@ def test_the_seed_decides_the_run(no_pictures):
     assert metrics("runs/quick-1") == metrics("runs/quick-2") != metrics("runs/quick-3")
 
 
-@pytest.mark.parametrize(("flag", "epochs"), [("", 10), ("--no-early-stopping", 12)])
-def test_a_run_that_does_not_improve_stops_after_ten_epochs(flag, epochs, no_pictures):
+@pytest.mark.parametrize(("flag", "count"), [("", 10), ("--no-early-stopping", 12)])
+def test_a_run_that_does_not_improve_stops_after_ten_epochs(flag, count, no_pictures):
     train(f"{TINY} --no-pretrain --finetune-epochs 12 --finetune-lr 1e-9 {flag} --out out")
-    assert len(metrics()) == epochs
+    assert len(metrics()) == count
 
 
 @pytest.mark.parametrize("steps", [1, 2, 7])
@@ -141,7 +142,7 @@ def test_patience_validates_the_epochs_that_counting_each_step_would(steps, seed
             best, validated = min(best, errors[validated]), validated + 1
         if limit <= iteration:
             break
-    patience, epoch = training.Patience(steps), 0
+    patience, epoch = epochs.Patience(steps), 0
     while epoch < 200 and patience.allows(epoch + 1):
         epoch += 1
         patience.observe(epoch, errors[epoch - 1])
@@ -245,9 +246,9 @@ def test_the_linear_schedule_lowers_the_rate_at_each_step(monkeypatch, no_pictur
 
 
 def test_few_labels_are_balanced_and_the_other_labels_go_unused(no_pictures):
-    chosen = training.balanced_rows(digits.LABELS[:500], 100, 89677)
+    chosen = epochs.balanced_rows(digits.LABELS[:500], 100, 89677)
     assert np.bincount(digits.LABELS[chosen]).tolist() == [10] * 10 and len(set(chosen)) == 100
-    assert set(chosen) != set(training.balanced_rows(digits.LABELS[:500], 100, 1))
+    assert set(chosen) != set(epochs.balanced_rows(digits.LABELS[:500], 100, 1))
     for flags, folder in [("--labels 100", "few"), ("", "all")]:
         train(f"{TINY} {flags} --out {folder}")
     assert metrics("few")[0] == metrics("all")[0] and metrics("few")[1] != metrics("all")[1]

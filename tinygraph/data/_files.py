@@ -1,4 +1,4 @@
-"""Read files of bounded size, believing no header, and write files that are never seen half done."""
+"""Read files of bounded size, believing no header, and write files that appear only whole."""
 
 import gzip
 import io
@@ -20,6 +20,7 @@ MOST_VALUES = 250_000_000  # 1 GB in float32, however few bytes each takes in th
 
 
 def check_size(size: int, limit: int, unit: str = "bytes") -> None:
+    """Refuse what is past a limit."""
     if size > limit:
         raise ValueError(
             f"it has, or claims to have, {size:,} {unit} or more, and the limit is {limit:,}"
@@ -48,9 +49,8 @@ def unpacked(
     check_size(path.stat().st_size, limit)
     with path.open("rb") as file, io.BytesIO() as content:
         stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
-        check_start(
-            piece := stream.read(2**22)
-        )  # a wrong file is refused before the rest is unpacked
+        piece = stream.read(2**22)
+        check_start(piece)  # a wrong file is refused before the rest is unpacked
         while piece:
             content.write(piece)
             check_size(content.tell(), limit)
@@ -59,7 +59,7 @@ def unpacked(
 
 
 def parse_npy(file: IO[bytes], size: int) -> np.ndarray:
-    """NumPy allocates what a header claims, so the claim is first compared with the file's `size`."""
+    """NumPy allocates what a header claims, so that is first compared with the file's `size`."""
     npy = np.lib.format
     read_header = (
         npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
@@ -79,13 +79,15 @@ def parse_npy(file: IO[bytes], size: int) -> np.ndarray:
 
 
 def parse_npz(file: IO[bytes], limit: int = MOST_BYTES) -> dict[str, np.ndarray]:
+    """The arrays by name, if they unpack to `limit` bytes at most."""
     arrays = {}
     with zipfile.ZipFile(file) as archive:
         check_size(sum(member.file_size for member in archive.infolist()), limit)
         for member in archive.infolist():
             if not member.filename.endswith(".npy"):
                 raise ValueError(
-                    f"it is not a NumPy archive, for it holds {member.filename!r}; save a table as CSV"
+                    f"it is not a NumPy archive, for it holds {member.filename!r}; "
+                    "a table must be named .csv or .xlsx"
                 )
             with archive.open(member) as stream:
                 arrays[member.filename.removesuffix(".npy")] = parse_npy(stream, member.file_size)
@@ -93,6 +95,7 @@ def parse_npz(file: IO[bytes], limit: int = MOST_BYTES) -> dict[str, np.ndarray]
 
 
 def read_archive(path: Path, limit: int = MOST_BYTES) -> dict[str, np.ndarray]:
+    """`parse_npz` of a file."""
     with path.open("rb") as file, reading(path):
         check_size(path.stat().st_size, limit)
         return parse_npz(file, limit)

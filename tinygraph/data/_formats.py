@@ -1,52 +1,91 @@
-"""Read what a data file holds: MNIST's three forms (a pickle, an npz, IDX files), or a user's arrays or table."""
+"""Read what a data file holds: MNIST in one of its forms, or a user's arrays, table or pictures."""
 
 import io
 import math
-import pickle
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
+from tinygraph.data import _pickles
+from tinygraph.data._csv import parse_csv
 from tinygraph.data._files import MOST_VALUES, check_size, parse_npy, parse_npz, reading, unpacked
-from tinygraph.data._tables import MOST_TABLE_BYTES, Rows, parse_table
+from tinygraph.data._pictures import Pictures, picture_files, read_pictures
+from tinygraph.data._sheet import Wanted
+from tinygraph.data._table import Table
+from tinygraph.data._workbooks import parse_parquet, parse_xlsx
+
+MOST_TABLE_BYTES = 2**28
+_TABLE_FORMS = dict.fromkeys([".csv", ".tsv", ".tab", ".txt"], "csv")
+_TABLE_FORMS |= {".xlsx": "xlsx", ".xlsm": "xlsx", ".parquet": "parquet", ".pq": "parquet"}
 
 Pair = tuple[np.ndarray, np.ndarray]
 
 
-def read_file(
-    path: Path, label_column: str | None = None, columns: Sequence[str] = ()
-) -> list[Pair] | Rows:
-    """MNIST's forms give (training, test) or (training, validation, test) as stored, and other files their Rows.
+class Rows(NamedTuple):
+    """Numbers without gaps, and perhaps their labels."""
 
-    `columns` picks those of a table that a model was trained on.
-    """
-    if path.is_dir():
-        return [
-            (_idx(path, part, "images", 3), _idx(path, part, "labels", 1))
-            for part in ("train", "t10k")
-        ]
+    x: np.ndarray
+    labels: np.ndarray | None
+    columns: tuple[str, ...]
+
+
+def table_form(path: Path) -> str | None:
+    """By the file's name: "csv", "xlsx", "parquet", or None for what is no table."""
+    return _TABLE_FORMS.get(Path(path.name.lower().removesuffix(".gz")).suffix)
+
+
+def holds_pictures(path: Path) -> bool:
+    """Whether it is a picture, or a folder of them and not one of IDX files."""
+    return not any(path.glob("train-images*")) and bool(picture_files(path))
+
+
+def read_table(path: Path, wanted: Wanted) -> Table:
+    """A file that has a `table_form`."""
     with reading(path):
-        if path.name.lower().removesuffix(".gz").endswith((".csv", ".tsv", ".tab", ".txt")):
-            return parse_table(unpacked(path, MOST_TABLE_BYTES), label_column, columns)
+        content = unpacked(path, MOST_TABLE_BYTES)
+        if table_form(path) == "xlsx":
+            return parse_xlsx(content, wanted)
+        if table_form(path) == "parquet":
+            return parse_parquet(content)
+        return parse_csv(content, wanted)
+
+
+def read_file(
+    path: Path,
+    label_column: str | None = None,
+    wanted: Wanted | None = None,
+    picture: tuple[int, ...] | None = None,
+) -> list[Pair] | Rows | Table | Pictures:
+    """MNIST's forms give (training, test) or (training, validation, test), as they are stored.
+
+    `picture` is the shape to bring pictures into, if a model has decided it.
+    """
+    if table_form(path) and not path.is_dir():
+        return read_table(path, wanted or Wanted(others=[label_column] if label_column else []))
+    if holds_pictures(path):
+        if label_column:
+            raise ValueError(
+                f"{path} has pictures, whose subfolders are their classes, not a column"
+            )
+        return read_pictures(path, picture)
+    if path.is_dir():
+        parts = ("train", "t10k")
+        return [(_idx(path, part, "images", 3), _idx(path, part, "labels", 1)) for part in parts]
+    with reading(path):
         content = unpacked(path, check_start=_check_kind)
         if content.startswith(b"PK"):
             return _from_arrays(parse_npz(io.BytesIO(content)), label_column)
         if content.startswith(np.lib.format.MAGIC_PREFIX):
             return _from_arrays({"x": parse_npy(io.BytesIO(content), len(content))}, label_column)
-        match _ArrayUnpickler(io.BytesIO(content), encoding="bytes").load():
-            case [[_, _], [_, _], [_, _]] as pairs:
-                return [(_array(x), _array(y)) for x, y in pairs]
-        raise ValueError(
-            "its pickle is not three (images, labels) pairs for training, validation and test"
-        )
+        return _pickles.parse_pairs(content)
 
 
 def _check_kind(start: bytes) -> None:
-    if not start.startswith((b"PK", np.lib.format.MAGIC_PREFIX, pickle.PROTO, pickle.MARK)):
+    if not start.startswith((b"PK", np.lib.format.MAGIC_PREFIX, *_pickles.STARTS)):
         raise ValueError(
-            "it is not a pickle like mnist.pkl.gz, an .npz, an .npy, or a table named .csv or .tsv"
+            "it is not a pickle like mnist.pkl.gz, an .npz, an .npy, "
+            "or a table named .csv, .tsv, .xlsx or .parquet"
         )
 
 
@@ -54,9 +93,8 @@ def _from_arrays(arrays: dict[str, np.ndarray], label: str | None) -> list[Pair]
     if {"x_train", "y_train", "x_test", "y_test"} <= set(arrays):
         return [(arrays[f"x_{part}"], arrays[f"y_{part}"]) for part in ("train", "test")]
     shapes = {name: array.shape for name, array in arrays.items()}
-    label = label or next(
-        (name for name in arrays if name.lower() in ("y", "labels", "target", "arr_1")), None
-    )
+    usual = [name for name in arrays if name.lower() in ("y", "labels", "target", "arr_1")]
+    label = label or (usual[0] if usual else None)
     if label is not None and label not in arrays:
         raise ValueError(
             f"it has no array {label!r} of labels, only {shapes}; save both with numpy.savez"
@@ -78,14 +116,15 @@ def _idx(folder: Path, part: str, kind: str, axes: int) -> np.ndarray:
     for name in names:
         if (folder / name).is_file():
             with reading(folder / name):
-                return _parse_idx(
-                    unpacked(folder / name, check_start=lambda start: _idx_shape(start, axes)), axes
-                )
-    raise ValueError(f"{folder} is not a folder of IDX files: it has no {names[0]} or {names[1]}")
+                content = unpacked(folder / name, check_start=lambda start: _idx_shape(start, axes))
+                return _parse_idx(content, axes)
+    raise ValueError(
+        f"{folder} is not a folder of IDX files or of pictures: it has no {names[0]} or {names[1]}"
+    )
 
 
 def _idx_shape(content: bytes, axes: int) -> list[int]:
-    """0, 0, 8 (for unsigned bytes), the number of axes, a big-endian length for each, and then the values."""
+    """The header is 0, 0, 8 (for bytes), the number of axes, and a big-endian length for each."""
     if content[:4] != bytes([0, 0, 8, axes]):
         raise ValueError(f"it is not an IDX file of bytes with {axes} axes")
     if len(content) < 4 + 4 * axes:
@@ -101,62 +140,3 @@ def _parse_idx(content: bytes, axes: int) -> np.ndarray:
     if values.size != math.prod(shape):
         raise EOFError(f"it has {values.size} values for the shape {shape}")
     return values.reshape(shape)
-
-
-class _Call:
-    """A call to NumPy that a pickle asked for. It is only noted, so the file can run nothing."""
-
-    def __init__(self, *arguments: Any) -> None:
-        self.arguments, self.state = arguments, None
-
-    def __setstate__(self, state: Any) -> None:
-        self.state = state
-
-
-class _ArrayUnpickler(pickle._Unpickler):
-    """The unpickler written in Python, because the one in C allocates whatever size a file claims."""
-
-    def load_bytes(self: Any) -> None:
-        self.append(self.read(int.from_bytes(self.read(8), "little")))
-
-    dispatch = pickle._Unpickler.dispatch | {
-        pickle.BYTEARRAY8[0]: load_bytes
-    }  # so does this one, for a bytearray
-
-    def find_class(self, module: str, name: str) -> Any:
-        if module.split(".")[0] == "numpy" and name in (
-            "ndarray",
-            "dtype",
-            "_reconstruct",
-            "_frombuffer",
-        ):
-            return _Call
-        if (module, name) == (
-            "_codecs",
-            "encode",
-        ):  # how Python 3 writes bytes for Python 2 to read
-            return lambda text, encoding: text.encode("latin1")
-        raise ValueError(f"its pickle asks for {module}.{name}, and only arrays are allowed")
-
-
-def _array(pickled: Any) -> np.ndarray:
-    if not isinstance(pickled, _Call):
-        size, first = 1, pickled
-        while (
-            isinstance(first, list | tuple) and first
-        ):  # a few bytes can repeat a list within lists without end
-            size, first = size * max(2, len(first)), first[0]
-            check_size(size, MOST_VALUES, "values")
-        return np.asarray(pickled)
-    if pickled.state is None:  # pickle protocol 5
-        content, dtype, shape, order = pickled.arguments
-    else:
-        _, shape, dtype, fortran, content = pickled.state
-        order = "F" if fortran else "C"
-    if not isinstance(content, bytes):
-        raise ValueError("its pickle holds arrays of objects, and only numbers are allowed")
-    check_size(math.prod(shape), MOST_VALUES, "values")
-    code, byte_order = dtype.arguments[0], dtype.state[1]
-    return np.frombuffer(content, np.dtype(code).newbyteorder(byte_order)).reshape(
-        shape, order=order
-    )

@@ -1,6 +1,7 @@
 """Bring rows into [0, 1] and back, in the same way for training and for using a model.
 
-A scaling is an array (2, width) of each column's lowest and highest value, or None for MNIST's pixels.
+A scaling is an array (2, width) of each column's lowest and highest value, or None for MNIST's
+pixels.
 """
 
 from typing import Any
@@ -38,11 +39,11 @@ def measure(x: np.ndarray, images: bool, where: str) -> np.ndarray:
 
 
 def scaled(x: np.ndarray, scaling: np.ndarray | None, dtype: Any, where: str) -> np.ndarray:
-    if (
-        scaling is None and x.dtype != np.uint8 and not np.all((x >= 0) & (x <= 1))
-    ):  # a NaN fails this too
+    """A value outside its column's range counts as the nearest end."""
+    if scaling is None and x.dtype != np.uint8 and not np.all((x >= 0) & (x <= 1)):  # or a NaN
         raise ValueError(
-            f"{where} has pixels from {x.min():g} to {x.max():g}; they must be within 0 to 1, or uint8"
+            f"{where} has pixels from {x.min():g} to {x.max():g}; "
+            "they must be within 0 to 1, or uint8"
         )
     result = x.astype(dtype, order="C") if scaling is None else np.empty(x.shape, dtype)
     if scaling is not None:

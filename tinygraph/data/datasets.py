@@ -1,8 +1,10 @@
 """Turn a data file into checked and scaled training, validation and test rows."""
 
 import hashlib
+import json
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,9 +13,15 @@ import numpy as np
 
 import tinygraph
 from tinygraph import SharedVariable
-from tinygraph.data._formats import Pair, read_file
+from tinygraph.data._files import reading
+from tinygraph.data._formats import Pair, Rows, read_file
+from tinygraph.data._kinds import Choices, kinds_of
+from tinygraph.data._names import key
+from tinygraph.data._pictures import Pictures
 from tinygraph.data._scaling import as_rows, measure, scaled
-from tinygraph.data._tables import Rows, key
+from tinygraph.data._sheet import check_rows, check_summary
+from tinygraph.data._table import Column, Table, without_gaps
+from tinygraph.data.encoding import Encoding, Style, encoding_for
 
 _CLASSES = 10  # in MNIST's forms
 _MOST_CLASSES = 10_000
@@ -22,36 +30,37 @@ _HELD_OUT = 0.15  # of a user's rows for validation, and as many for the test
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Three (x, y) pairs of plain arrays: floatX rows within [0, 1], and int32 indices into `classes` or None."""
+    """Three (x, y) pairs of plain arrays: floatX rows, and int32 indices into `classes` or None.
+
+    The rows lie within [0, 1], unless an `encoding` made them. With one, a training row that has
+    no label has the index -1.
+    """
 
     train: tuple[np.ndarray, Any]
     valid: tuple[np.ndarray, Any]
     test: tuple[np.ndarray, Any]
     classes: tuple[int | str, ...] = tuple(range(_CLASSES))  # empty without labels
     columns: tuple[str, ...] = ()
-    scaling: np.ndarray | None = (
-        None  # each column's lowest and highest value, or None for MNIST's pixels
-    )
+    scaling: np.ndarray | None = None  # each column's lowest and highest value; not for MNIST
     images: bool = True
+    encoding: Encoding | None = None  # in place of `scaling`
 
     @property
     def width(self) -> int:
-        """The number of features in a row."""
+        """The number of inputs that a model needs."""
         return self.train[0].shape[1]
 
     @property
     def fingerprint(self) -> str:
-        """Equal for data that gives the same run and the same model file, whatever form it was read from."""
-        arrays = [
-            array
-            for array in (*self.train, *self.valid, *self.test, self.scaling)
-            if array is not None
-        ]
-        digest = hashlib.sha256(
-            repr((self.classes, self.columns, [array.shape for array in arrays])).encode()
-        )
+        """Equal for data that gives the same run and model file, whatever form it was read from."""
+        parts = (*self.train, *self.valid, *self.test, self.scaling)
+        arrays = [array for array in parts if array is not None]
+        shapes = [array.shape for array in arrays]
+        digest = hashlib.sha256(repr((self.classes, self.columns, shapes)).encode())
         for array in arrays:
             digest.update(np.ascontiguousarray(array).data)
+        if self.encoding:
+            digest.update(json.dumps(self.encoding.to_json()).encode())
         return digest.hexdigest()
 
     def shared(self) -> list[tuple[SharedVariable, Any]]:
@@ -66,16 +75,17 @@ class Dataset:
 
 
 def load_data(path: str | os.PathLike[str]) -> list[tuple[SharedVariable, SharedVariable]]:
-    """Shared (x, y) pairs for training, validation and test: floatX rows within [0, 1], and int32 labels 0 to 9.
+    """Shared (x, y) pairs for training, validation and test: rows within [0, 1], and labels 0 to 9.
 
-    `path` is the tutorial's mnist.pkl.gz, Keras's mnist.npz or a folder of IDX files. A file that cannot be opened
-    raises OSError, and one with the wrong contents ValueError.
+    `path` is the tutorial's mnist.pkl.gz, Keras's mnist.npz or a folder of IDX files. A file that
+    cannot be opened raises OSError, and one with the wrong contents ValueError.
     """
     path = Path(path).expanduser()
     contents = read_file(path)
-    if isinstance(contents, Rows):
+    if not isinstance(contents, list):
         raise ValueError(
-            f"{path} needs the arrays x_train, y_train, x_test and y_test; read_dataset takes other data"
+            f"{path} needs the arrays x_train, y_train, x_test and y_test; "
+            "read_dataset takes other data"
         )
     return _mnist_dataset(contents, path).shared()
 
@@ -83,9 +93,24 @@ def load_data(path: str | os.PathLike[str]) -> list[tuple[SharedVariable, Shared
 def read_dataset(
     path: str | os.PathLike[str], label_column: str | None = None, seed: int = 0
 ) -> Dataset:
-    """Whatever `load_data` reads, and also arrays (.npz, .npy) and tables (.csv, .tsv), which `seed` splits."""
+    """Whatever `load_data` reads, and also arrays, pictures and tables of numbers without gaps.
+
+    `seed` splits those. Each column is scaled so that its training rows span 0 to 1.
+    """
     path = Path(path).expanduser()
-    contents = read_file(path, label_column)
+    return scaled_dataset(read_file(path, label_column), path, label_column, seed)
+
+
+def scaled_dataset(
+    contents: list[Pair] | Rows | Table | Pictures, path: Path, label_column: str | None, seed: int
+) -> Dataset:
+    """`read_dataset` of what is already read."""
+    if isinstance(contents, Table):
+        with reading(path):
+            contents = numeric_rows(contents, label_column)
+    if isinstance(contents, Pictures):
+        labels = np.array(contents.labels) if any(contents.labels) else None
+        contents = Rows(contents.pixels, labels, ())
     if isinstance(contents, Rows):
         return _own_dataset(contents, seed, str(path))
     if label_column is not None:
@@ -93,6 +118,81 @@ def read_dataset(
             f"{path} is in one of MNIST's forms, which have their labels and take no --label-column"
         )
     return _mnist_dataset(contents, path)
+
+
+def label_of(table: Table, name: str | None) -> Column | None:
+    """The column with the classes, if one is named."""
+    if not name:
+        return None
+    if not table.named:
+        raise ValueError(f"it has no header row, so no column is named {name!r}")
+    [column] = table.find([name])
+    table.check_whole(column)
+    check_summary(table, column)
+    return column
+
+
+def numeric_rows(table: Table, label_column: str | None, names: list[str] | None = None) -> Rows:
+    """The numbers in the columns with these `names`, or else in every column but the labels'."""
+    label = label_of(table, label_column)
+    wanted = names if names and table.named else [name for name in table.names if name]
+    columns = [column for column in table.find(wanted) if column is not label]
+    if not columns:
+        raise ValueError("it has no numbers beside its labels")
+    x = np.empty((len(table), len(columns)))
+    for index, column in enumerate(columns):
+        try:
+            x[:, index] = table.numbers(column, missing=None)
+        except ValueError as error:
+            hint = "; this takes numbers alone, without gaps, and perhaps a --label-column"
+            raise ValueError(f"{error}{'' if names else hint}") from None
+    labels = None if label is None else label.texts()
+    if label and labels and "" in labels:
+        raise ValueError(f"{table.cell(labels.index(''), label)} is empty")
+    header = tuple(column.name for column in columns) if table.named else ()
+    return Rows(x, None if labels is None else np.array(labels, object), header)
+
+
+def encoded_dataset(
+    table: Table,
+    label: Column | None,
+    seed: int,
+    choices: Choices,
+    style_for: Callable[[int, int], Style],
+) -> tuple[Dataset, list[str]]:
+    """A table as it comes, and notes on what was made of it.
+
+    `style_for` takes the numbers of training rows and of columns.
+    """
+    check_rows(table)
+    if len(table) < 3:
+        raise ValueError(f"it has {len(table)} rows, too few for training, validation and test")
+    notes = list(table.notes)
+    classes: tuple[int | str, ...] = ()
+    y = np.zeros(len(table), "int32")
+    if label is not None:
+        table = table.without(label)
+        names = np.array(without_gaps(label.texts(), choices.missing), object)
+        y[names == ""] = -1
+        classes, y[names != ""] = _numbered(names[names != ""], np.sum(names != ""), "it")
+        if (y < 0).any():
+            first = table.cell(int(y.argmin()), label)
+            notes.append(
+                f"rows without a label are only pretrained on: {np.sum(y < 0):,}, from {first}"
+            )
+    labelled = np.flatnonzero(y >= 0)
+    parts = [labelled[part] for part in _split(y[labelled], seed)]
+    parts[0] = np.concatenate([parts[0], np.flatnonzero(y < 0)])
+    kinds = kinds_of(table, choices)
+    style = style_for(int(np.sum(y[parts[0]] >= 0)), len(kinds.values))
+    encoding = encoding_for(table, kinds, choices.missing, style, parts[0])
+    values = encoding.values(table)
+    train, valid, test = (
+        (encoding.encode(values[part]), y[part] if classes else None) for part in parts
+    )
+    columns = tuple(coder.name for coder in encoding.columns) if table.named else ()
+    data = Dataset(train, valid, test, classes, columns, None, bool(table.picture), encoding)
+    return data, [*notes, *kinds.notes, encoding.summary(encoding.gaps(table, values))]
 
 
 def _own_dataset(rows: Rows, seed: int, where: str) -> Dataset:
@@ -116,7 +216,8 @@ def _numbered(
     """The sorted class names, and each row's index into them."""
     if labels.shape not in [(rows,), (rows, 1)] or labels.dtype.kind not in "buifSUO":
         raise ValueError(
-            f"{where} has {rows} rows but {labels.dtype} labels of shape {labels.shape}; give one a row"
+            f"{where} has {rows} rows but {labels.dtype} labels of shape {labels.shape}; "
+            "give one a row"
         )
     names: list[Any] = []
     for row, label in enumerate(labels.ravel().tolist()):
@@ -124,14 +225,11 @@ def _numbered(
             raise ValueError(
                 f"{where} has label {label!r} in row {row}; labels must be text or whole numbers"
             )
-        names.append(
-            label.decode()
-            if isinstance(label, bytes)
-            else str(int(label) if type(label) is float else label)
-        )
-    if all(
-        re.fullmatch(r"(0|-?[1-9][0-9]{0,14})([.,]0)?", name) for name in set(names)
-    ):  # but 007 stays text
+        if isinstance(label, bytes):
+            label = label.decode()
+        names.append(str(int(label) if isinstance(label, float) else label))
+    whole_number = r"(0|-?[1-9][0-9]{0,14})([.,]0)?"  # 007 is none, and stays text
+    if all(re.fullmatch(whole_number, name) for name in set(names)):
         names = [int(re.split("[.,]", name)[0]) for name in names]
     index = {name: number for number, name in enumerate(sorted(set(names)))}
     if not 2 <= len(index) <= min(_MOST_CLASSES, rows / 2):
@@ -141,17 +239,17 @@ def _numbered(
         )
     spellings: dict[str, str] = {}
     for name in map(str, index):
-        if (
-            len(name) > 1 and (first := spellings.setdefault(key(name), name)) != name
-        ):  # but a and A may be two classes
+        first = spellings.setdefault(key(name), name)
+        if first != name and len(name) > 1:  # a and A may be two classes
             raise ValueError(
-                f"{where} has the labels {first!r} and {name!r}; spell them alike, or rename one of them"
+                f"{where} has the labels {first!r} and {name!r}; "
+                "spell them alike, or rename one of them"
             )
     return tuple(index), np.array([index[name] for name in names], "int32")
 
 
 def _split(y: np.ndarray, seed: int) -> list[np.ndarray]:
-    """Shuffled rows for training, validation and test. Each class is shared out in proportion, training first."""
+    """Shuffled rows for training, validation and test, with each class in proportion."""
     shuffled = np.random.RandomState(seed).permutation(len(y))
     by_class, counts = np.argsort(y[shuffled], kind="stable"), np.bincount(y)
     way_through_class = np.concatenate([np.arange(count) / count for count in counts])
@@ -178,7 +276,7 @@ def _mnist_dataset(pairs: list[Pair], path: Path) -> Dataset:
 
 
 def _checked(x: np.ndarray, y: np.ndarray, where: str) -> Pair:
-    """Refuse what would train without complaint and give nonsense, and make each image a row within [0, 1]."""
+    """Each image as a row within [0, 1]. Refuses what would train without complaint to nonsense."""
     if x.dtype.kind not in "buif" or y.dtype.kind not in "buif":
         raise ValueError(
             f"{where} must hold numbers, but has {x.dtype} pixels and {y.dtype} labels"
@@ -189,13 +287,15 @@ def _checked(x: np.ndarray, y: np.ndarray, where: str) -> Pair:
         )
     if y.shape not in [(len(x),), (len(x), 1)]:
         raise ValueError(
-            f"{where} has {len(x)} images but labels of shape {y.shape}; it needs one label an image"
+            f"{where} has {len(x)} images but labels of shape {y.shape}; "
+            "it needs one label an image"
         )
     y = y.ravel()
     wrong = np.flatnonzero(~np.isin(y, range(_CLASSES)))
     if wrong.size:
         row = wrong[0]
         raise ValueError(
-            f"{where} has label {y[row]} in row {row}; labels must be whole numbers 0 to {_CLASSES - 1}"
+            f"{where} has label {y[row]} in row {row}; "
+            f"labels must be whole numbers 0 to {_CLASSES - 1}"
         )
     return scaled(x.reshape(len(x), -1), None, tinygraph.config.floatX, where), y.astype("int32")

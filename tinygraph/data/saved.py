@@ -1,4 +1,4 @@
-"""The model file, which docs/data.md describes, and the three uses of a trained model.
+"""The model file, which docs/data.md describes, and the uses of a trained model.
 
 load_model("runs/quick-1/model.npz").predict(rows)
 """
@@ -15,6 +15,7 @@ import numpy as np
 import tinygraph
 import tinygraph.tensor as T
 from tinygraph import SharedVariable, Variable
+from tinygraph.data._back_end import one_back_end
 from tinygraph.data._files import (
     MOST_BYTES,
     MOST_VALUES,
@@ -23,11 +24,13 @@ from tinygraph.data._files import (
     reading,
     replacing,
 )
+from tinygraph.data._names import positions
 from tinygraph.data._scaling import BLOCK, as_rows, scaled, unscaled
-from tinygraph.data._tables import positions
+from tinygraph.data._table import as_table
 from tinygraph.data.datasets import Dataset
+from tinygraph.data.encoding import Encoding
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # a model without an encoding is still written as version 1
 _MOST_MODEL_BYTES = 4 * MOST_BYTES
 _ACTIVATIONS: dict[str, Any] = {
     "sigmoid": T.nnet.sigmoid,
@@ -37,12 +40,15 @@ _ACTIVATIONS: dict[str, Any] = {
 }
 _JSON = {"settings": dict, "progress": dict, "activations": list, "classes": list, "columns": list}
 
+_Layer = tuple[str, str, str]  # the names of W, of b and of the activation
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SavedModel:
-    """A trained model. It takes rows in the units of its training data, and scales them as training did.
+    """A trained model. It takes rows as its training data had them, and prepares them alike.
 
-    Where the rows have names, in `columns` or as a data frame, and so does the model, they are matched by name.
+    If the rows have names, in `columns` or as a data frame, and so does the model, they are matched
+    by name. A model may have several nets. They all vote on a class, and the first one encodes.
     """
 
     weights: dict[str, np.ndarray]
@@ -52,36 +58,54 @@ class SavedModel:
     activations: list[list[str]]  # for each layer, the encoder's and the decoder's
     classes: list[int | str]
     columns: list[str]
+    encoding: Encoding | None = None  # of a table's columns, in place of `scaling`
 
     def predict(self, rows: Any, *, columns: Sequence[str] | None = None) -> np.ndarray:
         """The name of each row's most likely class."""
+        likeliest = self.predict_proba(rows, columns=columns).argmax(axis=1)
+        return np.array(self.classes)[likeliest]
+
+    def predict_proba(self, rows: Any, *, columns: Sequence[str] | None = None) -> np.ndarray:
+        """(rows, classes): the probability of each of `classes`."""
         if "W_out" not in self.weights:
             raise ValueError(
-                "this model was not fine-tuned on labels, so it can encode and reconstruct, not predict"
+                "this model was not fine-tuned on labels, "
+                "so it can encode and reconstruct, not predict"
             )
-        logits = self._run(
-            self._matched(rows, columns), [*self._encoder(None), ("W_out", "b_out", "linear")]
-        )
-        return np.array(self.classes)[logits.argmax(axis=1)]
+        x, _ = self._prepared(rows, columns)
+        layers, votes = [*self._encoder(None), ("W_out", "b_out", "linear")], []
+        for prefix in _prefixes(self.weights):
+            own = [(prefix + W, prefix + b, activation) for W, b, activation in layers]
+            logits = self._run(x, own).astype(float)
+            odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+            votes.append(odds / odds.sum(axis=1, keepdims=True))
+        return np.mean(votes, axis=0)
 
     def encode(
         self, rows: Any, *, columns: Sequence[str] | None = None, depth: int | None = None
     ) -> np.ndarray:
         """Each row's code in the last hidden layer, or after the first `depth` layers."""
-        return self._run(self._matched(rows, columns), self._encoder(depth))
+        x, _ = self._prepared(rows, columns)
+        return self._run(x, self._encoder(depth))
 
     def reconstruct(
         self, rows: Any, *, columns: Sequence[str] | None = None, depth: int | None = None
     ) -> np.ndarray:
-        """Each row rebuilt from that code, in the rows' own units and the model's order of columns."""
-        x, encoder = self._matched(rows, columns), self._encoder(depth)
+        """Each row rebuilt from that code, in the rows' own units and the model's order of columns.
+
+        If some columns hold categories, the result is an array of objects.
+        """
+        (x, original), encoder = self._prepared(rows, columns), self._encoder(depth)
         decoder = [
             (f"W_prime_{n}", f"b_prime_{n}", self.activations[n][1])
             for n in reversed(range(len(encoder)))
         ]
-        return unscaled(self._run(x, encoder + decoder), self.scaling, x.dtype)
+        rebuilt = self._run(x, encoder + decoder)
+        if self.encoding:
+            return self.encoding.cells(self.encoding.decode(rebuilt))
+        return unscaled(rebuilt, self.scaling, original)
 
-    def _encoder(self, depth: int | None) -> list[tuple[str, str, str]]:
+    def _encoder(self, depth: int | None) -> list[_Layer]:
         if depth is not None and not 1 <= depth <= len(self.activations):
             raise ValueError(
                 f"the depth must be from 1 to the model's {len(self.activations)}, not {depth}"
@@ -91,14 +115,20 @@ class SavedModel:
             for n, (activation, _) in enumerate(self.activations[:depth])
         ]
 
+    def _prepared(self, rows: Any, columns: Sequence[str] | None) -> tuple[np.ndarray, np.dtype]:
+        """The first layer's input, and the dtype that the rows had."""
+        dtype = self.weights["W_0"].dtype
+        if self.encoding:
+            values = self.encoding.values(as_table(rows, columns))
+            return self.encoding.encode(values, dtype), values.dtype
+        x = self._matched(rows, columns)
+        return scaled(x, self.scaling, dtype, "the data"), x.dtype
+
     def _matched(self, rows: Any, columns: Sequence[str] | None) -> np.ndarray:
-        if (
-            self.columns and columns is None and hasattr(rows, "columns")
-        ):  # a data frame, which may also hold text
-            names = list(rows.columns)
-            rows = np.stack(
-                [np.asarray(rows[names[n]], float) for n in positions(names, self.columns)], axis=1
-            )
+        if self.columns and columns is None and hasattr(rows, "columns"):
+            names = list(rows.columns)  # of a data frame, which may also hold text
+            chosen = [rows[names[n]] for n in positions(names, self.columns)]
+            rows = np.stack([np.asarray(column, float) for column in chosen], axis=1)
         elif self.columns and columns is not None:
             if np.shape(rows)[1:] != (len(columns),):
                 raise ValueError(
@@ -112,29 +142,32 @@ class SavedModel:
             )
         return x
 
-    def _run(self, x: np.ndarray, layers: list[tuple[str, str, str]]) -> np.ndarray:
-        """x, scaled, through layers that are each given by the names of W, b and the activation."""
-        dtype = self.weights["W_0"].dtype
-        x = scaled(x, self.scaling, dtype, "the data")
-        rows = output = T.matrix("rows", dtype=dtype.name)
+    def _run(self, x: np.ndarray, layers: list[_Layer]) -> np.ndarray:
+        rows = output = T.matrix("rows", dtype=x.dtype.name)
         for W, b, activation in layers:
             output = T.dot(output, self._shared(W)) + self._shared(b)
-            output = output if (apply := _ACTIVATIONS[activation]) is None else apply(output)
-        function, result = (
-            tinygraph.function([rows], output),
-            np.empty((len(x), len(self.weights[b])), dtype),
-        )
-        with np.errstate(all="ignore"):
+            if activation != "linear":
+                output = _ACTIVATIONS[activation](output)
+        result = np.empty((len(x), len(self.weights[b])), x.dtype)
+        with one_back_end(), np.errstate(all="ignore"):
+            function = tinygraph.function([rows], output)
             for start in range(0, len(x), BLOCK):
                 result[start : start + BLOCK] = function(x[start : start + BLOCK])
-        return as_rows(
-            result, "the model's output"
-        )  # huge weights can overflow, and the argmax of NaN is class 0
+        # Huge weights can overflow, and the argmax of NaN is class 0.
+        return as_rows(result, "the model's output")
 
     def _shared(self, name: str) -> Variable:
         if name not in self.weights:  # a tied decoder
             return self._shared(name.replace("_prime", "")).T
-        return tinygraph.shared(self.weights[name], name=name, borrow=True)
+        return tinygraph.shared(self.weights[name], name=name)
+
+
+def _prefixes(weights: Mapping[str, np.ndarray]) -> list[str]:
+    """What each net's names start with: nothing, "net1.", "net2." and so on."""
+    prefixes = [""]
+    while f"net{len(prefixes)}.W_0" in weights:
+        prefixes.append(f"net{len(prefixes)}.")
+    return prefixes
 
 
 def save_model(
@@ -144,35 +177,49 @@ def save_model(
     settings: Mapping[str, Any] | None = None,
     progress: Mapping[str, Any] | None = None,
 ) -> None:
-    """Replace `path` in one move. `model` is a stack, an autoencoder, or a sigmoid stack's arrays by name."""
-    weights, activations = _contents(model)
-    if data is not None and not data.classes:
-        weights = {name: array for name, array in weights.items() if not name.endswith("_out")}
-    classes = range(len(weights.get("b_out", ()))) if data is None else data.classes
-    scaling, columns = (None, ()) if data is None else (data.scaling, data.columns)
-    notes = [dict(settings or {}), dict(progress or {}), activations, list(classes), list(columns)]
-    arrays: dict[str, Any] = {name: np.array(json.dumps(note)) for name, note in zip(_JSON, notes)}
-    arrays |= (
-        weights
-        | {"format_version": np.array(FORMAT_VERSION)}
-        | ({} if scaling is None else {"scaling": scaling})
-    )
+    """Replace `path` in one move.
+
+    `model` is a stack, an autoencoder, a sigmoid stack's arrays by name, or a `SavedModel`. The
+    last brings the other three arguments with it.
+    """
+    if not isinstance(model, SavedModel):
+        model = assembled(*_contents(model), data, settings, progress)
+    arrays: dict[str, Any] = {name: np.array(json.dumps(getattr(model, name))) for name in _JSON}
+    arrays |= model.weights | {"format_version": np.array(FORMAT_VERSION if model.encoding else 1)}
+    if model.scaling is not None:
+        arrays["scaling"] = model.scaling
+    if model.encoding:
+        arrays["encoding"] = np.array(json.dumps(model.encoding.to_json()).encode())
     _checked(dict(arrays))  # a good file is never replaced by one that would be refused
     check_size(max(array.size for array in arrays.values()), MOST_VALUES, "values in one array")
     with replacing(Path(path).expanduser()) as file:
         np.savez(file, **arrays)
 
 
+def assembled(
+    weights: dict[str, np.ndarray],
+    activations: list[list[str]],
+    data: Dataset | None,
+    settings: Mapping[str, Any] | None,
+    progress: Mapping[str, Any] | None,
+) -> SavedModel:
+    """A model of these weights, which prepares rows as `data` was, or else takes pixels."""
+    notes = dict(settings or {}), dict(progress or {}), activations
+    if data is None:
+        return SavedModel(weights, None, *notes, list(range(len(weights.get("b_out", ())))), [])
+    if not data.classes:
+        weights = {name: array for name, array in weights.items() if not name.endswith("_out")}
+    names = list(data.classes), list(data.columns)
+    return SavedModel(weights, data.scaling, *notes, *names, data.encoding)
+
+
 def _contents(model: Any) -> tuple[dict[str, np.ndarray], list[list[str]]]:
     if isinstance(model, Mapping):
-        return dict(model), [
-            ["sigmoid", "sigmoid"] for name in model if name.startswith("b_prime_")
-        ]
-    parameters = (
-        {"W_out": model.log_layer.W, "b_out": model.log_layer.b}
-        if hasattr(model, "log_layer")
-        else {}
-    )
+        layers = [name for name in model if name.startswith("b_prime_")]
+        return dict(model), [["sigmoid", "sigmoid"] for _ in layers]
+    parameters = {}
+    if hasattr(model, "log_layer"):
+        parameters = {"W_out": model.log_layer.W, "b_out": model.log_layer.b}
     activations, names = [], {function: name for name, function in _ACTIVATIONS.items()}
     for n, layer in enumerate(getattr(model, "autoencoder_layers", [model])):
         parameters |= {
@@ -180,13 +227,16 @@ def _contents(model: Any) -> tuple[dict[str, np.ndarray], list[list[str]]]:
         }
         functions = [layer.activation, layer.output_activation]
         activations.append([names.get(function, str(function)) for function in functions])
-    return {
-        name: p.get_value() for name, p in parameters.items() if isinstance(p, SharedVariable)
-    }, activations
+    # A tied decoder's W_prime is an expression, and is not stored.
+    stored = {name: p for name, p in parameters.items() if isinstance(p, SharedVariable)}
+    return {name: parameter.get_value() for name, parameter in stored.items()}, activations
 
 
 def load_model(path: str | os.PathLike[str]) -> SavedModel:
-    """A file that cannot be opened raises OSError, and a damaged, newer or wrong one ValueError."""
+    """The model in a file, or in a run's folder.
+
+    A file that cannot be opened raises OSError, and a damaged, newer or wrong one ValueError.
+    """
     path = Path(path).expanduser()
     path = path / "model.npz" if path.is_dir() else path
     arrays = read_archive(path, _MOST_MODEL_BYTES)
@@ -200,38 +250,51 @@ def _checked(arrays: dict[str, np.ndarray]) -> SavedModel:
             raise ValueError(f"it is not a whole tinygraph model, for it has no {name}")
         return arrays.pop(name)
 
-    if (version := take("format_version").tolist()) != FORMAT_VERSION:
+    version = take("format_version").tolist()
+    if version not in range(1, FORMAT_VERSION + 1):
         raise ValueError(
-            f"its format is version {version}, and this tinygraph reads {FORMAT_VERSION}; try a newer one"
+            f"its format is version {version}, and this tinygraph reads 1 to {FORMAT_VERSION}; "
+            "try a newer one"
         )
     notes = {name: json.loads(str(take(name))) for name in _JSON}
-    if wrong := [name for name, kind in _JSON.items() if not isinstance(notes[name], kind)]:
-        raise ValueError(f"the model's {wrong[0]} are not a JSON {_JSON[wrong[0]].__name__}")
-    if not notes["activations"] or any(
-        len(two) != 2 or set(two) - set(_ACTIVATIONS) for two in notes["activations"]
-    ):
+    for name, kind in _JSON.items():
+        if not isinstance(notes[name], kind):
+            raise ValueError(f"the model's {name} are not a JSON {kind.__name__}")
+    activations = notes["activations"]
+    if not activations or any(len(two) != 2 or set(two) - set(_ACTIVATIONS) for two in activations):
         raise ValueError(
-            f"each layer needs two activations out of {list(_ACTIVATIONS)}, not {notes['activations']}"
+            f"each layer needs two activations out of {list(_ACTIVATIONS)}, not {activations}"
         )
-    below = width = len(notes["columns"]) or np.size(arrays.get("b_prime_0", ()))
-    shapes: dict[str, tuple[int, ...]] = {"scaling": (2, width)}
-    for n in range(len(notes["activations"])):
+    encoding = Encoding.from_json(json.loads(take("encoding").item())) if version > 1 else None
+    width = len(notes["columns"]) or np.size(arrays.get("b_prime_0", ()))
+    width = encoding.width if encoding else width
+    net = _shapes(arrays, width, len(activations), len(notes["classes"]))
+    shapes = {prefix + name: net[name] for prefix in _prefixes(arrays) for name in net}
+    shapes["scaling"] = (2, width)
+    optional = [name for name in shapes if name == "scaling" or "W_prime" in name]
+    weights = {name: take(name) for name in shapes if name in arrays or name not in optional}
+    for name, array in weights.items():
+        if array.shape != shapes[name] or array.dtype.kind != "f" or not np.isfinite(array).all():
+            raise ValueError(
+                f"{name} must be finite floats of shape {shapes[name]}; "
+                f"it is {array.dtype} {array.shape}"
+            )
+    if arrays:
+        raise ValueError(f"the arrays {list(arrays)} belong to no layer of the model")
+    return SavedModel(weights, weights.pop("scaling", None), **notes, encoding=encoding)
+
+
+def _shapes(
+    arrays: dict[str, np.ndarray], width: int, depth: int, classes: int
+) -> dict[str, tuple[int, ...]]:
+    """Those that the first net's arrays must have, going by the lengths of its biases."""
+    shapes: dict[str, tuple[int, ...]] = {}
+    below = width
+    for n in range(depth):
         units = np.size(arrays.get(f"b_{n}", ()))
         shapes |= {f"b_{n}": (units,), f"b_prime_{n}": (below,)}
         shapes |= {f"W_{n}": (below, units), f"W_prime_{n}": (units, below)}
         below = units
     if "W_out" in arrays or "b_out" in arrays:
-        shapes |= {"W_out": (below, len(notes["classes"])), "b_out": (len(notes["classes"]),)}
-    weights = {
-        name: take(name)
-        for name in shapes
-        if name in arrays or not name.startswith(("scaling", "W_prime"))
-    }
-    for name, array in weights.items():
-        if array.shape != shapes[name] or array.dtype.kind != "f" or not np.isfinite(array).all():
-            raise ValueError(
-                f"{name} must be finite floats of shape {shapes[name]}; it is {array.dtype} {array.shape}"
-            )
-    if arrays:
-        raise ValueError(f"the arrays {list(arrays)} belong to no layer of the model")
-    return SavedModel(weights, weights.pop("scaling", None), **notes)
+        shapes |= {"W_out": (below, classes), "b_out": (classes,)}
+    return shapes

@@ -1,0 +1,111 @@
+"""What a table's columns are taken for."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from tinygraph.data._csv import parse_csv
+from tinygraph.data._kinds import Choices, kinds_of
+from tinygraph.data._sheet import Wanted, check_rows
+from tinygraph.data.encoding import Encoding, Style, encoding_for
+
+RNG = np.random.RandomState(0)
+
+
+def table_of(cells, name="x"):
+    lines = [f"{name}\tother", *(f"{cell}\t{n % 7 / 2}" for n, cell in enumerate(cells))]
+    return parse_csv("\n".join(lines).encode(), Wanted())
+
+
+def values_of(cells, name="x", **choices):
+    return kinds_of(table_of(cells, name), Choices(**choices)).values.get(0)
+
+
+IDENTIFIERS = {
+    "shuffled, and a third dropped": ("x", RNG.permutation(150)[:100]),
+    "in steps of ten": ("x", 1000 + 10 * RNG.permutation(60)),
+    "one row twice": ("x", [*RNG.permutation(200), 5]),
+    "rising with jumps": ("x", np.cumsum(RNG.randint(1, 999, 50))),
+    "by name": ("PatientID", RNG.randint(10**6, size=50)),
+    "by name, several rows each": ("shop_id", np.repeat(RNG.randint(10**6, size=30), 4)),
+    "by name, some with a letter": ("id", [*range(100, 150), "C17"]),
+    "text": ("x", [f"s-{n}" for n in range(30)]),
+}
+MEASUREMENTS = {
+    "whole numbers that repeat": ("x", RNG.randint(100, size=100)),
+    "whole numbers far apart": ("x", RNG.randint(10**5, size=100)),
+    "sorted fractions": ("x", np.sort(RNG.rand(100))),
+    "a name that ends like one": ("humid", RNG.randint(10**5, size=100)),
+}
+
+
+@pytest.mark.parametrize("case", IDENTIFIERS)
+def test_an_identifier_is_left_out(case):
+    name, cells = IDENTIFIERS[case]
+    assert values_of(cells, name) is None
+    assert len(values_of(cells, name, keep=[name])) == len(cells)
+
+
+@pytest.mark.parametrize("case", MEASUREMENTS)
+def test_a_measurement_is_kept(case):
+    name, cells = MEASUREMENTS[case]
+    assert_allclose(values_of(cells, name), cells)
+
+
+def test_the_marks_of_a_gap():
+    assert np.isnan(values_of([1.5, "", "NA", "n/a", "?", "None", "-", 2])).sum() == 6
+    assert np.isnan(values_of([1.5, "-999.0", 2], missing=["-999"])).tolist() == [0, 1, 0]
+    assert values_of(["None", "some", "NA", "some"]) == ["None", "some", "", "some"]
+    assert values_of(["EU", "AS", "NA", "EU"]) == ["EU", "AS", "NA", "EU"]
+
+
+def test_spellings_of_one_category_are_joined_but_short_codes_are_not():
+    assert set(values_of(["male", "Male.", "male", "TRUE", "TRUE", "True"])) == {"male", "TRUE"}
+    assert set(values_of(["AA", "Aa", "aa", "AA"])) == {"AA", "Aa", "aa"}
+    assert values_of([1, 2, "4+", 1], categorical=["x"]) == ["1", "2", "4+", "1"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [
+        ([1.5, 2, "about 3", 2], "row 4, column 'x' has 'about 3'"),
+        ([1.5, 2, "inf", 2], "has 'inf'"),
+        ([1.5, 2, "#DIV/0!", 2], "has '#DIV/0!'"),
+        ([1.5, 2, "1e305", 2], "limit is 1e300"),
+        ([*np.arange(9) / 2, *["unknown"] * 20], "row 11, column 'x' has 'unknown'"),
+        ([f"{n % 20}%" for n in range(99)], "has '0%'"),
+    ],
+)
+def test_a_word_among_numbers_is_named(cells, cause):
+    with pytest.raises(ValueError, match=cause):
+        values_of(cells)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a,b,c\nx,y,z\nx,y,z\na,b,c\n", "row 4 is the same as the first"),
+        ("x,y,z\nx,v,w\nu,y,z\n", "whether row 1 is the header or data"),
+        ("a,b,c\nx,1,2\nx,1,2\nTotal,2,4\n", "row 4 looks like a summary"),
+        ("a,b,c\nx,1,2\nx,1,2\nSource: us,,\n", "row 4 looks like a note"),
+        ("a,b,c\nx,1,2\nx,2\nx,1,2\n", "row 3, column 'c' is empty, for the row has too few"),
+    ],
+)
+def test_a_row_that_is_no_case_is_named(text, cause):
+    with pytest.raises(ValueError, match=cause):
+        table = parse_csv(text.encode(), Wanted())
+        check_rows(table)
+        kinds_of(table, Choices())
+
+
+@pytest.mark.parametrize("style", [Style(), Style(3, 4, True), Style(unit_range=True)])
+@pytest.mark.parametrize(
+    "cells", [RNG.lognormal(0, 3, 50), [0] * 45 + [1e-9, 2e-9], [7.5] * 9, [-1e299, 0, 1, 1e299]]
+)
+def test_numbers_come_back_from_their_features_and_from_json(style, cells):
+    table = table_of(cells)
+    encoding = encoding_for(table, kinds_of(table, Choices()), [], style)
+    features = encoding.encode(encoding.values(table), float)
+    assert abs(features).max() <= 50
+    again = Encoding.from_json(encoding.to_json())
+    assert_allclose(again.decode(features)[:, 0], cells, atol=1e-9 * max(cells))

@@ -1,0 +1,149 @@
+import pickle
+
+import numpy as np
+import orchard
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from pandas.testing import assert_frame_equal
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import check_estimator
+
+import tinygraph
+from tinygraph.data import load_model, save_model
+from tinygraph.estimators import AutoencoderOutlierDetector, DenoisingImputer, SdAClassifier
+
+FRAME = pd.DataFrame(orchard.rows(), columns=orchard.HEADER)
+WHOLE = pd.DataFrame(orchard.rows(gaps=False), columns=orchard.HEADER)
+X, Y = FRAME.drop(columns="kind"), FRAME["kind"]
+
+
+def classifier(**options):
+    small = {"n_nets": 1, "pretrain_epochs": 1, "finetune_epochs": 3, "random_state": 0}
+    return SdAClassifier((16,), **small | options)
+
+
+def imputer(**options):
+    return DenoisingImputer((16,), **{"n_nets": 1, "steps": 30, "random_state": 0} | options)
+
+
+def detector(**options):
+    small = {"n_nets": 1, "steps": 30, "random_state": 0}
+    return AutoencoderOutlierDetector((16,), **small | options)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.parametrize("make", [classifier, imputer, detector])
+def test_scikit_learns_own_checks_pass(make):
+    results = check_estimator(make())
+    assert sum(result["status"] == "passed" for result in results) > 35
+
+
+def test_the_classifier_takes_a_raw_frame_and_an_unseen_category_is_a_gap():
+    model = classifier().fit(X, Y)
+    assert model.left_out_ == ["id"] and model.score(X, Y) > 0.95
+    assert model.transform(X).shape == (120, 16)
+    unseen, gaps = (model.predict_proba(X.assign(colour=colour)) for colour in ("mauve", None))
+    assert_array_equal(unseen, gaps)
+    assert not np.allclose(unseen, model.predict_proba(X))
+
+
+def test_arrays_and_lists_of_mixed_cells_give_what_the_frame_does():
+    expected = classifier().fit(X, Y).predict_proba(X)
+    for rows in (X.to_numpy(), X.to_numpy().tolist(), X.convert_dtypes()):
+        assert_array_equal(classifier().fit(rows, list(Y)).predict_proba(rows), expected)
+
+
+def test_a_stray_word_is_named_unless_the_column_is_declared():
+    rows = X.astype({"length": object})
+    rows.loc[7, "length"] = "long"
+    with pytest.raises(ValueError, match="row 7, column 'length' has 'long'"):
+        classifier().fit(rows, Y)
+    model = classifier(ignore=["length"], keep=[0]).fit(rows, Y)
+    assert model.left_out_ == ["length"]
+
+
+@pytest.mark.parametrize("mark", [None, np.nan, -1])
+def test_rows_without_a_label_are_pretrained_on_and_make_no_class(mark):
+    y = [number // 40 if number % 4 == 0 else mark for number in range(120)]
+    model = classifier(unlabelled=-1).fit(X, y)
+    assert model.classes_.tolist() == [0, 1, 2] and model.score(X, np.arange(120) // 40) > 0.9
+    alone = classifier(keep=["id"]).fit(X[::4], y[::4])
+    assert not np.allclose(alone.transform(X), model.transform(X))
+
+
+def test_minus_one_is_a_class_unless_told_otherwise():
+    with pytest.warns(UserWarning, match="unlabelled=-1"):
+        assert classifier().fit(X, [0, 1, -1, -1, -1] * 24).classes_.tolist() == [-1, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("make", "use"),
+    [(classifier, "predict_proba"), (imputer, "transform"), (detector, "score_samples")],
+)
+def test_only_the_data_and_the_seed_decide_the_result(monkeypatch, make, use):
+    def result(seed):
+        return pd.DataFrame(getattr(make(random_state=seed).fit(X, Y), use)(X))
+
+    first = result(1)
+    monkeypatch.setattr(tinygraph.config, "floatX", "float32")
+    monkeypatch.setattr(tinygraph.config, "native", "auto")
+    assert first.equals(result(1)) and not first.equals(result(2))
+    assert tinygraph.config.native == "auto"
+
+
+def test_they_work_in_a_pipeline_a_search_and_a_saved_file(tmp_path):
+    pipeline = make_pipeline(imputer(), classifier(), LogisticRegression())
+    search = GridSearchCV(pipeline, {"sdaclassifier__corruption": [0, 0.2]}, cv=2).fit(X, Y)
+    assert search.best_score_ > 0.9
+    assert_array_equal(pickle.loads(pickle.dumps(search)).predict(X), search.predict(X))
+    model = classifier(n_nets=2).fit(X, Y)
+    save_model(tmp_path / "model.npz", model.model_)
+    assert_array_equal(load_model(tmp_path).predict_proba(FRAME), model.predict_proba(X))
+
+
+def test_the_imputer_fills_the_gaps_well_and_changes_nothing_else():
+    model = imputer(steps=300).fit(FRAME)
+    filled, gaps = model.transform(FRAME), FRAME.isna()
+    assert_frame_equal(filled.mask(gaps), FRAME)
+    assert (filled["colour"] == WHOLE["colour"]).all()
+    assert abs(filled["mass"] - WHOLE["mass"])[gaps["mass"]].mean() < 0.3 * FRAME["mass"].std()
+    mass, ripe = model.scores_["mass"], model.scores_["ripe"]
+    assert mass.error < mass.baseline / 3 and ripe.error > 0.2  # ripe is the toss of a coin
+
+
+def test_draws_vary_around_the_best_guess():
+    model, gaps = imputer(steps=300).fit(FRAME), FRAME["mass"].isna()
+    draws = np.array([drawn["mass"] for drawn in model.draw(FRAME, 10)])
+    assert (draws[:, ~gaps] == FRAME["mass"][~gaps].to_numpy()).all()
+    assert 1 < draws[:, gaps].std(axis=0).mean() < 15
+    assert_allclose(draws.mean(axis=0), model.transform(FRAME)["mass"], atol=12)
+
+
+def test_filled_columns_keep_their_dtypes_and_unseen_categories_stay():
+    frame = FRAME.convert_dtypes().astype({"colour": "category"})
+    frame["code"] = pd.Series(["1", "2", None] * 40, dtype="string")
+    frame.loc[0, "ripe"] = None
+    model = imputer().fit(frame)
+    filled = model.transform(frame)
+    assert filled.dtypes.equals(frame.dtypes) and not filled.isna().any().any()
+    assert set(filled["code"]) == {"1", "2"}
+    assert set(model.transform(frame.assign(colour="mauve"))["colour"]) == {"mauve"}
+
+
+def test_the_detector_finds_a_row_whose_cells_are_each_usual():
+    frame = FRAME.copy()
+    frame.loc[10, "mass"] = 220  # that of a plum, in an apple's row
+    model = detector(steps=300).fit(frame)
+    assert model.score_samples(frame).argmin() == 10 and model.predict(frame)[10] == -1
+    assert model.odd_columns(frame)[10][0] == "mass"
+
+
+@pytest.mark.parametrize(
+    "options", [{"n_nets": 0}, {"corruption": 1}, {"learning_rate": "high"}, {"batch_size": 2.5}]
+)
+def test_a_wrong_parameter_is_named(options):
+    with pytest.raises(ValueError, match=f"{next(iter(options))} must be"):
+        classifier(**options).fit(X, Y)
