@@ -75,10 +75,10 @@ def test_no_module_imports_from_a_later_layer():
 def test_the_only_arrow_that_points_back_is_the_one_by_which_a_variable_reaches_the_ops():
     """`x + y` needs an op, and ops need `Variable`. So graph/variable.py has `_later`."""
 
-    def calls_of(function, source):
+    def calls_of(names, source):
         nodes = ast.walk(ast.parse((ROOT / source).read_text()))
         calls = [node for node in nodes if isinstance(node, ast.Call)]
-        return [call for call in calls if ast.unparse(call.func).endswith(function)]
+        return [call for call in calls if ast.unparse(call.func).split(".")[-1] in names]
 
     below_tensor = [source for source in SOURCES if RANKS[layer_of(source)] < RANKS["tensor"]]
     late_imports = [
@@ -88,7 +88,7 @@ def test_the_only_arrow_that_points_back_is_the_one_by_which_a_variable_reaches_
         if "tinygraph" in ast.unparse(call)
     ]
     assert late_imports == ["tinygraph/graph/variable.py"]
-    assert [source for source in SOURCES if calls_of("_later", source)] == late_imports
+    assert [source for source in SOURCES if calls_of(["_later"], source)] == late_imports
 
 
 def test_models_use_only_the_public_api():

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from tinygraph.autodiff.backward import data_inputs
+from tinygraph.autodiff.chain_rule import data_inputs
 from tinygraph.compile.verify import GradientError, numeric_grad, verify_grad
 from tinygraph.configuration import config
 from tinygraph.graph.leaves import as_variable, constant
@@ -16,6 +16,7 @@ from tinygraph.graph.variable import TensorLike, Variable
 from tinygraph.loops.guards import gradients
 from tinygraph.loops.loop import loop
 from tinygraph.loops.tangents import forward_sweep
+from tinygraph.ops.broadcast import Fill
 from tinygraph.ops.custom import (
     DisconnectedType,
     NullType,
@@ -26,7 +27,7 @@ from tinygraph.ops.custom import (
 from tinygraph.ops.integers import ARange
 from tinygraph.ops.markers import ClipGrad, DisconnectedGrad, ScaleGrad, UndefinedGrad, ZeroGrad
 from tinygraph.ops.scalar import cast
-from tinygraph.ops.shape import Fill, Rebroadcast, patternbroadcast
+from tinygraph.ops.shape import Rebroadcast, patternbroadcast
 
 __all__ = [
     "DisconnectedInputError",
@@ -200,7 +201,7 @@ def Rop(
     for x, point in _with_points(wrt, eval_points):
         tangent = _fitted_to(x, point, "the point")
         seeds[x] = seeds[x] + tangent if x in seeds else tangent
-    found = {step.node: step.tangent for step in forward_sweep(outputs, seeds)}
+    found = {turn.node: turn.tangent for turn in forward_sweep(outputs, seeds)}
     for y in outputs:
         if y not in found and disconnected_outputs != "ignore" and not _is_filled_from(y, seeds):
             finding = f"{y} does not depend on {wrt}"

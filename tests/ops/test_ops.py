@@ -267,4 +267,9 @@ CHECKED_ELSEWHERE = {
     "UndefinedGrad": "tests/compat/test_own_ops.py",
     "OnDemand": "what ifelse becomes when it is compiled",
     "Recall": "inside the gradient of a loop",
+    "SliceRange": "what a slice that is assigned to becomes when it is compiled",
+    "Stage": "a part of a compiled function that has a plan of its own",
+    "_Chunk": "inside _InChunks",
+    "_InChunks": "what a loop with `until` becomes when it is compiled",
+    "_OneByOne": "what a loop whose shapes vary becomes when it is compiled",
 }

@@ -15,11 +15,12 @@ from typing import Any
 
 from tinygraph.graph.variable import Constant, Variable
 from tinygraph.ops import scalar
+from tinygraph.ops.broadcast import DimShuffle, Fill
 from tinygraph.ops.elemwise import Elemwise
 from tinygraph.ops.index import Index, Scatter, Slice
 from tinygraph.ops.reduce import Reduce
 from tinygraph.ops.scalar import cast, eq, is_cast, neq, switch
-from tinygraph.ops.shape import DimShuffle, Fill, Join, Rebroadcast, Reshape
+from tinygraph.ops.shape import Join, Rebroadcast, Reshape
 from tinygraph.rewrite.patterns import is_number
 
 Mask = Variable | None  # None keeps every element

@@ -4,8 +4,8 @@ Move the inputs a little in some direction. A node's *tangent* is how fast its v
 Each op turns its inputs' tangents into its own, so tangents travel with the values, and one sweep
 gives J v for the Jacobian J of every output.
 
-    for step in sweep([y], {x: direction}):
-        print(step.node, step.tangent)
+    for turn in sweep([y], {x: direction}):
+        print(turn.node, turn.tangent)
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,13 +13,14 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 from tinygraph.autodiff import backward
-from tinygraph.autodiff.backward import data_inputs
+from tinygraph.autodiff.chain_rule import data_inputs
 from tinygraph.graph.leaves import constant
 from tinygraph.graph.op import Pick
 from tinygraph.graph.origin import derived_from
 from tinygraph.graph.traverse import toposort
 from tinygraph.graph.types import TensorType, TupleType, is_float
 from tinygraph.graph.variable import Variable
+from tinygraph.ops.broadcast import DimShuffle, Fill, spread
 from tinygraph.ops.conv import Correlate, FilterGradient, ImageGradient
 from tinygraph.ops.elemwise import Elemwise
 from tinygraph.ops.index import Index, Scatter
@@ -27,7 +28,7 @@ from tinygraph.ops.linalg import BatchedDot, Dot
 from tinygraph.ops.markers import Bypass
 from tinygraph.ops.nnet import LogSoftmax, Softmax, softmax
 from tinygraph.ops.scalar import cast, neg
-from tinygraph.ops.shape import Alloc, DimShuffle, Fill, Join, Rebroadcast, Reshape, spread
+from tinygraph.ops.shape import Alloc, Join, Rebroadcast, Reshape
 from tinygraph.rewrite.engine import Rewrite, Rule, first_rewrite
 from tinygraph.rewrite.stabilise import FOR_GRADIENTS
 
@@ -39,7 +40,7 @@ _LINEAR = (DimShuffle, Rebroadcast, Reshape, Alloc, Fill, Index, Scatter, Join)
 _PRODUCTS = (Dot, BatchedDot, Correlate, ImageGradient, FilterGradient)
 
 
-class Step(NamedTuple):
+class Turn(NamedTuple):
     """One node's turn."""
 
     node: Variable
@@ -53,7 +54,7 @@ def sweep(
     seeds: Mapping[Variable, Variable],
     rules: Sequence[Rule] = FOR_GRADIENTS,
     tangent_rules: Mapping[type, TangentRule] | None = None,
-) -> Iterator[Step]:
+) -> Iterator[Turn]:
     """Visit each node on a path from `seeds` to `outputs`, after its inputs.
 
     `seeds` gives the tangents to start from. `tangent_rules` has rules for further kinds of op.
@@ -71,7 +72,7 @@ def sweep(
     for node in toposort(outputs, differentiated_inputs, stop=seeds):
         if node in seeds:
             tangents[node] = seeds[node]
-            yield Step(node, [], seeds[node], None)
+            yield Turn(node, [], seeds[node], None)
             continue
         inputs = [stable[node].after] if node in stable else data_inputs(node)
         if tangents.keys().isdisjoint(inputs):
@@ -85,7 +86,7 @@ def sweep(
             else:
                 rule = (tangent_rules or {}).get(type(node.op), tangent_of)
                 tangents[node] = _fitted(rule(node, incoming), node)
-        yield Step(node, incoming, tangents[node], stable.get(node))
+        yield Turn(node, incoming, tangents[node], stable.get(node))
 
 
 def tangent_of(node: Variable, tangents: Sequence[Any]) -> Any:
@@ -139,7 +140,7 @@ def transposed_rule(node: Variable, tangents: Sequence[Any]) -> Any:
             # A new node each, since a rule may give one variable as the gradient for two inputs.
             end = Rebroadcast(gradient.broadcastable)(gradient)
             seeds[end] = _fitted(tangent, end)
-    found = {step.node: step.gradient for step in backward.sweep(seeds, g.values())}
+    found = {turn.node: turn.gradient for turn in backward.sweep(seeds, g.values())}
     if not several:
         return found.get(g[0])
     return {place: found.get(g[place]) for place in results}

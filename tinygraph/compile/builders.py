@@ -74,8 +74,8 @@ class OpFromGraph:
         # Nodes of their own keep two inputs apart even where one argument is given for both.
         inputs = [Rebroadcast(x.broadcastable)(x) for x in inputs]
         outputs = [Rebroadcast(y.broadcastable)(y) for y in self._written_out(inputs)]
-        steps = sweep(dict(zip(outputs, output_grads)), inputs, constants=inputs)
-        found = {step.node: step.gradient for step in steps}
+        turns = sweep(dict(zip(outputs, output_grads)), inputs, constants=inputs)
+        found = {turn.node: turn.gradient for turn in turns}
         return [x.zeros_like() if found.get(x) is None else found[x] for x in inputs]
 
     def _written_out(self, given: Variables) -> Variables:

@@ -20,8 +20,9 @@ from tinygraph.graph.variable import Constant, SharedVariable, Variable
 from tinygraph.loops.body import stand_in
 from tinygraph.loops.branch import always_needed, choose, enclose_branches
 from tinygraph.loops.loop import Loop
+from tinygraph.ops.broadcast import DimShuffle, Fill
 from tinygraph.ops.index import Index, Scatter, Slice, entries
-from tinygraph.ops.shape import Alloc, DimShuffle, Fill, ShapeOf, lengths
+from tinygraph.ops.shape import Alloc, ShapeOf, lengths
 from tinygraph.plan.branches import certainly_computed
 
 FEW_NODES = 2  # the prelude runs so many nodes on float tensors itself, without a plan

@@ -70,7 +70,7 @@ def verify_grad(
     if not isinstance(output, Variable):
         raise NotImplementedError("verify_grad takes a function with one result")
     weights = output.type.clone("float64")("weights")
-    found = {step.node: step.gradient for step in sweep({output: weights}, inputs)}
+    found = {turn.node: turn.gradient for turn in sweep({output: weights}, inputs)}
     gradients = [x.zeros_like() if found.get(x) is None else found[x] for x in inputs]
     value = function(inputs, output, mode, on_unused_input="ignore")
     slopes = function([*inputs, weights], gradients, mode, on_unused_input="ignore")

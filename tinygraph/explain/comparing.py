@@ -14,10 +14,11 @@ from tinygraph.gradient import Variables, _filled, _listed, _seeds
 from tinygraph.graph.op import Pick
 from tinygraph.graph.traverse import toposort
 from tinygraph.graph.variable import Variable
+from tinygraph.ops.broadcast import DimShuffle, Fill
 from tinygraph.ops.index import Index
 from tinygraph.ops.markers import Marker
 from tinygraph.ops.scalar import is_cast
-from tinygraph.ops.shape import Alloc, DimShuffle, Fill, Rebroadcast, Reshape, ShapeOf
+from tinygraph.ops.shape import Alloc, Rebroadcast, Reshape, ShapeOf
 from tinygraph.printing.drawing import summary
 from tinygraph.printing.formulas import Names, symbol, write
 from tinygraph.rewrite.engine import rewrite

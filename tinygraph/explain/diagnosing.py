@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from tinygraph.autodiff.backward import Step, data_inputs, sweep
+from tinygraph.autodiff.backward import sweep
+from tinygraph.autodiff.chain_rule import Turn, data_inputs
 from tinygraph.explain.values import (
     Finding,
     Values,
@@ -24,10 +25,11 @@ from tinygraph.graph.traverse import toposort
 from tinygraph.graph.types import TensorType, is_float
 from tinygraph.graph.variable import Constant, Variable
 from tinygraph.loops.branch import choose
+from tinygraph.ops.broadcast import Fill
 from tinygraph.ops.elemwise import Elemwise
 from tinygraph.ops.markers import Marker
 from tinygraph.ops.scalar import switch
-from tinygraph.ops.shape import Fill, ShapeOf
+from tinygraph.ops.shape import ShapeOf
 from tinygraph.printing.drawing import differentiated, outputs_of, summary
 
 
@@ -92,7 +94,7 @@ def why_zero(cost: Variable, wrt: Variable, values: Values | None = None) -> Fin
 
 
 def _cuts(
-    cost: Variable, wrt: Variable, turns: Mapping[Variable, Step]
+    cost: Variable, wrt: Variable, turns: Mapping[Variable, Turn]
 ) -> Iterator[tuple[Variable, str]]:
     """Walk back from the cost. A path through integers is cut where it leaves the floats."""
     reads_wrt = {wrt}

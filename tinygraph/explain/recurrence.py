@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from tinygraph.autodiff import backward, forward
+from tinygraph.autodiff.chain_rule import Turn
 from tinygraph.explain.folding import Folding, is_call
 from tinygraph.explain.lines import Line, parts_of, plain, write_within
 from tinygraph.explain.results import Results
@@ -29,11 +30,12 @@ from tinygraph.graph.types import TensorType
 from tinygraph.graph.variable import Variable
 from tinygraph.loops.tangents import tangents_of_body
 from tinygraph.ops import scalar
+from tinygraph.ops.broadcast import Fill
 from tinygraph.ops.elemwise import Elemwise
 from tinygraph.ops.index import Index, Scatter
 from tinygraph.ops.linalg import dot
 from tinygraph.ops.nnet import RowWise
-from tinygraph.ops.shape import Fill, Rebroadcast
+from tinygraph.ops.shape import Rebroadcast
 from tinygraph.printing.formulas import Formula, Part, is_random, symbol
 from tinygraph.printing.idioms import is_filled
 from tinygraph.printing.notation import MODULO, POWER
@@ -246,7 +248,7 @@ class Recurrence:
 
     # Backwards through time
 
-    def write_backward(self, turn: backward.Step) -> dict[int, Formula]:
+    def write_backward(self, turn: Turn) -> dict[int, Formula]:
         """Add the backward loop. Returns the formula for each share that `turn` sends."""
         self._sweep(turn)
         direct = {}
@@ -260,7 +262,7 @@ class Recurrence:
         self.working.add(*lines)
         return formulas
 
-    def _sweep(self, turn: backward.Step) -> None:
+    def _sweep(self, turn: Turn) -> None:
         """Sweep one step, from new leaves for what the cost and the next step send to each end."""
         self.turn = turn
         self.direct = {
@@ -469,7 +471,7 @@ class Recurrence:
 
     # Forwards through time
 
-    def write_tangents(self, turn: forward.Step) -> list[Line]:
+    def write_tangents(self, turn: forward.Turn) -> list[Line]:
         """Add the loop that carries the tangents of one forward sweep."""
         working, t = self.working, self.time
         pairs = zip(self.body.leaves, turn.incoming[1:])

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from tinygraph.autodiff import backward
+from tinygraph.autodiff.chain_rule import Turn
 from tinygraph.explain.lines import WIDTH, Line, parts_of, write_within
 from tinygraph.explain.sizes import Sizes
 from tinygraph.explain.tidying import Tidier
@@ -36,7 +36,7 @@ class Results:
                 self.tidier.add_name(x, name, look_inside=not from_loop)
         self.defined: set[Variable] = set()
 
-    def follow(self, turns: Sequence[backward.Step]) -> None:
+    def follow(self, turns: Sequence[Turn]) -> None:
         """Go along the sweep, to name the gradients that several results need."""
         for turn in turns:
             node, g = turn.node, turn.gradient

@@ -14,8 +14,8 @@ import numpy as np
 import tinygraph.tensor as T
 from tinygraph.explain import vocabulary as words
 from tinygraph.graph.variable import Variable
+from tinygraph.ops.broadcast import spread
 from tinygraph.ops.reduce import restore_axes
-from tinygraph.ops.shape import spread
 from tinygraph.tensor.nlinalg import matrix_inverse
 from tinygraph.tensor.signal.pool import pool_2d, pool_3d
 

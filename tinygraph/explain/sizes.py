@@ -19,6 +19,7 @@ from tinygraph.graph.variable import Constant, SharedVariable, Variable
 from tinygraph.loops.branch import IfElse
 from tinygraph.loops.loop import Loop
 from tinygraph.ops import scalar
+from tinygraph.ops.broadcast import DimShuffle, Fill
 from tinygraph.ops.conv import Correlate, FilterGradient, ImageGradient
 from tinygraph.ops.elemwise import Elemwise
 from tinygraph.ops.index import Index, Scatter, Slice, entries
@@ -28,7 +29,7 @@ from tinygraph.ops.nnet import RowWise
 from tinygraph.ops.pool import MaxPool, SumPool, Unpool
 from tinygraph.ops.random import Draw
 from tinygraph.ops.reduce import Cumulative, Reduce
-from tinygraph.ops.shape import Alloc, DimShuffle, Fill, Join, Rebroadcast, Reshape, ShapeOf
+from tinygraph.ops.shape import Alloc, Join, Rebroadcast, Reshape, ShapeOf
 from tinygraph.ops.windows import Slide
 from tinygraph.printing.idioms import axis_read_by, counts_up, labels_in, stacked
 

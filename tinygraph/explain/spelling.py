@@ -11,6 +11,7 @@ from tinygraph.graph.types import is_float
 from tinygraph.graph.variable import Constant, Variable
 from tinygraph.loops.branch import IfElse
 from tinygraph.ops import scalar
+from tinygraph.ops.broadcast import DimShuffle, Fill
 from tinygraph.ops.elemwise import TABLE, Elemwise
 from tinygraph.ops.external import External
 from tinygraph.ops.index import Index, Scatter
@@ -20,7 +21,7 @@ from tinygraph.ops.markers import Marker
 from tinygraph.ops.nnet import RowWise
 from tinygraph.ops.random import Draw
 from tinygraph.ops.reduce import Cumulative, Reduce
-from tinygraph.ops.shape import Alloc, DimShuffle, Fill, Join, Rebroadcast, Reshape, ShapeOf
+from tinygraph.ops.shape import Alloc, Join, Rebroadcast, Reshape, ShapeOf
 from tinygraph.printing.idioms import length_read_by, stacked
 from tinygraph.printing.notation import (
     ATOM,

@@ -24,12 +24,13 @@ from tinygraph.graph.traverse import substitute, toposort
 from tinygraph.graph.types import TensorType, is_float
 from tinygraph.graph.variable import Constant, Variable
 from tinygraph.ops import scalar
+from tinygraph.ops.broadcast import DimShuffle, Fill
 from tinygraph.ops.elemwise import Elemwise
 from tinygraph.ops.index import Index, Scatter, Slice
 from tinygraph.ops.linalg import dot, transposed
 from tinygraph.ops.markers import Bypass, Marker
 from tinygraph.ops.reduce import Reduce
-from tinygraph.ops.shape import Alloc, DimShuffle, Fill, Join, Rebroadcast, Reshape, ShapeOf
+from tinygraph.ops.shape import Alloc, Join, Rebroadcast, Reshape, ShapeOf
 from tinygraph.printing.formulas import Formula, symbol
 from tinygraph.printing.idioms import axis_read_by, labels_in
 from tinygraph.rewrite.engine import first_rewrite, typed_like

@@ -14,9 +14,9 @@ import numpy as np
 from tinygraph.graph.op import Op
 from tinygraph.graph.types import TensorType
 from tinygraph.graph.variable import Variable
+from tinygraph.ops.broadcast import DimShuffle
 from tinygraph.ops.conv import Correlate, FilterGradient, ImageGradient
 from tinygraph.ops.pool import MaxPool, SumPool, Unpool
-from tinygraph.ops.shape import DimShuffle
 from tinygraph.ops.windows import Slide, batch_first
 
 # Each helper's parameters, and then its statements

@@ -4,7 +4,8 @@ from collections import ChainMap, Counter
 from collections.abc import Callable, Container, Sequence
 from typing import Any
 
-from tinygraph.autodiff import backward, forward
+from tinygraph.autodiff import forward
+from tinygraph.autodiff.chain_rule import Share, Turn
 from tinygraph.explain.folding import Called
 from tinygraph.explain.lines import Line, Step, parts_of, plain, write_within
 from tinygraph.explain.rules import NOTES
@@ -123,7 +124,7 @@ class Working:
 
     # The backward sweep
 
-    def write_backward(self, turns: Sequence[backward.Step]) -> None:
+    def write_backward(self, turns: Sequence[Turn]) -> None:
         """The forward pass, its stable forms, and then the sweep."""
         self.name_nodes(turns)
         self.write_values(self.cost)
@@ -144,7 +145,7 @@ class Working:
                 self._receive(turn)
                 self._send(turn)
 
-    def _receive(self, turn: backward.Step) -> None:
+    def _receive(self, turn: Turn) -> None:
         node, g = turn.node, turn.gradient
         if node not in self.gradients:
             return
@@ -162,7 +163,7 @@ class Working:
             self._step(step, self.gradients[node], plain(text, latex))
         self.known[g] = self.gradients[node]
 
-    def _send(self, turn: backward.Step) -> None:
+    def _send(self, turn: Turn) -> None:
         several = isinstance(turn.gradient, dict)
         incoming = list(turn.gradient.values()) if several else [turn.gradient]
         through_time: dict[int, Formula] = {}
@@ -213,7 +214,7 @@ class Working:
 
     # The forward sweep
 
-    def write_forward(self, turns: Sequence[forward.Step]) -> None:
+    def write_forward(self, turns: Sequence[forward.Turn]) -> None:
         """Each value that has no line yet, with its tangent right below it."""
         found: dict[Variable, Any] = {}
         for turn in turns:
@@ -244,7 +245,7 @@ class Working:
                 self.known[turn.tangent] = name
         self.write_values(self.cost)
 
-    def keep_tangent(self, x: Variable, turns: Sequence[forward.Step]) -> str:
+    def keep_tangent(self, x: Variable, turns: Sequence[forward.Turn]) -> str:
         """Put the result of the sweep for x aside, since the next sweep uses the same names."""
         has_moved = any(turn.node is self.cost and turn.tangent is not None for turn in turns)
         zeros = plain(f"np.zeros_like({self.names[self.cost]})")
@@ -253,7 +254,7 @@ class Working:
         return name.text.string
 
 
-def _was_broadcast(share: backward.Share) -> bool:
+def _was_broadcast(share: Share) -> bool:
     return share.raw.broadcastable.count(False) > share.receiver.broadcastable.count(False)
 
 

@@ -1,4 +1,8 @@
-"""What every operation provides: its result's type, its value and its gradient."""
+"""What every operation provides: its result's type, its value and its gradient.
+
+A new op writes `infer_type`, `perform` and `grad`. `Dot` in ops/linalg.py is a short example. With
+`infer_shape` too, as a `ShapedOp`, it can be planned together with the ops around it.
+"""
 
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, is_dataclass
@@ -6,7 +10,6 @@ from typing import Any, ClassVar
 
 from tinygraph.configuration import config
 from tinygraph.graph.leaves import as_variable
-from tinygraph.graph.test_values import attach_test_value
 from tinygraph.graph.variable import Variable
 
 Shape = tuple[int, ...]
@@ -17,22 +20,26 @@ class NullTypeGradError(TypeError):
 
 
 class Op:
-    """Subclasses are frozen dataclasses, so that equal ops on the same inputs can be merged.
+    """One kind of operation. Calling it on variables makes a node.
 
-    They name their inputs one by one in each method. (`**unused` is what lets a type checker accept that.)
+    Subclasses are frozen dataclasses, so that equal ops on the same inputs can be merged. They name
+    their inputs one by one in each method, which a type checker accepts because of `**unused`.
     """
 
-    # How many leading inputs carry values (None: all). The rest are sizes and indices, and get no gradient.
+    # How many of the first inputs are data (None: all). The rest are sizes and indices, which get
+    # no gradient.
     data_inputs: ClassVar[int | None] = None
     # Whether the result is always a new array. If not, it may share memory with the data inputs.
     fresh: ClassVar[bool] = False
-    # Whether running it has no effect but the result, so that it may be run early, or once for many calls.
+    # Whether it has no effect but its result, so that it may be run early, or once for many calls.
     pure: ClassVar[bool] = True
 
     def __call__(self, *arguments: Any) -> Variable:
         inputs = [as_variable(argument) for argument in arguments]
         node = Variable(self.infer_type(*inputs), self, inputs)
         if config.compute_test_value != "off":
+            from tinygraph.graph.test_values import attach_test_value
+
             attach_test_value(node)
         return node
 
@@ -41,16 +48,20 @@ class Op:
         raise NotImplementedError
 
     def check(self, node: Variable, *shapes: Any, **unused: Any) -> None:
-        """Raise if inputs of these shapes break a promise of `node`'s types that `perform` would not notice."""
+        """Raise if inputs of these shapes are wrong in a way that `perform` would not notice."""
 
     def perform(self, xp: Any, *values: Any, **unused: Any) -> Any:
-        """The result, from `xp` (NumPy or a back end like it) and the inputs' values, which it must not change."""
+        """The result, from the inputs' values, which it must not change.
+
+        `xp` has NumPy's functions, on the host or on a GPU.
+        """
         raise NotImplementedError
 
     def grad(self, g: Any, y: Variable, *inputs: Any, **unused: Any) -> Sequence[Any]:
-        """A gradient for each data input, given the gradient `g` of the result `y`. None stands for zero.
+        """A gradient for each data input, given the gradient `g` of the result `y`.
 
-        A gradient may keep the shape to which its input was broadcast: the sweep sums it back.
+        None stands for zero. A gradient may keep the shape to which its input was broadcast, since
+        the backward sweep sums it back.
         """
         raise NullTypeGradError(
             f"{self} has no gradient, yet the cost depends on its input ({y.origin}); "
@@ -62,11 +73,11 @@ class Op:
         return self.grad(g, y, *y.inputs)
 
     def sizing_inputs(self, inputs: Sequence[Variable]) -> Sequence[Variable] | None:
-        """The inputs whose values `infer_shape` reads. None if only running the op tells its shape."""
+        """The inputs whose values `infer_shape` reads. None if only `perform` finds the shape."""
         return None
 
     def infer_shape(self, *values: Any, **unused: Any) -> Any:
-        """The result's shape, after the checks of `perform`. Only the sizing inputs hold real numbers."""
+        """The result's shape. Raises as `perform` would. Only sizing inputs hold real numbers."""
         raise NotImplementedError
 
     def row_behind(self, position: int) -> Variable | None:
@@ -83,7 +94,7 @@ class Op:
 
 
 class ShapedOp(Op):
-    """An op whose result's shape follows from the shapes of its data inputs and the values of the others."""
+    """An op whose result's shape follows from its data's shapes and its other inputs' values."""
 
     def sizing_inputs(self, inputs: Sequence[Variable]) -> Sequence[Variable] | None:
         return () if self.data_inputs is None else inputs[self.data_inputs :]
@@ -109,4 +120,5 @@ class Pick(ShapedOp):
 
 
 def unpack(results: Variable) -> list[Variable]:
+    """A variable for each result of an op that has several."""
     return [Pick(position)(results) for position in range(len(results.type.items))]

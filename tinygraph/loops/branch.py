@@ -15,8 +15,9 @@ from tinygraph.graph.op import Op, Pick, unpack
 from tinygraph.graph.traverse import substitute, toposort
 from tinygraph.graph.types import TensorType, TupleType
 from tinygraph.graph.variable import Constant, TensorLike, Variable
+from tinygraph.ops.broadcast import Fill
 from tinygraph.ops.elemwise import broadcast_pattern
-from tinygraph.ops.shape import Fill, patternbroadcast
+from tinygraph.ops.shape import patternbroadcast
 
 
 @dataclass(frozen=True)

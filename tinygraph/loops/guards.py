@@ -13,7 +13,8 @@ from collections.abc import Collection, Mapping
 from functools import reduce
 from typing import Any
 
-from tinygraph.autodiff.backward import Share, Step, sweep
+from tinygraph.autodiff.backward import sweep
+from tinygraph.autodiff.chain_rule import Share, Turn
 from tinygraph.graph.traverse import toposort
 from tinygraph.graph.variable import Variable
 from tinygraph.loops.branch import choose, zeros_like
@@ -50,7 +51,7 @@ class _Guards:
         # The gradients to wrap in a choice, each with its guard and a node of its shape.
         self._to_wrap: dict[Variable, tuple[Variable, Any]] = {}
 
-    def follow(self, turn: Step, is_result: bool) -> None:
+    def follow(self, turn: Turn, is_result: bool) -> None:
         """Pass the guards of what a node received on to what it sent."""
         arrived = [self._of_share.get(id(share)) for share in turn.received]
         guard = self._any_of(arrived)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from tinygraph.autodiff.backward import data_inputs
+from tinygraph.autodiff.chain_rule import data_inputs
 from tinygraph.configuration import config
 from tinygraph.graph.interpret import interpret
 from tinygraph.graph.op import Op, unpack
@@ -19,12 +19,13 @@ from tinygraph.loops.body import Body, Stack, iterate, row_of, stack_type, stand
 from tinygraph.loops.branch import always_needed, enclose_branches, zeros_like
 from tinygraph.loops.guards import gradients
 from tinygraph.loops.saving import Recall, worth_saving
+from tinygraph.ops.broadcast import DimShuffle
 from tinygraph.ops.elemwise import Elemwise
 from tinygraph.ops.index import inc_subtensor
 from tinygraph.ops.integers import ARange
 from tinygraph.ops.markers import Bypass
 from tinygraph.ops.scalar import cast, eq, maximum, switch
-from tinygraph.ops.shape import DimShuffle, Rebroadcast, Reshape, concatenate, lengths
+from tinygraph.ops.shape import Rebroadcast, Reshape, concatenate, lengths
 from tinygraph.rewrite import stabilise
 from tinygraph.rewrite.engine import rewrite
 

@@ -17,21 +17,21 @@ def forward_sweep(
     outputs: Sequence[Variable],
     seeds: Mapping[Variable, Variable],
     rules: Sequence[Rule] = FOR_GRADIENTS,
-) -> list[forward.Step]:
+) -> list[forward.Turn]:
     """The forward sweep, with the rule for loops."""
     return list(forward.sweep(outputs, seeds, rules, {Loop: _tangents_of_loop}))
 
 
 def _tangents_of_loop(node: Variable, tangents: Sequence[Any]) -> Any:
     """The same loop once more, with a tangent carried beside each state."""
-    body, (steps, *inputs) = node.op.body, node.inputs
-    if body.truncate != -1:  # then it should leave out the same steps as the gradient
+    body, (count, *inputs) = node.op.body, node.inputs
+    if body.truncate != -1:  # then it should leave out the same iterations as the gradient
         return forward.transposed_rule(node, tangents)
     outside = dict(zip(body.leaves, inputs))
     given = {x: tangent for x, tangent in zip(body.leaves, tangents[1:]) if tangent is not None}
     inner, found = tangents_of_body(dict(zip(body.states, body.following)), node.op.recorded, given)
 
-    def in_step(variables: Sequence[Variable]) -> list[Variable]:
+    def with_fixed_values(variables: Sequence[Variable]) -> list[Variable]:
         fixed = {x: outside[x] for x in body.fixed}
         fixed |= {inner[x]: given[x] for x in body.fixed if x in given}
         return substitute(variables, fixed)
@@ -47,11 +47,11 @@ def _tangents_of_loop(node: Variable, tangents: Sequence[Any]) -> Any:
             following.append(cast(found.get(after) or forward.zeros_like(after), inner[x].dtype))
     recorded = [x for x in node.op.recorded if found.get(x) is not None]
 
-    roots = in_step([*following, *[found[x] for x in recorded], *body.stop])
+    roots = with_fixed_values([*following, *[found[x] for x in recorded], *body.stop])
     end = len(following) + len(recorded)
     fixed = [*[outside[x] for x in body.fixed], *[given[x] for x in body.fixed if x in given]]
     last, stacks = loop(
-        steps,
+        count,
         sequences,
         first,
         roots[: len(following)],
@@ -70,15 +70,15 @@ def tangents_of_body(
     given: Mapping[Variable, Variable],
     rules: Sequence[Rule] = FOR_GRADIENTS,
 ) -> tuple[dict[Variable, Variable], dict[Variable, Any]]:
-    """A new leaf for the tangent of each leaf of a body that moves, and the tangents of one step.
+    """A new leaf for the tangent of each leaf of a body that moves, and the tangents of one iteration.
 
     `following` has each state's next value. A state moves if it is `given` a tangent at the start,
-    or gets one from an earlier step.
+    or gets one from an earlier iteration.
     """
     inner = {x: TensorType(given[x].dtype, x.broadcastable)() for x in given}
     while True:
         swept = forward_sweep([*following.values(), *recorded], inner, rules)
-        found = {step.node: step.tangent for step in swept}
+        found = {turn.node: turn.tangent for turn in swept}
         pairs = following.items()
         more = [x for x, after in pairs if x not in inner and found.get(after) is not None]
         if not more:

@@ -19,26 +19,33 @@ Signature = tuple[list[str], str]
 
 
 def broadcast_pattern(patterns: Sequence[Pattern]) -> Pattern:
-    """Axes line up from the right. An axis stays broadcastable if it is so in every pattern that has it."""
-    rank = max(map(len, patterns))
-    return tuple(
-        map(all, zip(*[(True,) * (rank - len(pattern)) + pattern for pattern in patterns]))
-    )
+    """The pattern of a result. A *pattern* says of each axis whether it is sure to have length 1.
+
+    Axes line up from the right. One stays broadcastable if it is so in every pattern that has it.
+    """
+    ndim = max(len(pattern) for pattern in patterns)
+    padded = [(True,) * (ndim - len(pattern)) + pattern for pattern in patterns]
+    return tuple(all(flags) for flags in zip(*padded))
 
 
 def check_broadcast(patterns: Sequence[Pattern], shapes: Sequence[Shape]) -> None:
-    """Stricter than NumPy: the gradient is built from the patterns, so only they may allow a broadcast."""
-    lengths: dict[int, int] = {}
+    """NumPy would stretch any axis of length 1. But a gradient is built before lengths are known.
+
+    It sums only over the axes that the patterns call broadcastable, so only those may stretch.
+    """
+    lengths: dict[int, int] = {}  # by axis, counted from the right
     for pattern, shape in zip(patterns, shapes):
         for axis in range(-len(shape), 0):
-            if not pattern[axis] and lengths.setdefault(axis, shape[axis]) != shape[axis]:
-                hint = (
+            if pattern[axis] or lengths.setdefault(axis, shape[axis]) == shape[axis]:
+                continue
+            listed = " and ".join(str(shape) for shape in shapes)
+            ndim = max(len(shape) for shape in shapes)
+            message = f"dimension mismatch: shapes {listed} differ on axis {ndim + axis}"
+            if 1 in (lengths[axis], shape[axis]):
+                message += (
                     "; an axis of length 1 broadcasts only if its type says so (see T.addbroadcast)"
                 )
-                raise ValueError(
-                    f"dimension mismatch: shapes {' and '.join(map(str, shapes))} differ on axis "
-                    f"{axis + max(map(len, shapes))}{hint if 1 in (lengths[axis], shape[axis]) else ''}"
-                )
+            raise ValueError(message)
 
 
 def promoted(*dtypes: str) -> Signature:
@@ -55,7 +62,9 @@ def signed(*dtypes: str) -> Signature:
 
 def numeric(*dtypes: str) -> Signature:
     """As `promoted`, with bools counted as int8."""
-    return promoted(*dtypes) if upcast(*dtypes) != "bool" else promoted(*["int8"] * len(dtypes))
+    if upcast(*dtypes) == "bool":
+        return ["int8"] * len(dtypes), "int8"
+    return promoted(*dtypes)
 
 
 def integral(*dtypes: str) -> Signature:
@@ -68,7 +77,9 @@ def integral(*dtypes: str) -> Signature:
 def floating(*dtypes: str) -> Signature:
     """Integers become the narrowest float that holds them, from float32 up."""
     common = upcast(*dtypes)
-    return promoted(*[common if is_float(common) else upcast(common, "float32")] * len(dtypes))
+    if not is_float(common):
+        common = upcast(common, "float32")
+    return [common] * len(dtypes), common
 
 
 def comparing(*dtypes: str) -> Signature:
@@ -86,7 +97,7 @@ class Elemwise(ShapedOp):
     """One row of the scalar table. In `c` and `latex`, {0}, {1}, ... stand for the operands."""
 
     name: str
-    signature: Callable[..., Signature]
+    signature: Callable[..., Signature]  # one of the dtype rules above
     numpy: Callable[..., Any]  # takes the operands, then optionally `out`, which may be one of them
     # (g, y, *operands) -> their gradients. None for a step function.
     derivative: Callable[..., Sequence[Any]] | None
@@ -128,9 +139,8 @@ class Elemwise(ShapedOp):
 
     def perform(self, xp: Any, *values: Any) -> Any:
         dtypes = self.operand_dtypes(*[value.dtype.name for value in values])
-        return self.numpy(
-            *[value.astype(dtype, copy=False) for value, dtype in zip(values, dtypes)]
-        )
+        operands = [value.astype(dtype, copy=False) for value, dtype in zip(values, dtypes)]
+        return self.numpy(*operands)
 
     def grad(self, g: Variable, y: Variable, *inputs: Variable) -> Sequence[Any]:
         return [None] * self.arity if self.derivative is None else self.derivative(g, y, *inputs)
@@ -139,12 +149,9 @@ class Elemwise(ShapedOp):
         return np.broadcast_shapes(*[value.shape for value in values])
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        # A row holds lambdas, so it is pickled by name.
-        return (
-            (_row, (self.name,))
-            if TABLE.get(self.name) is self
-            else super().__reduce_ex__(protocol)
-        )
+        if TABLE.get(self.name) is self:  # a row holds lambdas, so it is pickled by name
+            return _row, (self.name,)
+        return super().__reduce_ex__(protocol)
 
     def __str__(self) -> str:
         return self.name

@@ -16,8 +16,9 @@ from tinygraph.graph.leaves import as_variable, constant
 from tinygraph.graph.op import Op, Shape
 from tinygraph.graph.types import TensorType, is_float
 from tinygraph.graph.variable import Constant, TensorLike, Variable
+from tinygraph.ops.broadcast import DimShuffle, Fill
 from tinygraph.ops.scalar import CASTS
-from tinygraph.ops.shape import DimShuffle, Fill, Reshape, lengths, shape_padleft
+from tinygraph.ops.shape import Reshape, lengths, shape_padleft
 
 
 class Slice(NamedTuple):

@@ -1,4 +1,7 @@
-"""The scalar functions that NumPy lacks, called as its ufuncs are. `out` may be one of the operands."""
+"""The scalar functions that NumPy lacks, called as its ufuncs are.
+
+Each writes its result to `out`, if that is given. `out` may be one of the operands.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -18,12 +21,13 @@ def copy(x: Any, out: Any = None) -> Any:
 
 
 def sigmoid(x: Any, out: Any = None) -> Any:
-    # 1 / (1 + exp(-x)). Where exp overflows the result is 0, as it should be.
-    return np.reciprocal(np.add(np.exp(np.negative(x, out), out), 1, out), out)
+    """1 / (1 + exp(-x)). Where exp overflows the result is 0, as it should be."""
+    power = np.exp(np.negative(x, out), out)
+    return np.reciprocal(np.add(power, 1, out), out)
 
 
 def softplus(x: Any, out: Any = None) -> Any:
-    # log(1 + exp(x)) = max(x, 0) + log(1 + exp(-|x|)), in which exp cannot overflow.
+    """log(1 + exp(x)) = max(x, 0) + log(1 + exp(-|x|)), in which exp cannot overflow."""
     return np.add(np.maximum(x, 0), np.log1p(np.exp(-np.absolute(x))), out)
 
 
@@ -40,6 +44,7 @@ def switch(condition: Any, a: Any, b: Any, out: Any = None) -> Any:
 
 
 def round_away(x: Any, out: Any = None) -> Any:
+    """The nearest whole number, with halves away from zero."""
     whole = np.trunc(x)
     return np.add(whole, np.sign(x) * (np.absolute(x - whole) >= 0.5), out)
 

@@ -6,13 +6,15 @@ from typing import Any
 from tinygraph.graph.op import Shape, ShapedOp
 from tinygraph.graph.types import TensorType, upcast
 from tinygraph.graph.variable import Variable
-from tinygraph.ops.shape import DimShuffle
+from tinygraph.ops.broadcast import DimShuffle
 
 transposed = DimShuffle((1, 0))
 
 
 @dataclass(frozen=True)
 class Dot(ShapedOp):
+    """The product of two vectors or matrices: (n, k) and (k, m) -> (n, m)."""
+
     fresh = True
 
     def infer_type(self, a: Variable, b: Variable) -> TensorType:
@@ -35,7 +37,8 @@ class Dot(ShapedOp):
     def infer_shape(self, a: Any, b: Any) -> Shape:
         if a.shape[-1] != b.shape[0]:
             raise ValueError(
-                f"shapes {a.shape} and {b.shape} are not aligned for dot: {a.shape[-1]} != {b.shape[0]}"
+                f"shapes {a.shape} and {b.shape} are not aligned for dot: "
+                f"{a.shape[-1]} != {b.shape[0]}"
             )
         return a.shape[:-1] + b.shape[1:]
 
@@ -47,6 +50,7 @@ dot = Dot()
 
 
 def outer(a: Variable, b: Variable) -> Variable:
+    """A column times a row: (n,) and (m,) -> (n, m)."""
     return dot(DimShuffle((0, "x"))(a), DimShuffle(("x", 0))(b))
 
 

@@ -7,8 +7,8 @@ from typing import Any
 from tinygraph.graph.op import Shape, ShapedOp
 from tinygraph.graph.types import TensorType
 from tinygraph.graph.variable import Variable
+from tinygraph.ops.broadcast import DimShuffle, spread
 from tinygraph.ops.scalar import eq, switch
-from tinygraph.ops.shape import DimShuffle, spread
 
 
 def restore_axes(reduced: Variable, axes: tuple[int, ...]) -> Variable:
@@ -26,7 +26,10 @@ def _without(items: tuple, axes: tuple[int, ...]) -> tuple:
 
 @dataclass(frozen=True)
 class Reduce(ShapedOp):
-    """`kind` is sum, prod, max, min or argmax. `axes` are in rising order; argmax counts through them as one."""
+    """`kind` is sum, prod, max, min or argmax.
+
+    `axes` are in rising order. argmax counts through them as if they were one.
+    """
 
     kind: str
     axes: tuple[int, ...]
@@ -41,8 +44,9 @@ class Reduce(ShapedOp):
     def perform(self, xp: Any, x: Any) -> Any:
         shape = self.infer_shape(x)
         if self.kind == "argmax":
-            rows = x.transpose(_without(tuple(range(x.ndim)), self.axes) + self.axes)
-            result = rows.reshape(*shape, math.prod(x.shape[axis] for axis in self.axes)).argmax(-1)
+            other_axes = _without(tuple(range(x.ndim)), self.axes)
+            count = math.prod(x.shape[axis] for axis in self.axes)
+            result = x.transpose(other_axes + self.axes).reshape(*shape, count).argmax(-1)
         elif self.accumulator:
             result = getattr(x, self.kind)(axis=self.axes, dtype=self.accumulator)
         else:
@@ -53,18 +57,19 @@ class Reduce(ShapedOp):
         if self.kind == "sum":
             return [spread(restore_axes(g, self.axes) if g.ndim else g, x)]
         g = restore_axes(g, self.axes)
-        if self.kind == "prod":  # the product of the other elements, without dividing by zero
-            zero = eq(x, 0)
-            nonzero, zeros = switch(zero, 1, x), switch(zero, x, 0)
-            other_zeros = zero.sum(self.axes, keepdims=True) - zero
-            # A lone zero stays a factor, and is not replaced by a constant, since a second derivative needs its slope.
-            lone_zero = switch(eq(other_zeros, 1), zeros.sum(self.axes, keepdims=True) - zeros, 0)
-            return [
-                g
-                * switch(other_zeros, lone_zero, 1)
-                * (restore_axes(self(nonzero), self.axes) / nonzero)
-            ]
+        if self.kind == "prod":
+            return [self._gradient_of_product(g, x)]
         return [g * eq(x, restore_axes(y, self.axes))]  # every tied element gets the whole gradient
+
+    def _gradient_of_product(self, g: Variable, x: Variable) -> Variable:
+        """An element's slope is the product of the others. y / x would fail where x is 0."""
+        is_zero = eq(x, 0)
+        nonzero, zeros = switch(is_zero, 1, x), switch(is_zero, x, 0)
+        other_nonzeros = restore_axes(self(nonzero), self.axes) / nonzero
+        other_zeros = is_zero.sum(self.axes, keepdims=True) - is_zero  # how many there are
+        # A second derivative needs the slope of a lone zero, so it cannot become the constant 0.
+        lone_zero = switch(eq(other_zeros, 1), zeros.sum(self.axes, keepdims=True) - zeros, 0)
+        return g * switch(other_zeros, lone_zero, 1) * other_nonzeros
 
     def infer_shape(self, x: Any) -> Shape:
         if not self.accumulator and any(x.shape[axis] == 0 for axis in self.axes):

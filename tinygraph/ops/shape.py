@@ -13,7 +13,8 @@ from tinygraph.graph.op import Op, Shape, ShapedOp
 from tinygraph.graph.traverse import toposort
 from tinygraph.graph.types import TensorType, is_float, upcast
 from tinygraph.graph.variable import Constant, TensorLike, Variable
-from tinygraph.ops.elemwise import Pattern, broadcast_pattern, check_broadcast
+from tinygraph.ops.broadcast import DimShuffle, Fill  # noqa: F401 (older pickles find Fill here)
+from tinygraph.ops.elemwise import Pattern
 from tinygraph.ops.moving_axis import along_symbolic_axis, is_symbolic
 from tinygraph.ops.scalar import cast, mul
 
@@ -47,6 +48,8 @@ def _is_one(factor: Variable) -> bool:
 
 @dataclass(frozen=True)
 class ShapeOf(Op):
+    """The lengths of the axes, as a vector."""
+
     data_inputs = 0
     fresh = True
 
@@ -61,35 +64,6 @@ class ShapeOf(Op):
 
     def infer_shape(self, x: Any) -> Shape:
         return (x.ndim,)
-
-
-@dataclass(frozen=True)
-class DimShuffle(ShapedOp):
-    """Reorder axes. "x" adds a broadcastable axis, and a broadcastable axis may be left out."""
-
-    order: tuple[Any, ...]
-
-    def infer_type(self, x: Variable) -> TensorType:
-        kept = [axis for axis in self.order if axis != "x"]
-        if len(set(kept)) < len(kept) or not set(kept) <= set(range(x.ndim)):
-            raise ValueError(f"{self.order} is not an order for the {x.ndim} axes of {x}")
-        for axis in range(x.ndim):
-            if axis not in kept and not x.broadcastable[axis]:
-                raise ValueError(f"cannot drop axis {axis} of {x}, which is not broadcastable")
-        return TensorType(x.dtype, [axis == "x" or x.broadcastable[axis] for axis in self.order])
-
-    def perform(self, xp: Any, x: Any) -> Any:
-        kept = [axis for axis in self.order if axis != "x"]
-        return x.transpose(kept + [axis for axis in range(x.ndim) if axis not in kept]).reshape(
-            self.infer_shape(x)
-        )
-
-    def grad(self, g: Variable, y: Variable, x: Variable) -> list[Variable]:
-        back = [self.order.index(axis) if axis in self.order else "x" for axis in range(x.ndim)]
-        return [DimShuffle(tuple(back))(g)]
-
-    def infer_shape(self, x: Any) -> Shape:
-        return tuple(1 if axis == "x" else x.shape[axis] for axis in self.order)
 
 
 @dataclass(frozen=True)
@@ -161,41 +135,6 @@ class Alloc(ShapedOp):
 
     def infer_shape(self, value: Any, *sizes: Any) -> Shape:
         return self.perform(np, value, *sizes).shape
-
-
-@dataclass(frozen=True)
-class Fill(Op):
-    """Fill()(value, model) broadcasts `value` against `model`, of which it reads only the shape."""
-
-    # If true, the forward pass has matched the shapes, and a rewrite need not.
-    from_gradient: bool = False
-    data_inputs = 1
-
-    def infer_type(self, value: Variable, model: Variable) -> TensorType:
-        return TensorType(
-            value.dtype, broadcast_pattern([value.broadcastable, model.broadcastable])
-        )
-
-    def check(self, node: Variable, *shapes: Shape) -> None:
-        check_broadcast([x.broadcastable for x in node.inputs], shapes)
-
-    def perform(self, xp: Any, value: Any, model: Any) -> Any:
-        return xp.broadcast_to(value, self.infer_shape(value, model))
-
-    def grad(self, g: Variable, y: Variable, value: Variable, model: Variable) -> list[Variable]:
-        return [g]
-
-    def sizing_inputs(self, inputs: Sequence[Variable]) -> Sequence[Variable]:
-        return ()
-
-    def infer_shape(self, value: Any, model: Any) -> Shape:
-        return np.broadcast_shapes(value.shape, model.shape)
-
-    def __str__(self) -> str:
-        return "fill"
-
-
-spread = Fill(from_gradient=True)
 
 
 @dataclass(frozen=True)

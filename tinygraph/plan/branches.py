@@ -8,7 +8,8 @@ from tinygraph.graph.op import Pick
 from tinygraph.graph.traverse import toposort
 from tinygraph.graph.variable import Variable
 from tinygraph.loops.branch import choose
-from tinygraph.ops.shape import Fill, ShapeOf
+from tinygraph.ops.broadcast import Fill
+from tinygraph.ops.shape import ShapeOf
 from tinygraph.plan.arrays import OBJECT, View, next_serial
 from tinygraph.plan.build import new_part, with_results
 from tinygraph.plan.instructions import If

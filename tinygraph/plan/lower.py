@@ -20,6 +20,7 @@ from tinygraph.graph.variable import Constant, Variable
 from tinygraph.loops.branch import choose
 from tinygraph.loops.loop import Loop
 from tinygraph.ops import scalar
+from tinygraph.ops.broadcast import DimShuffle, Fill
 from tinygraph.ops.conv import Correlate, FilterGradient, ImageGradient
 from tinygraph.ops.elemwise import Elemwise
 from tinygraph.ops.index import Index, Scatter
@@ -28,7 +29,7 @@ from tinygraph.ops.mrg import MrgUniform
 from tinygraph.ops.nnet import LogSoftmax, Softmax
 from tinygraph.ops.pool import MaxPool, SumPool, Unpool
 from tinygraph.ops.reduce import Cumulative, Reduce
-from tinygraph.ops.shape import Alloc, DimShuffle, Fill, Join, Rebroadcast, Reshape, ShapeOf
+from tinygraph.ops.shape import Alloc, Join, Rebroadcast, Reshape, ShapeOf
 from tinygraph.plan import branches, draws, repeats
 from tinygraph.plan.arrays import OBJECT, Argument, Array, View
 from tinygraph.plan.build import Builder, new_part, with_results

@@ -7,6 +7,7 @@ from tinygraph.graph.op import Pick
 from tinygraph.graph.types import is_float
 from tinygraph.graph.variable import Constant, SharedVariable, Variable
 from tinygraph.ops import scalar
+from tinygraph.ops.broadcast import DimShuffle, Fill
 from tinygraph.ops.elemwise import Elemwise
 from tinygraph.ops.index import Index, Scatter
 from tinygraph.ops.integers import ARange
@@ -15,7 +16,7 @@ from tinygraph.ops.markers import Marker
 from tinygraph.ops.nnet import RowWise
 from tinygraph.ops.random import Draw
 from tinygraph.ops.reduce import Reduce
-from tinygraph.ops.shape import Alloc, DimShuffle, Fill, Join, Rebroadcast, Reshape, ShapeOf
+from tinygraph.ops.shape import Alloc, Join, Rebroadcast, Reshape, ShapeOf
 from tinygraph.printing.notation import (
     ATOM,
     MODULO,

@@ -14,13 +14,14 @@ import numpy as np
 from tinygraph.graph.op import Pick
 from tinygraph.graph.variable import Constant, Variable
 from tinygraph.ops import scalar
+from tinygraph.ops.broadcast import DimShuffle, Fill
 from tinygraph.ops.elemwise import Elemwise
 from tinygraph.ops.index import Index, Scatter, Slice, entries
 from tinygraph.ops.integers import ARange, ArgSort
 from tinygraph.ops.linalg import dot, transposed
 from tinygraph.ops.markers import Bypass, ClipGrad, DisconnectedGrad, Marker, ScaleGrad, ZeroGrad
 from tinygraph.ops.reduce import Cumulative, Reduce
-from tinygraph.ops.shape import DimShuffle, Fill, Join, ShapeOf
+from tinygraph.ops.shape import Join, ShapeOf
 
 COMPARISON, SUM, MODULO, PRODUCT, POWER, ATOM = range(1, 7)
 INDEXABLE = 7

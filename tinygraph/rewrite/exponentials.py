@@ -11,11 +11,12 @@ from tinygraph.graph.traverse import toposort
 from tinygraph.graph.types import is_float
 from tinygraph.graph.variable import Constant, Variable
 from tinygraph.ops import scalar
+from tinygraph.ops.broadcast import DimShuffle, Fill
 from tinygraph.ops.index import Index
 from tinygraph.ops.markers import DisconnectedGrad, Marker
 from tinygraph.ops.reduce import Reduce, restore_axes
 from tinygraph.ops.scalar import cast, eq, exp, log, maximum, minimum, number, sigmoid, switch
-from tinygraph.ops.shape import DimShuffle, Fill, Rebroadcast, Reshape
+from tinygraph.ops.shape import Rebroadcast, Reshape
 from tinygraph.rewrite.engine import typed_like
 from tinygraph.rewrite.patterns import (
     added_to_one,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tinygraph.graph.types import is_float
 from tinygraph.graph.variable import Constant, Variable
 from tinygraph.ops import scalar
-from tinygraph.ops.shape import DimShuffle, Fill
+from tinygraph.ops.broadcast import DimShuffle, Fill
 
 _MOST_FACTORS = 12  # so that looking at each node of a long product takes linear time
 _DEEPEST_COMPARISON = 4

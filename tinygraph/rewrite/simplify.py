@@ -9,13 +9,14 @@ from tinygraph.graph.leaves import constant
 from tinygraph.graph.types import is_float
 from tinygraph.graph.variable import Constant, Variable
 from tinygraph.ops import scalar
+from tinygraph.ops.broadcast import DimShuffle, Fill, spread
 from tinygraph.ops.elemwise import Elemwise, broadcast_pattern
 from tinygraph.ops.index import Index, Scatter
 from tinygraph.ops.linalg import dot
 from tinygraph.ops.nnet import softmax
 from tinygraph.ops.reduce import Reduce
 from tinygraph.ops.scalar import add, cast, div, mul, power, sigmoid, sub
-from tinygraph.ops.shape import DimShuffle, Fill, Join, Rebroadcast, Reshape, spread
+from tinygraph.ops.shape import Join, Rebroadcast, Reshape
 from tinygraph.rewrite.patterns import is_number, negated, taken_from_one
 
 

@@ -10,6 +10,7 @@ from tinygraph.graph.op import Pick
 from tinygraph.graph.types import is_float
 from tinygraph.graph.variable import Variable
 from tinygraph.ops import scalar
+from tinygraph.ops.broadcast import DimShuffle
 from tinygraph.ops.index import Index
 from tinygraph.ops.integers import ARange
 from tinygraph.ops.markers import Marker, OwnGrad
@@ -26,7 +27,7 @@ from tinygraph.ops.scalar import (
     sigmoid,
     softplus,
 )
-from tinygraph.ops.shape import DimShuffle, Join, Rebroadcast, Reshape
+from tinygraph.ops.shape import Join, Rebroadcast, Reshape
 from tinygraph.rewrite.engine import typed_like
 from tinygraph.rewrite.exponentials import exp_times_sigmoid, log_of_sum_of_exps
 from tinygraph.rewrite.patterns import (

@@ -11,7 +11,7 @@ from tinygraph.graph.leaves import as_variable
 from tinygraph.graph.traverse import leaves
 from tinygraph.graph.types import DTYPES, is_float
 from tinygraph.graph.variable import Constant, TensorLike, Variable
-from tinygraph.ops import shape
+from tinygraph.ops import broadcast, shape
 from tinygraph.ops.elemwise import floating
 from tinygraph.ops.index import Index
 from tinygraph.ops.markers import Marker
@@ -116,7 +116,7 @@ def get_scalar_constant_value(v: TensorLike, *tuning: Any, **more_tuning: Any) -
     """The one number that every element of `v` is, if the graph alone tells it."""
     x = as_variable(v)
     while isinstance(
-        x.op, shape.Alloc | shape.Fill | shape.DimShuffle | shape.Rebroadcast | Marker
+        x.op, shape.Alloc | broadcast.Fill | broadcast.DimShuffle | shape.Rebroadcast | Marker
     ):
         x = x.inputs[0]
     if isinstance(x.op, Index) and shape._is_one(x):
@@ -144,7 +144,7 @@ def DimShuffle(
     input_broadcastable: Sequence[bool], new_order: Sequence[int | str], inplace: bool = True
 ) -> Callable[[TensorLike], Variable]:
     """Theano's op behind `x.dimshuffle(new_order)`."""
-    return shape.DimShuffle(tuple(new_order))
+    return broadcast.DimShuffle(tuple(new_order))
 
 
 def AllocEmpty(dtype: str) -> Callable[..., Variable]:

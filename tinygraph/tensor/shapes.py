@@ -13,6 +13,7 @@ from tinygraph.graph.calls import composed
 from tinygraph.graph.leaves import as_variable, constant
 from tinygraph.graph.types import is_float, upcast
 from tinygraph.graph.variable import Constant, TensorLike, Variable
+from tinygraph.ops.broadcast import DimShuffle, Fill
 from tinygraph.ops.checks import require
 from tinygraph.ops.elemwise import Elemwise
 from tinygraph.ops.index import Index, build_key
@@ -21,8 +22,6 @@ from tinygraph.ops.markers import Marker
 from tinygraph.ops.scalar import cast, eq
 from tinygraph.ops.shape import (
     Alloc,
-    DimShuffle,
-    Fill,
     Join,
     Rebroadcast,
     Reshape,

@@ -13,9 +13,10 @@ from tinygraph.graph.leaves import as_variable, constant, shared
 from tinygraph.graph.op import unpack
 from tinygraph.graph.types import TensorType, upcast
 from tinygraph.graph.variable import Constant, SharedVariable, TensorLike, Variable
+from tinygraph.ops.broadcast import Fill
 from tinygraph.ops.random import Draw
 from tinygraph.ops.scalar import cast
-from tinygraph.ops.shape import Fill, _pattern_of, lengths, stack
+from tinygraph.ops.shape import _pattern_of, lengths, stack
 from tinygraph.tensor.shapes import sizes_of
 
 __all__ = ["RandomStreams", "RandomStreamsBase"]
