@@ -11,6 +11,7 @@ from collections.abc import Callable
 from functools import partial
 from importlib.machinery import PathFinder
 from pathlib import Path
+from traceback import print_exception
 from types import ModuleType, TracebackType
 from typing import NamedTuple
 
@@ -126,7 +127,9 @@ def main(arguments: argparse.Namespace) -> int:
         raise
     except (Exception, KeyboardInterrupt) as error:
         error.__traceback__ = _without_the_runner(error.__traceback__)
-        sys.excepthook(type(error), error, error.__traceback__)
+        # Python's own hook quotes only lines that are in a file.
+        report = print_exception if notebook else sys.excepthook
+        report(type(error), error, error.__traceback__)
         return 130 if isinstance(error, KeyboardInterrupt) else 1
     return 0
 
@@ -156,9 +159,8 @@ def _prepare_process(dialect: Dialect, folder: Path, words: list[str]) -> None:
     if dialect.python2:
         sys.meta_path.insert(sys.meta_path.index(PathFinder), _loader.Finder())
         if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(
-                errors="surrogateescape"
-            )  # a file's bytes are printed as they came
+            # A file's bytes are printed as they came.
+            sys.stdout.reconfigure(errors="surrogateescape")
 
 
 def _run_module(name: str) -> None:

@@ -12,8 +12,6 @@ from functools import cache
 from pathlib import Path
 from unittest.mock import patch
 
-import pytest
-
 import tinygraph.compat
 
 FOLDER = Path(__file__).with_name("conformance")
@@ -21,16 +19,6 @@ EXPECTED = {
     path.stem: json.loads(path.read_text()) for path in sorted(FOLDER.glob("expected/*.json"))
 }
 CASES = [f"{group}.{name}" for group, names in EXPECTED.items() for name in names]
-
-# Cases that wait for work in compile/: a sparse matrix as a result, and three rules for arguments.
-UNFINISHED = [
-    "sparse_",
-    "structured_dot",
-    "input_with_an_update",
-    "update_must_keep",
-    "uses_its_point",
-    "uses_every_input",
-]
 
 run_case = runpy.run_path(str(FOLDER / "run.py"))["run_case"]
 
@@ -77,8 +65,6 @@ def cases_of(group):
 def check_case(full_name):
     """Raise unless the case gives Theano's recorded results, at both values of floatX."""
     group, name = full_name.split(".")
-    if any(word in name for word in UNFINISHED) and group in ("edges", "library", "documented"):
-        pytest.xfail("it waits for work in compile/")
     with as_theano():
         failure = run_case(cases_of(group)[name], EXPECTED[group][name], record=False)
     assert failure is None, f"{full_name} {failure}"

@@ -78,6 +78,50 @@ PROGRAMS = [
     ),
     ("with open('e', 'w') as f: f.write('x = 1 / 2')\nexecfile('e')\nprint x", "0"),
     ("if 1:\n        x = 1\n\tprint x, '\t'.isspace()", "1 True"),
+    (
+        "x = [3, 1, 2]\nx.sort(lambda a, b: b - a)\n"
+        "print x, sorted('bAc', cmp=cmp, key=str.lower, reverse=True), cmp(None, 0)",
+        "[3, 2, 1] ['c', 'b', 'A'] -1",
+    ),
+    (
+        "class A:\n  def __cmp__(self, other): return cmp(1, other)\nprint A() == 1, A() < 2, 0 >= A()",
+        "True True False",
+    ),
+    (
+        "def f():\n  [[j for j in range(i)] for i in (2, 3) if i]\n  return i, j\nprint f()",
+        "(3, 2)",
+    ),
+    ("i = 9\nprint [i for i in range(3) if i < 1], i, list(i for i in 'a'), i", "[0] 2 ['a'] 2"),
+    (
+        "open('v', 'wb').write('ab c\\n')\nf, word = open('v', 'rb'), ''\n"
+        "while True:\n  c = f.read(1)\n  if c == ' ': break\n  word += c\n"
+        "print word, {'ab': 1}[word], word.upper(), 'a' in word, word in 'cab', ord(f.read(1)), word[::-1]",
+        "ab 1 AB True True 99 ba",
+    ),
+    (
+        "s = u'a,b 12'.encode('utf-8')\nimport re, json\n"
+        "print s.split(','), re.findall(r'\\d', s), int(s[4:]), isinstance(s, str), '%3s' % s[0], list(s[:2])",
+        "['a', 'b 12'] ['1', '2'] 12 True   a ['a', ',']",
+    ),
+    (
+        "import numpy as np\ntext = open('v', 'rb').read()\nchars = sorted(set(text))\n"
+        "print chars, np.array(text.split()).tolist(), 'x{}'.format(text[0])",
+        "['\\n', ' ', 'a', 'b', 'c'] ['ab', 'c'] xa",
+    ),
+    (
+        "import struct\nopen('i', 'wb').write(struct.pack('>I', 2051) + '\\xff\\x00')\nf = open('i', 'rb')\n"
+        "print struct.unpack('>I', f.read(4)), map(ord, f.read())",
+        "(2051,) [255, 0]",
+    ),
+    (
+        r"print u'\xe9'.encode('utf-8') == '\xc3\xa9', '\xe9'.decode('latin-1') == u'\xe9', '\\xff', r'\xff'",
+        r"True True \xff \xff",
+    ),
+    (
+        "import math, numpy as np\nx = np.array([4.])\n"
+        "print '%d %.1f %s' % (x, x, x.shape), math.sqrt(x), '{:.1f}'.format(float(x)), np.divide(7, 2)",
+        "4 4.0 (1,) 2.0 4.0 3",
+    ),
 ]
 
 
@@ -167,6 +211,9 @@ def test_errors_keep_their_line_after_lines_were_added_and_joined(tmp_path):
         ("print (a + b).eval()", "line 1 has its syntax"),
         ("print x\nx = = 1", "line 1 has its syntax"),
         ("print >>log, 1", "line 1 has its syntax"),
+        ("try:\n  import a\nexcept ImportError, e:\n  pass", "line 3 has its syntax"),
+        ("try:\n  a\nexcept (KeyError, OSError), e:\n  pass", "line 3 has its syntax"),
+        ("try:\n  a\nexcept (KeyError, OSError):\n  pass", None),
         ("xrange(3)", "line 1 uses xrange"),
         ("d.iteritems()", "line 1 uses iteritems"),
         ("import os, cPickle", "line 1 imports cPickle"),

@@ -104,6 +104,31 @@ def test_pooling_and_its_gradients(mode, reduce, window, stride, pad):
     check_gradients(y, [x])
 
 
+@pytest.mark.parametrize("mode", ["max", "average_exc_pad"])
+def test_a_window_may_follow_from_the_images_shape(mode):
+    x = random(2, 1, 6, 4)
+    y = pool_2d(x, (x.shape[2] // 2, 2), True, x.shape[2:] // 4, (1, 0), mode)
+    pool = tinygraph.function([], y)
+    assert_allclose(pool(), pool_2d(x, (3, 2), True, (1, 1), (1, 0), mode).eval())
+    x.set_value(random(1, 2, 9, 8).get_value())
+    fixed = pool_2d(x, (4, 2), True, (2, 2), (1, 0), mode)
+    assert_allclose(pool(), fixed.eval())
+    assert_allclose(*[T.grad(T.sin(pooled).sum(), x).eval() for pooled in (y, fixed)])
+
+
+def test_the_gpus_own_names_are_the_ordinary_ops():
+    from tinygraph import gpuarray
+
+    x, w = random(2, 1, 5, 5), random(3, 1, 2, 2)
+    expected = T.nnet.conv2d(x, w, filter_flip=False).eval()
+    assert_allclose(gpuarray.blas.GpuCorrMM()(x, w).eval(), expected)
+    assert_allclose(gpuarray.dnn.dnn_conv(x, w, conv_mode="cross").eval(), expected)
+    assert_allclose(gpuarray.dnn.dnn_pool(x, (2, 2)).eval(), pool_2d(x, 2, True, 1).eval())
+    assert not gpuarray.pygpu_activated
+    gpuarray.use("cuda")
+    assert gpuarray.pygpu_activated
+
+
 def test_the_old_spellings():
     from tinygraph.tensor.signal import conv, downsample
 

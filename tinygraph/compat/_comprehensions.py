@@ -23,7 +23,7 @@ def keep_variables(text: Text, read_elsewhere: Collection[str] = ()) -> None:
             kept = set(read_elsewhere) if scope is text.tree else set()
             for comprehension in comprehensions:
                 for name in _variables(comprehension) - kept:
-                    if _is_read_later(name, comprehension, scope, text):
+                    if _is_read_afterwards(name, comprehension, scope, text):
                         kept.add(name)
             for comprehension in comprehensions:
                 for clause in comprehension.generators:
@@ -51,7 +51,7 @@ def _variables(comprehension: Any) -> set[str]:
     return {name.id for clause in comprehension.generators for name in _stored(clause.target)}
 
 
-def _is_read_later(name: str, comprehension: ast.ListComp, scope: ast.AST, text: Text) -> bool:
+def _is_read_afterwards(name: str, comprehension: ast.ListComp, scope: ast.AST, text: Text) -> bool:
     """Whether code that may run after `comprehension` reads `name` without binding it anew."""
     start, end = text.span(comprehension)
     waiting = [(child, False) for child in ast.iter_child_nodes(scope)]

@@ -71,6 +71,9 @@ def _sign_of_python2(source: str, path: Path) -> str | None:
         return None
     if re.match("#!.*python2", source):
         return "line 1 asks for it"
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ExceptHandler) and _has_a_bare_comma(node):
+            return f"line {node.lineno} has its syntax"
     defined = {
         getattr(node, field, None)
         for node in ast.walk(tree)
@@ -100,6 +103,14 @@ def _sign_of_python2(source: str, path: Path) -> str | None:
                 continue  # as in `from io import StringIO`
         pending.extend(ast.iter_child_nodes(node))
     return None
+
+
+def _has_a_bare_comma(handler: ast.ExceptHandler) -> bool:
+    """Whether it is `except E, e:`, which Python 3.14 accepts again, as two classes."""
+    match handler.type:
+        case ast.Tuple([_, last]) as pair:
+            return (pair.end_lineno, pair.end_col_offset) == (last.end_lineno, last.end_col_offset)
+    return False
 
 
 def why_python2(folder: Path, script: Path | None = None) -> str | None:

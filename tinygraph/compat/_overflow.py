@@ -11,7 +11,6 @@ import sysconfig
 import warnings
 from collections.abc import Iterator
 from types import FrameType
-from typing import Any
 
 import numpy as np
 
@@ -20,28 +19,26 @@ _LIBRARIES = sysconfig.get_path("purelib"), sysconfig.get_path("platlib")
 
 
 def stop_at_wrapped_sums() -> None:
-    """From now on, NumPy's warning for such a sum in the user's code is an OverflowError."""
-    show_as_usual = warnings.showwarning
-    if getattr(show_as_usual, "__module__", None) == __name__:
-        return
+    """From now on, such a sum in the user's code is an OverflowError, even with warnings off."""
+    if np.geterr()["over"] == "warn" and np.geterrcall() is None:
+        np.seterrcall(_OverflowLog())
+        np.seterr(over="log")
 
-    def show(
-        message: Any, category: Any, filename: str, lineno: int, *more: Any, **named: Any
-    ) -> None:
-        if category is RuntimeWarning and re.match(_WARNING, str(message)):
-            frame: Any = sys._getframe(1)
-            while frame and frame.f_code.co_filename != filename:
-                frame = frame.f_back
-            if frame and not filename.startswith(_LIBRARIES) and _is_about_narrow_integers(frame):
-                raise OverflowError(
-                    "a sum or product of NumPy's small integers, such as uint8, has overflowed. "
-                    "NumPy 1 widened them to int64 beside a Python integer, but NumPy 2 does not: "
-                    "convert them first, with int(x) or x.astype(int)"
-                )
-        show_as_usual(message, category, filename, lineno, *more, **named)
 
-    warnings.showwarning = show
-    warnings.filterwarnings("always", _WARNING, RuntimeWarning)  # a script may have silenced all
+class _OverflowLog:
+    """NumPy writes each overflow here. Any other than a wrapped sum gets its usual warning."""
+
+    def write(self, entry: str) -> None:
+        message = entry.removeprefix("Warning: ").strip()
+        frame = sys._getframe(1)
+        is_the_users = not frame.f_code.co_filename.startswith(_LIBRARIES)
+        if re.match(_WARNING, message) and is_the_users and _is_about_narrow_integers(frame):
+            raise OverflowError(
+                "a sum or product of NumPy's small integers, such as uint8, has overflowed. "
+                "NumPy 1 widened them to int64 beside a Python integer, but NumPy 2 does not: "
+                "convert them first, with int(x) or x.astype(int)"
+            )
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
 
 
 def _is_about_narrow_integers(frame: FrameType) -> bool:

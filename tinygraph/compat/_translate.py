@@ -8,6 +8,7 @@ compat/python2.py, which has the old one.
 import ast
 import functools
 import re
+import tempfile
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,6 +23,8 @@ _FIXERS = """
     methodattrs ne next nonzero numliterals paren print raise renames repr standarderror
     tuple_params types unicode urllib xrange zip
 """.split()
+# A run of bytes beyond ASCII, or an escaped backslash, which must not be taken to begin one.
+_ESCAPES = re.compile(r"((?:\\x[89a-fA-F][0-9a-fA-F])+)|\\\\")
 _ASKS_FOR_A_NUMBER = re.compile(r"%(\(\w+\))?[-+ #0-9.*]*[diefgEFG]")
 
 
@@ -36,6 +39,14 @@ class Surroundings:
 
 @functools.cache
 def _fissix() -> Any:
+    import fissix
+
+    try:
+        import fissix.pygram  # which writes its grammars into the user's cache folder
+    except OSError:
+        with tempfile.TemporaryDirectory() as folder:
+            fissix.CACHE_DIR = Path(folder)
+            import fissix.pygram
     from fissix.refactor import RefactoringTool
 
     return RefactoringTool([f"fissix.fixes.fix_{name}" for name in _FIXERS])
@@ -52,8 +63,12 @@ def modern_syntax(source: str, path: Path) -> tuple[Text, list[int]]:
         line = error.context[1][0] if hasattr(error, "context") else line
         raise SyntaxError("invalid Python 2", (str(path), line, None, None)) from None
     mixed = re.search(r"(?m)^ *\t", source) and re.search(r"(?m)^\t* +[^\s#]", source)
-    lines = [1]
+    lines, written = [1], source.split("\n")
     for leaf in tree.leaves():
+        if leaf.type == token.STRING and leaf.lineno and "unicode_literals" not in source:
+            # fissix has dropped the u of u"...", so only the source tells which had none.
+            if written[leaf.lineno - 1][leaf.column :].startswith(("'", '"')):
+                leaf.value = _ESCAPES.sub(_as_read_from_a_file, leaf.value)
         if mixed:  # a tab then stood for the next multiple of 8 columns
             leaf.prefix = leaf.prefix.expandtabs()
             leaf.value = leaf.value.expandtabs() if leaf.type == token.INDENT else leaf.value
@@ -67,6 +82,14 @@ def modern_syntax(source: str, path: Path) -> tuple[Text, list[int]]:
         raise SyntaxError(
             error.msg, (str(path), lines[(error.lineno or 1) - 1], None, None)
         ) from None
+
+
+def _as_read_from_a_file(escapes: re.Match[str]) -> str:
+    """In a Python 2 string, `\\xc3\\xa9` was two bytes. It has to equal the é of a UTF-8 file."""
+    if escapes[1] is None:
+        return escapes[0]
+    text = python2.classic_text(bytes.fromhex(escapes[1].replace("\\x", "")))
+    return text.encode("unicode_escape").decode()
 
 
 def translate(
@@ -150,6 +173,10 @@ def _restore_strings(node: ast.AST, text: Text) -> None:
         case ast.Compare(left, [ast.In() | ast.NotIn()], [right]):
             if _literals(right) or text.dotted(right).startswith("string."):
                 text.wrap(left, "classic_text(", outermost=True)
+        case ast.Call(ast.Name("isinstance"), [_, kinds]):
+            for kind in getattr(kinds, "elts", [kinds]):
+                if isinstance(kind, ast.Name) and kind.id == "str":
+                    text.edits.append((*text.span(kind), 0, "basestring"))
         case ast.Call(ast.Attribute(_, "next") as method, []):  # fissix misses `f.next().split()`
             end = text.span(method)[1]
             text.edits.append((end - len("next"), end, 0, "__next__"))

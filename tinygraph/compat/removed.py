@@ -5,7 +5,6 @@ Unlike the translation of Python 2, this serves installed libraries too.
 
 import collections.abc
 import importlib.metadata
-import importlib.util
 import inspect
 import os
 import string
@@ -92,12 +91,29 @@ def restore() -> None:
             vars(sys.modules[module]).setdefault(name, value)
     np.set_printoptions(legacy="1.25")  # [0.5], and not [np.float64(0.5)]
     stop_at_wrapped_sums()
-    if "pkg_resources" not in sys.modules and not importlib.util.find_spec("pkg_resources"):
-        # Lasagne asks it for its own version.
-        sys.modules["pkg_resources"] = stand_in = ModuleType("pkg_resources")
-        vars(stand_in).update(
+    if not any(isinstance(finder, _PkgResources) for finder in sys.meta_path):
+        sys.meta_path.append(_PkgResources())
+
+
+class _PkgResources:
+    """For the end of `sys.meta_path`: a little of `pkg_resources`, where the real one is missing.
+
+    Lasagne asks it for its own version, and Keras 1 compares versions.
+    """
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        return ModuleSpec(name, self) if name == "pkg_resources" else None  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        from packaging.version import parse
+
+        vars(module).update(
             DistributionNotFound=importlib.metadata.PackageNotFoundError,
             get_distribution=lambda name: SimpleNamespace(version=importlib.metadata.version(name)),
+            parse_version=parse,
         )
 
 

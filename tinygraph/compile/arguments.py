@@ -1,20 +1,28 @@
 """How a function's inputs are declared, and how a call's arguments become arrays."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tinygraph.graph.variable import Variable
+from tinygraph.rewrite.replacing import in_place_of
 
 
 class In:
-    """An input with options. `value` is its default. `mutable` and `borrow` only tuned Theano's use of memory."""
+    """An input with options.
+
+    `value` is its default, and after each call `update` becomes the new default. `mutable` and
+    `borrow` only tuned Theano's use of memory.
+    """
+
+    update: Variable | None = None  # older pickles have none
 
     def __init__(
         self,
         variable: Variable,
         name: str | None = None,
         value: Any = None,
-        update: None = None,
+        update: Any = None,
         mutable: bool | None = None,
         strict: bool = False,
         allow_downcast: bool | None = None,
@@ -25,9 +33,7 @@ class In:
         if not isinstance(variable, Variable):
             raise TypeError(f"an input must be a symbolic variable, not {variable!r:.60}")
         if update is not None:
-            raise NotImplementedError(
-                "an input cannot have an update; use a shared variable and `updates`"
-            )
+            self.update = in_place_of(variable, update, "update")
         self.variable, self.value, self.strict, self.allow_downcast = (
             variable,
             value,
@@ -62,6 +68,8 @@ class Out:
 
 
 class Signature:
+    updated: Sequence[int] = ()  # the positions of the inputs that have an update
+
     def __init__(self, inputs: Sequence[In], allow_downcast: bool | None, title: str) -> None:
         self.inputs, self.title = inputs, title
         self.conversions = [
@@ -76,9 +84,30 @@ class Signature:
             None if x.value is None else self.convert(position, x.value).copy()
             for position, x in enumerate(inputs)
         ]
+        self.updated = [position for position, x in enumerate(inputs) if x.update is not None]
         self.positions: dict[str | None, int | None] = {}
         for position, x in enumerate(inputs):
             self.positions[x.name] = None if x.name in self.positions else position
+
+    def copy(self) -> "Signature":
+        """The same, with defaults that change on their own from now on."""
+        duplicate = copy.copy(self)
+        duplicate.defaults = list(self.defaults)
+        return duplicate
+
+    def position_of(self, key: str | int | Variable) -> int:
+        """The position of an input, from its name, its variable or that position."""
+        found = [i for i, x in enumerate(self.inputs) if key in (i, x.name, x.variable)]
+        if len(found) != 1:
+            raise TypeError(f"{self.title} has {len(found) or 'no'} inputs that are {key!r}")
+        return found[0]
+
+    def keep_updates(self, results: list[Any]) -> list[Any]:
+        """The results, without the last ones, which become the updated inputs' defaults."""
+        count = len(results) - len(self.updated)
+        for position, value in zip(self.updated, results[count:]):
+            self.defaults[position] = value
+        return results[:count]
 
     def describe(self, position: int) -> str:
         return (

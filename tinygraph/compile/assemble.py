@@ -50,7 +50,7 @@ def assemble(
 
     used = set(read)
     if not used.issuperset(inputs):
-        used = {cuts.get(x, x) for x in toposort(read, _inputs_and_cost)}
+        used = {cuts.get(x, x) for x in toposort(roots, _counted_as_used)}
     _check_inputs(inputs, read, used, on_unused_input)
 
     outputs, values = roots[: len(outputs)], roots[len(outputs) :]
@@ -118,7 +118,19 @@ def _explicit_updates(updates: Any) -> dict[SharedVariable, Variable]:
         if target in new_values:
             raise ValueError(f"{target} has two updates ({target.origin})")
         new_values[target] = in_place_of(target, value, "update")
+        if isinstance(value, Variable) and value.type != target.type:
+            _check_keeps_its_axes(target, value)
     return new_values
+
+
+def _check_keeps_its_axes(target: SharedVariable, value: Variable) -> None:
+    """An update is not broadcast, so a row would take the place of a whole matrix."""
+    for axis, length in enumerate(target.get_value(borrow=True).shape):
+        if value.broadcastable[axis] and length != 1:
+            raise TypeError(
+                f"the update for {target} would shrink axis {axis} from {length} to 1, since it is "
+                f"{value.type} ({value.origin}); if that is meant, pass it through T.unbroadcast"
+            )
 
 
 def _default_updates(
@@ -132,14 +144,16 @@ def _default_updates(
     return defaults
 
 
-def _inputs_and_cost(node: Variable) -> Sequence[Variable]:
-    """grad(2 * x, x) is a constant, yet its function may have the input x.
+def _counted_as_used(node: Variable) -> Sequence[Variable]:
+    """Theano's graphs kept some inputs that ours do not need, and its users list them.
 
-    So a gradient counts as using whatever its cost used.
+    A derivative uses whatever its function used, even where it is constant: grad(2 * x, x). One
+    result of an `ifelse` over lists uses the branches of all.
     """
-    if node.origin.rule == "gradient" and node.origin.source is not None:
-        return (*node.inputs, node.origin.source)
-    return node.inputs
+    origin = node.origin
+    is_derivative = origin.rule in ("gradient", "tangent") and origin.source is not None
+    branches = [x for companion in origin.companions for x in companion.inputs]
+    return [*node.inputs, *branches, *[origin.source] * is_derivative]
 
 
 def _check_inputs(

@@ -64,6 +64,7 @@ def function(
     else:
         layout, listed = "single", [outputs]
     results = [as_variable(x.variable if isinstance(x, Out) else x) for x in listed]
+    results += [x.update for x in declared if x.update is not None]
     variables, results, updates = assemble(
         [x.variable for x in declared],
         results,
@@ -148,13 +149,23 @@ class Function:
         self._hold = Hold([Storage(None), *(x._storage for x in shared)])
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
-        values = self._signature.bind(arguments, named)
         with self._hold:
+            values = self._signature.bind(arguments, named)
             try:
                 results = self._program.run(values)
             except (ValueError, IndexError, TypeError) as error:
                 raise self._in_the_users_terms(error, values) from None
+            if self._signature.updated:
+                results = self._signature.keep_updates(results)
         return results[0] if self._layout == "single" else self._laid_out(results)
+
+    def __getitem__(self, key: str | int | Variable) -> Any:
+        """The default of an input, given its name, its position or its variable."""
+        return self._signature.defaults[self._signature.position_of(key)]
+
+    def __setitem__(self, key: str | int | Variable, value: Any) -> None:
+        position = self._signature.position_of(key)
+        self._signature.defaults[position] = self._signature.convert(position, value).copy()
 
     def _laid_out(self, results: list[Any]) -> Any:
         if self._layout == "single":
@@ -197,9 +208,11 @@ class Function:
             if delete_updates
             else {swap.get(x, x): new for x, new in zip(updates, roots[len(outputs) :])}
         )
-        return Function(
-            signature, inputs, roots[: len(outputs)], updates, layout, mode, name or self.name
-        )
+        results, signature = roots[: len(outputs)], signature.copy()
+        if delete_updates:
+            results = results[: len(results) - len(signature.updated)]
+            signature.updated = ()
+        return Function(signature, inputs, results, updates, layout, mode, name or self.name)
 
     def __getstate__(self) -> tuple:
         """The definition, and then the attributes that a program may have set, as a dictionary."""

@@ -31,6 +31,7 @@ class Origin(NamedTuple):
     rule: str | None = None  # "gradient", "tangent", or the name of a rewrite
     source: Any = None  # the variable that the rule was applied to
     call: Call | None = None  # if the node is the result of a composed function
+    companions: tuple = ()  # the other results of an `ifelse` over lists
 
     def __str__(self) -> str:
         text = linecache.getline(self.file, self.line).strip()

@@ -31,7 +31,7 @@ class _Record:
             for key, value in vars(variable).items()
             if key not in ("inputs", "_evaluators")
         }
-        labels["origin"] = variable.origin._replace(source=None)
+        labels["origin"] = variable.origin._replace(source=None, companions=())
         if "_storage" in labels:
             labels["_storage"] = labels["_storage"].get(borrow=True)
         return (

@@ -78,6 +78,9 @@ def ifelse(
         result = choose(condition, *_with_one_pattern(a, b))
         result.name = name
         results.append(result)
+    if len(results) > 1:
+        for result in results:
+            result.origin = result.origin._replace(companions=tuple(results))
     if isinstance(then_branch, list | tuple):
         return type(then_branch)(results)
     return results[0]

@@ -57,7 +57,7 @@ class _Guards:
         guard = self._any_of(arrived)
         for share, own_guard in zip(turn.received, arrived):
             if own_guard is not None and (own_guard is not guard or is_result):
-                self._wrap_later(share, own_guard)
+                self._wrap_afterwards(share, own_guard)
 
         for share in turn.sent:
             self._of_share[id(share)] = guard
@@ -86,7 +86,7 @@ class _Guards:
             self._undivided[frozenset([holds, fails])] = guard
         return self._sides[guard, condition]
 
-    def _wrap_later(self, share: Share, guard: Variable) -> None:
+    def _wrap_afterwards(self, share: Share, guard: Variable) -> None:
         if isinstance(share.gradient, dict):  # for one result, the sender, of an op with several
             for gradient in share.gradient.values():
                 self._to_wrap[gradient] = guard, share.sender

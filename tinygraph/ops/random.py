@@ -49,7 +49,10 @@ DISTRIBUTIONS: dict[str, Any] = {
     "normal": lambda generator, shape, mean, deviation: generator.normal(mean, deviation, shape),
     "poisson": lambda generator, shape, rate: generator.poisson(rate, shape),
     "random_integers": lambda generator, shape, low, high: generator.randint(
-        low, high.astype("int64") + 1, shape
+        low,
+        high.astype("int64") + 1,
+        shape,
+        "int64",  # on Windows the default has 32 bits
     ),
     "binomial": _binomial,
     "permutation": _permutation,

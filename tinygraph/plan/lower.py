@@ -16,6 +16,7 @@ import numpy as np
 from tinygraph.graph.interpret import host
 from tinygraph.graph.op import Pick, Shape
 from tinygraph.graph.traverse import toposort
+from tinygraph.graph.types import TensorType
 from tinygraph.graph.variable import Constant, Variable
 from tinygraph.loops.branch import choose
 from tinygraph.loops.loop import Loop
@@ -52,7 +53,7 @@ def make_plan(
     """
     arguments = {}
     for x, value in given.items():
-        dtype = getattr(x.type, "dtype", OBJECT)
+        dtype = _dtype_of(x.type)
         shape = () if dtype == OBJECT else value.shape
         arguments[x] = Array(Argument(), (), shape, dtype, x.name)
     count = len(roots) - len(targets)
@@ -147,8 +148,7 @@ class Lowering(Builder):
         self, node: Variable, operands: list[View], shapes: Sequence[Any], types: Sequence[Any]
     ) -> list[View]:
         results = [
-            new_part(tuple(shape or ()), getattr(kind, "dtype", OBJECT))
-            for shape, kind in zip(shapes, types)
+            new_part(tuple(shape or ()), _dtype_of(kind)) for shape, kind in zip(shapes, types)
         ]
         return with_results(Call(node, results), operands)
 
@@ -223,6 +223,11 @@ class Lowering(Builder):
             tail = self.elemwise(op, tail)
         positive_part = self.elemwise(scalar.maximum, x, self.number(0, x.dtype))
         return self.elemwise(scalar.add, positive_part, tail)
+
+
+def _dtype_of(kind: Any) -> str:
+    """A sparse matrix has a dtype too, but a plan can only pass it on whole."""
+    return kind.dtype if isinstance(kind, TensorType) else OBJECT
 
 
 def _all_known(views: Sequence[View]) -> bool:

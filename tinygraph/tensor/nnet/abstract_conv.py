@@ -186,6 +186,8 @@ def causal_conv1d(
 
 def whole_numbers(name: str, values: Any, count: int, least: int) -> list[int]:
     """A setting for each of `count` axes. A single number serves them all."""
+    if isinstance(values, list | tuple):
+        values = [getattr(value, "value", value) for value in values]
     numbers = np.asarray(getattr(values, "value", values))
     if (
         numbers.dtype.kind not in "iu"

@@ -1,6 +1,7 @@
 """Pooling over the last axes of a tensor."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from tinygraph.ops.shape import lengths
 from tinygraph.ops.windows import Slide, batch_first, batch_last
 from tinygraph.tensor.nnet.abstract_conv import whole_numbers
 from tinygraph.tensor.shapes import ones
+from tinygraph.tensor.signal._symbolic_windows import is_symbolic, pool_when_called
 
 __all__ = [
     "AveragePoolGrad", "DownsampleFactorMax", "MaxPoolGrad", "Pool", "max_pool_2d",
@@ -72,10 +74,25 @@ def _either(value: Any, otherwise: Any) -> Any:
 def _pool(
     count: int, x: Any, window: Any, ignore_border: bool | None, stride: Any, pad: Any, mode: str
 ) -> Variable:
-    x = as_variable(x)
+    settings = window, _either(stride, window), _either(pad, 0)
+    pooling = partial(_pool_by_numbers, count, ignore_border, mode)
+    if is_symbolic(settings):
+        return pool_when_called(pooling, as_variable(x), settings)
+    return pooling(as_variable(x), *settings)
+
+
+def _pool_by_numbers(
+    count: int,
+    ignore_border: bool | None,
+    mode: str,
+    x: Variable,
+    window: Any,
+    stride: Any,
+    pad: Any,
+) -> Variable:
     sizes = whole_numbers("ws", window, count, 1)
-    pads = whole_numbers("pad", _either(pad, 0), count, 0)
-    strides = whole_numbers("stride", _either(stride, sizes), count, 1)
+    pads = whole_numbers("pad", pad, count, 0)
+    strides = whole_numbers("stride", stride, count, 1)
     if mode not in _MODES:
         raise ValueError(f"mode must be one of {', '.join(_MODES)}, not {mode!r}")
     if x.ndim < count:
