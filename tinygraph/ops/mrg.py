@@ -62,32 +62,43 @@ def new_streams(seed: np.ndarray, count: int) -> np.ndarray:
 
 
 def draw(streams: np.ndarray, moved: np.ndarray, integers: np.ndarray) -> None:
-    """Fill `integers` with numbers from 1 to 2**31 - 1, and `moved` with the streams afterwards.
+    """Fill each row of `integers` by one draw, and `moved` with the streams after the last.
 
-    The streams take turns, so in the last round only the first few may take part.
+    The numbers go from 1 to 2**31 - 1. The streams take turns, and each draw starts with the first
+    of them. So the first few streams may take one turn more than the others.
     """
-    rounds, rest = divmod(len(integers), streams.shape[1])
+    (draws, count), width = integers.shape, streams.shape[1]
+    rounds, rest = divmod(count, width)
+    whole_rounds = integers[:, : count - rest].reshape(draws, rounds, width)
     moved[...] = streams
-    if rounds:
-        _draw_rounds(moved, integers[: len(integers) - rest].reshape(rounds, -1))
     if rest:
-        _draw_rounds(moved[:, :rest], integers[-rest:].reshape(1, rest))
+        numbers = _advance(moved[:, :rest], draws * (rounds + 1)).reshape(draws, rounds + 1, rest)
+        whole_rounds[:, :, :rest] = numbers[:, :rounds]
+        integers[:, count - rest :] = numbers[:, rounds]
+    if rounds:
+        numbers = _advance(moved[:, rest:], draws * rounds)
+        whole_rounds[:, :, rest:] = numbers.reshape(draws, rounds, -1)
 
 
-def _draw_rounds(streams: np.ndarray, integers: np.ndarray) -> None:
-    """Being linear, the recurrences can give the values of all rounds at once."""
-    rounds = len(integers)
+def _advance(streams: np.ndarray, steps: int) -> np.ndarray:
+    """Move the streams on, and return what they give: (step, stream).
+
+    Being linear, the recurrences can give the values of all steps at once.
+    """
+    halves = []
     for half, prime in enumerate(PRIMES):
         lags = streams[3 * half : 3 * half + 3]
-        values = np.zeros(integers.shape, "uint64")
-        for weights, lag in zip(_coefficients(rounds), lags.view("uint32")):
+        values = np.zeros((steps, streams.shape[1]), "uint64")
+        for weights, lag in zip(_coefficients(steps), lags.view("uint32")):
             if weights[half].any():
                 values += weights[half] * lag
         values -= values // prime * prime  # NumPy divides much faster than it takes remainders
-        newest = values[::-1][:3].astype("int32")
+        halves.append(values.astype("int32"))
+        newest = halves[half][::-1][:3]
         lags[...] = np.concatenate([newest, lags[: 3 - len(newest)]])
-        integers[...] = integers - values.astype("int32") if half else values
+    integers = halves[0] - halves[1]
     integers += (integers - 1) >> 31 & PRIMES[0]  # adds the prime where they are not positive
+    return integers
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,7 +149,7 @@ class MrgUniform(Op):
 
     def perform(self, xp: Any, streams: np.ndarray, *sizes: Any) -> tuple:
         _, shape = self.infer_shape(streams, *sizes)
-        moved, integers = np.empty_like(streams), np.empty(math.prod(shape), "int32")
+        moved, integers = np.empty_like(streams), np.empty((1, math.prod(shape)), "int32")
         draw(streams, moved, integers)
         sample = integers.astype(self.sample_type.dtype)
         sample *= SCALES[self.sample_type.dtype]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from tinygraph.graph.variable import Variable
 from tinygraph.ops import mrg, scalar
 from tinygraph.ops.random import Draw
 from tinygraph.plan.arrays import Array, View
-from tinygraph.plan.build import Builder
+from tinygraph.plan.build import Builder, copy_of
 from tinygraph.plan.instructions import Advance, MrgDraw, can_fail
 
 
@@ -22,7 +23,7 @@ def movable_generators(
     candidates = {
         generator: new
         for generator, new in updates.items()
-        if new.op == Pick(0) and isinstance(new.inputs[0].op, Draw)
+        if new.op == Pick(0) and isinstance(new.inputs[0].op, Draw | mrg.MrgUniform)
     }
     uses = count_uses(roots if candidates else [])
     return {
@@ -40,16 +41,26 @@ def lower_advance(node: Variable, operands: Sequence[View], shape: Shape) -> Vie
     return sample.view
 
 
-def lower_mrg(builder: Builder, op: mrg.MrgUniform, streams: View, shape: Shape) -> list[View]:
-    """The streams after the draw, and the sample. Only the streams that take part are touched."""
-    count, dtype = math.prod(shape), op.sample_type.dtype
+def lower_mrg(lowering: Any, node: Variable, streams: View, shape: Shape) -> list[View]:
+    """The streams after the draw, and the sample."""
+    count, dtype = math.prod(shape), node.op.sample_type.dtype
     if not count:
-        return [streams, builder.number(0, dtype, shape)]
+        return [streams, lowering.number(0, dtype, shape)]
+    moved, integers = draw_integers(lowering, streams, 1, count)
+    if node in lowering.advanced and lowering.depth:
+        integers = copy_of(integers)  # an array of its own, which the loop may turn into a row
+        lowering.stream_draws[streams.base] = integers.base
+    scale = lowering.number(mrg.SCALES[dtype], dtype)
+    fractions = lowering.cast(integers.reshaped(shape), dtype)
+    return [moved, lowering.elemwise(scalar.mul, fractions, scale)]
+
+
+def draw_integers(builder: Builder, streams: View, draws: int, count: int) -> tuple[View, View]:
+    """The streams afterwards, and a row for each draw. Only streams that take part are touched."""
     taking_part = [slice(None), slice(count)]
     before = builder.contiguous(streams).selected(taking_part)
-    drawn = builder.array(MrgDraw(), [before], (before.size + count,), "int32")
+    size = before.size + draws * count
+    drawn = builder.array(MrgDraw(draws, count), [before], (size,), "int32")
     after = drawn.selected([slice(before.size)]).reshaped(before.shape)
-    integers = drawn.selected([slice(before.size, None)]).reshaped(shape)
-    scale = builder.number(mrg.SCALES[dtype], dtype)
-    sample = builder.elemwise(scalar.mul, builder.cast(integers, dtype), scale)
-    return [builder.assign("set", streams, taking_part, after), sample]
+    integers = drawn.selected([slice(before.size, None)]).reshaped((draws, count))
+    return builder.assign("set", streams, taking_part, after), integers

@@ -63,6 +63,7 @@ def is_copy(array: Array) -> bool:
 # One step of an MRG stream whose state is in the unsigned a0, a1, a2 and b0, b1, b2, the newest
 # first. Modulo 2**31 - 1 a product with a power of 2 is a rotation, and modulo the other prime the
 # bits that pass 2**31 count 21069 each. So everything fits in 32 bits. It leaves `a`, `b`, `drawn`.
+MRG_LAGS = ["a0", "a1", "a2", "b0", "b1", "b2"]
 MRG_STEP = """\
 #define REDUCED(x, prime) ((x) >= prime ? (x) - prime : (x))
 const unsigned first = 2147483647u, second = 2147462579u;

@@ -4,6 +4,7 @@ y = tanh(a + b) * c      three maps of one shape become one group, and only y is
 """
 
 import heapq
+import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -109,17 +110,26 @@ class _Queue:
                 self.followers[x].append(array)
         self.waiting = {array: len(needs) for array, needs in self.needs.items()}
         self.ready: dict[Hashable, list[Array]] = defaultdict(list)
-        self.heap: list[tuple[bool, int, int]] = []
+        self.heap: list[tuple[float, int]] = []
         for array in arrays:
             if not self.needs[array]:
                 self.offer(array)
 
     def offer(self, array: Array) -> None:
-        # Lone and small instructions go first, so that more are ready when a large group starts.
-        stands_alone = self.keys[array] is None
-        work = 0 if stands_alone else work_of(array)
-        heapq.heappush(self.heap, (not stands_alone, work, self.places[array]))
+        heapq.heappush(self.heap, (self.rank(array), self.places[array]))
         self.ready[self.keys[array]].append(array)
+
+    def rank(self, array: Array) -> float:
+        """Lone and small instructions go first, so that more are ready when a large group starts."""
+        key, followers = self.keys[array], self.followers[array]
+        if key is None:
+            return 0
+        # A map such as 0.9 * momentum is ready from the start. It should wait for its readers.
+        reads_given = all(view.base.is_given or view.is_uniform for view in array.operands)
+        joins_followers = followers and all(self.keys[x] == key for x in followers)
+        if reads_given and joins_followers and array.size > 1 and formula_of(array):
+            return math.inf
+        return work_of(array)
 
     def pop(self) -> Array | None:
         while self.heap:
@@ -157,10 +167,7 @@ class FusedMap:
     def statements(self, loads: Sequence[str], stores: Sequence[str]) -> list[str]:
         """The C for one element, given an expression for it in each of `loads` and `stores`."""
         names: dict[Any, str] = {view: f"x{number}" for number, view in enumerate(self.loads)}
-        lines = [
-            f"const {value_type(view.dtype)} {names[view]} = {load};"
-            for view, load in zip(self.loads, loads)
-        ]
+        lines = [_definition(view.dtype, names[view], x) for view, x in zip(self.loads, loads)]
         for number, array in enumerate(self.group.arrays):
             operands = [names.get(x.base) or names[x.squeezed()] for x in _read_by(array)]
             if isinstance(array.op, Assign) and array.op.mode == "inc":
@@ -170,15 +177,18 @@ class FusedMap:
             else:
                 formula = str(formula_of(array)).format(*operands)
             names[array] = f"y{number}"
-            lines.append(f"const {value_type(array.dtype)} y{number} = {formula};")
+            lines.append(_definition(array.dtype, names[array], formula))
         return lines + [f"{store} = {names[x]};" for x, store in zip(self.group.results, stores)]
 
 
-def value_type(dtype: str) -> str:
-    """C has no float16, but can move its bits."""
-    return C_TYPES.get(dtype, "unsigned short")
+def _definition(dtype: str, name: str, expression: str) -> str:
+    if dtype == "bool":  # a loop with C's own bool in it does not become vector code
+        return f"const int {name} = ({expression}) != 0;"
+    return f"const {stored_type(dtype)} {name} = {expression};"
 
 
 def stored_type(dtype: str) -> str:
-    """In memory any byte but 0 is true, where C's bool may only be 0 or 1."""
-    return "unsigned char" if dtype == "bool" else value_type(dtype)
+    """The C type of an element in memory."""
+    if dtype == "bool":  # any byte but 0 is true, where C's bool may only be 0 or 1
+        return "unsigned char"
+    return C_TYPES.get(dtype, "unsigned short")  # C has no float16, but can move its bits

@@ -19,6 +19,7 @@ from tinygraph.ops.elemwise import Elemwise
 from tinygraph.ops.scalar import add, mul, neg, sub
 from tinygraph.plan.arrays import OBJECT, Argument, Array, View, count_reads, ordered
 from tinygraph.plan.build import Builder, new_part, with_results
+from tinygraph.plan.draws import draw_integers
 from tinygraph.plan.instructions import Assign, Call, Fold, Positions, Product, Put, Take
 
 # A stack costs memory that the loop would do without. It may have this many elements, or this many
@@ -83,6 +84,18 @@ class Hoisting:
                 call = Call(sample.op.node, [new_part((), OBJECT), new_part(shape, sample.dtype)])
                 operands = [firsts[generator.base], size, *parameters]
                 last[generator.base], self.sequences[sample] = with_results(call, operands)
+        return last
+
+    def draw_streams_at_once(
+        self, stream_draws: Mapping[Array, Array], firsts: Mapping[Array, View]
+    ) -> dict[Array, View]:
+        """The same for MRG streams, each given with the integers that an iteration draws."""
+        last = {}
+        for streams, integers in stream_draws.items():
+            if self.is_affordable(integers.size):
+                moved, rows = draw_integers(self.builder, firsts[streams], self.count, integers.size)
+                last[streams] = moved
+                self.sequences[integers] = rows.reshaped((self.count, *integers.shape))
         return last
 
     def keep_inside(self, roots: Sequence[View]) -> None:

@@ -177,11 +177,14 @@ class Assign(InPlace):
 
 @dataclass(frozen=True)
 class MrgDraw:
-    """(streams,): a vector that holds those streams after the draw, and then the integers drawn."""
+    """(streams,): a vector that holds those streams afterwards, and then the integers drawn."""
+
+    draws: int  # how many, one after another
+    count: int  # of integers in each
 
     def run(self, xp: Any, out: Any, streams: Any) -> None:
         moved, integers = out[: streams.size], out[streams.size :]
-        mrg.draw(streams, moved.reshape(streams.shape), integers)
+        mrg.draw(streams, moved.reshape(streams.shape), integers.reshape(self.draws, -1))
 
 
 @dataclass(frozen=True)

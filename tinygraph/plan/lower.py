@@ -77,6 +77,7 @@ class Lowering(Builder):
         self.depth: int = outer.depth + 1 if outer else 0
         self.advanced: Collection[Variable] = ()  # the draws that may move their generator itself
         self.draws: list[View] = []
+        self.stream_draws: dict[Array, Array] = {}  # a loop's MRG streams, and what each gives
 
     def inner(self, given: Mapping[Variable, View]) -> Lowering:
         return Lowering(given, self)
@@ -131,11 +132,11 @@ class Lowering(Builder):
         if sizing is None or not set(sizing).isdisjoint(unknown):
             raise UnknownShape(node)
         shape = op.infer_shape(*values)
+        if isinstance(op, MrgUniform):
+            return draws.lower_mrg(self, node, operands[0], shape[1])
         if node in self.advanced:
             self.draws.append(draws.lower_advance(node, operands, shape[1]))
             return [operands[0], self.draws[-1]]
-        if isinstance(op, MrgUniform):
-            return draws.lower_mrg(self, op, operands[0], shape[1])
         if isinstance(shape, list):
             return self.call(node, operands, shape, node.type.items)
         shape = tuple(map(int, shape))

@@ -55,7 +55,7 @@ def lower_loop(lowering: Any, node: Variable, operands: Sequence[View]) -> list[
         empty_stacks = [lowering.number(0, view.dtype, (0, *view.shape)) for view in outputs]
         return [taken, *firsts.values(), *empty_stacks]
     sequences = {rows[x]: given[x].selected([slice(count)]) for x in body.rows}
-    loop = _Loop(lowering, op, count, start, sequences, firsts, updates, outputs, inner.draws)
+    loop = _Loop(lowering, op, count, start, sequences, firsts, updates, outputs, inner)
     return [taken, *loop.results()]
 
 
@@ -84,8 +84,10 @@ class _Loop:
         firsts: dict[Array, View],
         updates: dict[Array, View],
         outputs: list[View],
-        samples: list[View],
+        inner: Any,
     ) -> None:
+        """`inner` has lowered the body, and `lowering` the graph around it."""
+        samples, self.stream_draws = inner.draws, inner.stream_draws
         self.lowering, self.count = lowering, count
         self.firsts, self.updates, self.outputs, self.samples = firsts, updates, outputs, samples
         self.kept = [min(count, kept or count) for kept in op.rows_kept]
@@ -115,6 +117,7 @@ class _Loop:
     def results(self) -> list[View]:
         hoisting = self.hoisting
         last = hoisting.draw_at_once(self.samples, self.firsts)
+        last |= hoisting.draw_streams_at_once(self.stream_draws, self.firsts)
         sums = hoisting.find_sums(self.updates)
         carried = {
             state: view

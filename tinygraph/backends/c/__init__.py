@@ -117,6 +117,7 @@ def _unit_of(kernel: Prebuilt) -> Unit:
     macros = {
         "real": C_TYPES[kernel.dtype],
         "IS_SINGLE": int(kernel.dtype == "float32"),
+        "VARIANT": kernel.variant,
         "BLOCK_BYTES": BLOCK_BYTES,
         "TUPLE_HEADER": tuple.__basicsize__,
         "OBJECT_HEADER": object.__basicsize__,

@@ -31,6 +31,7 @@ class Prebuilt(NamedTuple):
 
     file: str
     dtype: str
+    variant: int = 0  # for a file that is built in several ways
 
 
 @dataclass

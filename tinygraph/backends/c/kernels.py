@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from tinygraph.backends.c.calls import KernelCall, KernelWriter, Room, parts_for
 from tinygraph.graph.types import is_float
 from tinygraph.plan.arrays import Array, View, with_merged_axes
-from tinygraph.plan.formulas import C_TYPES, MRG_STEP, formula_of
+from tinygraph.plan.formulas import C_TYPES, MRG_LAGS, MRG_STEP, formula_of
 from tinygraph.plan.fuse import FusedMap, Group
 
 OWN_FUNCTIONS = {"exp", "expm1", "log", "log1p", "tanh"}  # in functions.h
@@ -200,26 +200,34 @@ def put(array: Array, threads: int) -> KernelCall:
 
 
 def mrg_draw(array: Array, threads: int) -> KernelCall:
-    """In each round, every stream that still has a number to give takes a step."""
-    writer, streams = KernelWriter(), array.operands[0]
-    width, count = streams.shape[1], array.size - streams.size
+    """A block of streams makes all its draws while its state is in the nearest cache."""
+    writer, streams, op = KernelWriter(), array.operands[0], array.op
     before, after = writer.pointer(streams), writer.pointer(array.view)
-    stride, n, total = map(writer.number, [streams.strides[0], width, count])
-    lags = ["a0", "a1", "a2", "b0", "b1", "b2"]
+    sizes = [streams.strides[0], streams.shape[1], op.draws, op.count]
+    stride, width, draws, count = map(writer.number, sizes)
     step = [
-        *(f"const unsigned {lag} = from[{row} * apart + i];" for row, lag in enumerate(lags)),
+        *(f"const unsigned {lag} = state[{row}][i];" for row, lag in enumerate(MRG_LAGS)),
         *MRG_STEP,
-        *(f"{after}[{row} * {n} + i] = {x};" for row, x in enumerate("a a0 a1 b b0 b1".split())),
-        f"{after}[6 * {n} + done + i] = drawn;",
+        *(f"state[{row}][i] = {lag};" for row, lag in enumerate("a a0 a1 b b0 b1".split())),
+        "integers[i] = drawn;",
     ]
+    each_state = "for (number row = 0; row < 6; row++) for (number i = 0; i < size; i++)"
     lines = [
-        f"for (number done = 0; done < {total}; done += {n}) {{",
-        f"    const int *from = done ? {after} : {before};",
-        f"    const number apart = done ? {n} : {stride}, end = SMALLER(stop, {total} - done);",
-        "    #pragma omp simd",
-        "    for (number i = start; i < end; i++) {",
-        *(f"        {line}" for line in step),
-        "    }",
+        "for (number block = start; block < stop; block += 256) {",
+        "    const number size = SMALLER(256, stop - block);",
+        "    unsigned state[6][256];",
+        f"    {each_state} state[row][i] = {before}[row * {stride} + block + i];",
+        f"    for (number draw = 0; draw < {draws}; draw++)",
+        f"        for (number place = block; place < {count}; place += {width}) {{",
+        f"            int *integers = {after} + 6 * {width} + draw * {count} + place;",
+        f"            const number end = SMALLER(size, {count} - place);",
+        "            #pragma omp simd",
+        "            for (number i = 0; i < end; i++) {",
+        *(f"                {line}" for line in step),
+        "            }",
+        "        }",
+        f"    {each_state} {after}[row * {width} + block + i] = state[row][i];",
         "}",
     ]
-    return writer.call(lines, width, parts_for(10 * count, width, threads))
+    extent = streams.shape[1]
+    return writer.call(lines, extent, parts_for(10 * op.draws * op.count, extent, threads))

@@ -2,6 +2,11 @@
 #include "kernel.h"
 #define bool _Bool
 
+/* Left alone, GCC uses only half of each register on Intel's cores. */
+#if defined __AVX512F__ && !defined __clang__
+#pragma GCC target("prefer-vector-width=512")
+#endif
+
 #define real float
 #define bits unsigned
 #define NAME(name) name##_float

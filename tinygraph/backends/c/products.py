@@ -75,7 +75,20 @@ def matrix_pass(terms: Sequence[Term], backwards: bool, threads: int) -> list[Ke
         numbers += [kind, v.shape[0], *u.strides]
         if others.size:
             sums.append(add_parts(v, others, parts - 1, threads))
-    return [KernelCall(Prebuilt("pass.c", matrix.dtype), pointers, numbers, parts, parts), *sums]
+    kernel = Prebuilt("pass.c", matrix.dtype, _thin_variant(terms))
+    return [KernelCall(kernel, pointers, numbers, parts, parts), *sums]
+
+
+def _thin_variant(terms: Sequence[Term]) -> int:
+    """A bit for each slot of thin.h that the terms fill, or 0 if they do not fit."""
+    slots: list[int] = []
+    for term in terms:
+        is_second_update = term.kind == UPDATE and UPDATE in slots
+        slot = term.kind + is_second_update
+        if slot in slots or term.v.shape[0] > 1:
+            return 0
+        slots.append(slot)
+    return sum(2**slot for slot in slots)
 
 
 @dataclass

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from tinygraph.plan.arrays import Array, View, with_merged_axes
-from tinygraph.plan.formulas import C_TYPES, MRG_STEP
+from tinygraph.plan.formulas import C_TYPES, MRG_LAGS, MRG_STEP
 from tinygraph.plan.fuse import FusedMap, Group, stored_type
 
 
@@ -62,25 +62,20 @@ class Kernel:
         """Thread i is stream i, and gives the numbers i, i + n, i + 2 n, ..."""
         streams = array.operands[0]
         before, after = self.pointer(streams.base), self.pointer(array)
-        start, stride = (
-            self.parameter("long long", x) for x in (streams.offset, streams.strides[0])
-        )
-        count = self.parameter("long long", array.size - streams.size)
-        lags = ["a0", "a1", "a2", "b0", "b1", "b2"]
-        return self.text(
-            [
-                *(
-                    f"unsigned {x} = {before}[{start} + {k} * {stride} + i];"
-                    for k, x in enumerate(lags)
-                ),
-                f"for (long long place = i; place < {count}; place += n) {{",
-                *(f"    {line}" for line in MRG_STEP),
-                "    a2 = a1, a1 = a0, a0 = a, b2 = b1, b1 = b0, b0 = b;",
-                f"    {after}[6 * n + place] = drawn;",
-                "}",
-                *(f"{after}[{k} * n + i] = {x};" for k, x in enumerate(lags)),
-            ]
-        )
+        numbers = [streams.offset, streams.strides[0], array.op.draws, array.op.count]
+        start, stride, draws, count = (self.parameter("long long", x) for x in numbers)
+        rows = list(enumerate(MRG_LAGS))
+        lines = [
+            *(f"unsigned {lag} = {before}[{start} + {row} * {stride} + i];" for row, lag in rows),
+            f"for (long long draw = 0; draw < {draws}; draw++)",
+            f"    for (long long place = i; place < {count}; place += n) {{",
+            *(f"        {line}" for line in MRG_STEP),
+            "        a2 = a1, a1 = a0, a0 = a, b2 = b1, b1 = b0, b0 = b;",
+            f"        {after}[6 * n + draw * {count} + place] = drawn;",
+            "    }",
+            *(f"{after}[{row} * n + i] = {lag};" for row, lag in rows),
+        ]
+        return self.text(lines)
 
     def text(self, statements: list[str]) -> str:
         head = f'extern "C" __global__ void loop(long long n, {", ".join(self.parameters)}) {{'
