@@ -110,4 +110,4 @@ class CheckedStep:
         A short last batch would weigh too much in their mean, so it counts only if it is alone.
         """
         n_whole_batches = max(1, self.rows // self.batch_size)
-        return [self.function(index) for index in range(n_whole_batches)]
+        return self.function.call_many([index] for index in range(n_whole_batches))

@@ -88,8 +88,8 @@ class Epochs(ABC):
         """Set `step` and `optimiser_state`. A `resumed` phase was begun by an earlier command."""
 
     @abstractmethod
-    def take_step(self, record: Record, index: int) -> float:
-        """The step with this index within the epoch. Returns its cost."""
+    def take_next_steps(self, record: Record, remaining: range) -> list[float]:
+        """Take one or more of the epoch's remaining steps, and return their costs."""
 
     @abstractmethod
     def predictor(self) -> Callable[[np.ndarray], np.ndarray]:
@@ -159,16 +159,23 @@ class Epochs(ABC):
 
     def take_steps(self, record: Record, begun: Record) -> tuple[int, float]:
         """The epoch's remaining steps. Returns how many are done, and their total cost."""
-        total, hidden = begun["total"], None if self.bars else True
-        remaining = range(begun["steps"], self.steps_per_epoch)
-        with tqdm(remaining, describe(record), leave=False, disable=hidden, unit="step") as indices:
-            for index in indices:
-                total += self.take_step(record, index)
+        done, total, steps = begun["steps"], begun["total"], self.steps_per_epoch
+        hidden = None if self.bars else True
+        title = describe(record)
+        with tqdm(
+            None, title, steps, leave=False, disable=hidden, unit="step", initial=done
+        ) as bar:
+            while done < steps:
+                costs = self.take_next_steps(record, range(done, steps))
+                for cost in costs:  # one by one, so that the sum is the same wherever a run resumes
+                    total += cost
                 if not math.isfinite(total):
                     raise diverged(f"the cost became {total}", record)
+                done += len(costs)
+                bar.update(len(costs))
                 if self.stop_requested:
                     break
-        return index + 1, total
+        return done, total
 
     def validate(self, record: Record) -> Record:
         """The errors in percent, at the end of this epoch of fine-tuning."""

@@ -35,6 +35,9 @@ def training_of(checkpoint: Checkpoint, data: Dataset, bars: bool = True) -> Epo
     return kind(checkpoint, data, bars)
 
 
+STEPS_FOR_ONE_WAIT = 32  # on a GPU; with many more, Ctrl-C would be slow to take effect
+
+
 class Training(Epochs):
     """The tutorial's stack, which takes its batches in order."""
 
@@ -110,9 +113,10 @@ class Training(Epochs):
         # With few labels, an epoch goes over them again and again.
         return index % self.step.n_batches, rate
 
-    def take_step(self, record: Record, index: int) -> float:
+    def take_next_steps(self, record: Record, remaining: range) -> list[float]:
+        calls = [self.arguments(record, index) for index in remaining[:STEPS_FOR_ONE_WAIT]]
         # Not `self.step` itself, whose own check of the cost cannot name the flag to lower.
-        return float(self.step.function(*self.arguments(record, index)))
+        return [float(cost) for cost in self.step.function.call_many(calls)]
 
     def predictor(self) -> Callable[[np.ndarray], np.ndarray]:
         return tinygraph.function([self.model.x], self.model.log_layer.y_pred)
@@ -147,7 +151,11 @@ class TableTraining(Epochs):
             phase = self.model.finetuning(chosen, self.data.train[1][chosen])
         self.step, self.optimiser_state = phase.step, phase.state
 
+    def take_next_steps(self, record: Record, remaining: range) -> list[float]:
+        return [self.take_step(record, remaining[0])]
+
     def take_step(self, record: Record, index: int) -> float:
+        """The step with this index within the epoch. Returns its cost."""
         epochs_done = record["epoch"] if "layer" in record else record["epoch"] - 1
         return self.step(epochs_done * self.steps_per_epoch + index)
 

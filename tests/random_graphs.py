@@ -589,6 +589,50 @@ class Graph:
         self.updates.update(draws)
         return self.pick([states, states[-1]])
 
+    def gated_loop(self):
+        """A body of many parts, some of which can leave the loop, and perhaps its gradient."""
+        width, count = self.pick(self.fixed[:3]), self.pick([(2, 1), (5, 3), (4, 4)])
+        batch, double = self.pick([ONE, (3, 2), self.fixed[0]]), (2 * width[0],) * 2
+        E, U, V = (
+            self.leaf(shape, self.float, "shared")
+            for shape in [((4, 4), double), (width, double), (width, (3, 3))]
+        )
+        words, mask = self.indices((count, batch), (4, 4)), self.leaf((count, batch), self.float)
+        extras = {x for x in ["mask", "noise", "branch", "inner", "window"] if self.chance(0.3)}
+        streams, n = self.pick(self.streams), width[0]
+
+        def step(word, keep, t, h, total):
+            a = E[word] + T.dot(h, U) / n
+            new = T.nnet.sigmoid(a[:, :n]) * T.tanh(a[:, n:]) + h / 2
+            if "noise" in extras:
+                new *= streams.uniform(new.shape, dtype=self.float)
+            if "branch" in extras:
+                new = ifelse(T.eq(t % 2, 0), new, T.sin(h) - new)
+            if "inner" in extras:
+                new = tinygraph.scan(lambda x: T.tanh(x + h), None, new, n_steps=2)[0][-1]
+            if "window" in extras:
+                new += mask[t].dimshuffle(0, "x") * T.max(a, axis=1, keepdims=True) / 8
+            if "mask" in extras:
+                new = T.switch(keep.dimshuffle(0, "x") > 0, new, h)
+            chances = T.nnet.softmax(T.dot(new, V) / n)
+            return new, total + chances.T.dot(new), chances
+
+        sequences = [words, mask, T.arange(words.shape[0])]
+        firsts = [
+            self.leaf((batch, width), self.float),
+            self.leaf(((3, 3), width), self.float),
+            None,
+        ]
+        firsts[:2] = [T.unbroadcast(x, 0, 1) for x in firsts[:2]]
+        (states, totals, chances), draws = tinygraph.scan(
+            step, sequences, firsts, truncate_gradient=self.pick([-1, -1, -1, 2])
+        )
+        self.updates.update(draws)
+        result = self.pick([states, states[-1], totals[-1], T.log(chances)])
+        if self.chance(0.6):
+            self.descend(T.sin(result).mean(), [E, U, V])
+        return result
+
     MOVES = [
         *[table_row] * 7,
         *[arithmetic] * 4,
@@ -605,6 +649,7 @@ class Graph:
         pooling,
         branch,
         loop,
+        gated_loop,
     ]
 
     # Updates

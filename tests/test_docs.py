@@ -33,7 +33,9 @@ def check(examples):
     assert runner.tries and not runner.failures, "".join(report)
 
 
-@pytest.mark.parametrize("page", ["docs/tutorial.md", "docs/models.md", "docs/api.md", "docs/loops.md"])
+@pytest.mark.parametrize(
+    "page", ["docs/tutorial.md", "docs/models.md", "docs/api.md", "docs/loops.md"]
+)
 def test_a_page_prints_what_it_shows(page):
     text = (ROOT / page).read_text("utf-8").replace("```", "")
     check([doctest.DocTestParser().get_doctest(text, {}, page, page, 0)])

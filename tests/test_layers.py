@@ -1,6 +1,7 @@
 """Imports go one way, so that each part can be read knowing only the parts before it."""
 
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -116,5 +117,27 @@ x = T.vector("x")
 slope = T.grad(T.nnet.relu(x).mean(), x)
 repr(slope), str(slope), tinygraph.pp(slope)
 assert "sympy" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_no_back_end_knows_of_another():
+    back_ends = ["numpy", "c", "cuda"]
+    for source in SOURCES:
+        for other in back_ends if source.startswith("tinygraph/backends") else []:
+            if any(name.startswith(f"tinygraph.backends.{other}.") for name in imported(source)):
+                assert source.startswith(f"tinygraph/backends/{other}/")
+
+
+def test_only_its_owner_touches_a_stored_value():
+    touching = [x for x in SOURCES if re.search(r"\._(host|gpu|is_ours)\b", (ROOT / x).read_text())]
+    assert touching == ["tinygraph/graph/storage.py"]
+
+
+def test_explain_and_compat_are_imported_when_first_used():
+    program = """
+import sys, tinygraph
+assert not {"tinygraph.explain", "tinygraph.compat", "tinygraph.backends.c"} & set(sys.modules)
+assert tinygraph.explain.derivation and tinygraph.compat.install
 """
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -169,3 +169,39 @@ def test_a_nan_in_a_product_reaches_the_updated_matrix():
     )  # only at a rate of 0 may BLAS skip the product
     function([x, rate], updates=[(V, V - rate * T.dot(x.T, x))])(np.full((2, 3), np.nan), 0.1)
     assert np.isnan(V.get_value()).all()
+
+
+@pytest.mark.parametrize("native", ["off", "auto"])
+def test_another_thread_reads_whole_steps(native):
+    config.native = native
+    W = shared(np.zeros((300, 300)))
+    step = function([], updates={W: W + 1})
+    with ThreadPoolExecutor(1) as thread:
+        training = thread.submit(lambda: [step() for _ in range(1500)])
+        while not training.done():
+            assert np.ptp(W.get_value()) == 0
+    assert (W.get_value() == 1500).all()
+
+
+def test_looking_at_weights_does_not_change_them():
+    def trained(look_every):
+        rng = np.random.RandomState(0)
+        W, x = shared(rng.randn(600, 600).astype("float32") / 25), T.fmatrix()
+        step = function([x], updates={W: W - T.grad(T.tanh(T.dot(x, W)).sum(), W) / 128})
+        for number in range(20):
+            step(rng.rand(1, 600).astype("float32"))
+            if number % look_every == 0:
+                W.get_value()
+        return W.get_value()
+
+    config.native = "off"
+    assert_array_equal(trained(3), trained(1000))
+
+
+def test_many_calls_at_once_stop_at_the_one_that_fails():
+    counts, i = shared(np.zeros(3)), T.lscalar("i")
+    step = function([i], {"old": counts[i]}, updates={counts: T.inc_subtensor(counts[i], 1)})
+    assert step.call_many([[0], [0], [2]]) == [{"old": 0}, {"old": 1}, {"old": 0}]
+    with pytest.raises(IndexError, match="7"):
+        step.call_many([[1], [7], [2]])
+    assert counts.get_value().tolist() == [2, 1, 1]

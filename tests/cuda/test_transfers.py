@@ -10,6 +10,7 @@ import tinygraph
 import tinygraph.tensor as T
 from tinygraph.models import StackedDenoisingAutoencoder
 from tinygraph.sandbox.rng_mrg import MRG_RandomStreams
+from tinygraph.tensor.shared_randomstreams import RandomStreams
 
 
 def counted(stand_in, function, *arguments):
@@ -39,7 +40,7 @@ def test_each_step_of_the_stack_makes_at_most_one_upload_and_one_download(stand_
     counts = counted(stand_in, finetune, 3)
     assert counts["upload"] <= 1 and counts["download"] == 1 and counts["bytes_down"] <= 32
     counts = counted(stand_in, score)
-    assert (counts["upload"], counts["download"]) == (0, 100 // batch)
+    assert (counts["upload"], counts["download"]) == (0, 1)
 
 
 def test_arguments_and_draws_share_one_upload_and_results_one_download(stand_in):
@@ -116,3 +117,58 @@ def test_a_pickled_function_goes_on_where_it_was_on_the_other_device():
         pickled = pickle.dumps(step)
         assert b"cupy" not in pickled
         step = pickle.loads(pickled)
+
+
+def classifier_step(streams):
+    W, x, y = tinygraph.shared(np.eye(3)), T.dmatrix(), T.lmatrix()
+    chances = T.nnet.softmax(T.dot(x * streams(1).uniform(x.shape), W))
+    cost = T.nnet.categorical_crossentropy(
+        chances, y.max(axis=1)
+    ).mean()  # the GPU finds the labels
+    return tinygraph.function([x, y], cost, updates={W: W - T.grad(cost, W)}), W
+
+
+@pytest.mark.parametrize("streams", [RandomStreams, MRG_RandomStreams])
+def test_many_calls_wait_once_and_give_what_single_calls_give(stand_in, streams):
+    (together, _), (apart, _) = classifier_step(streams), classifier_step(streams)
+    calls = [(np.ones((2, 3)), [[label % 3], [1]]) for label in range(10)]
+    stand_in.counts.clear()
+    costs = together.call_many(calls)
+    assert stand_in.counts["download"] == 1
+    assert costs == [apart(*arguments) for arguments in calls]
+
+
+@pytest.mark.parametrize("streams", [RandomStreams, MRG_RandomStreams])
+def test_a_bad_index_among_many_calls_leaves_the_state_from_before_that_call(streams):
+    (together, W), (apart, wanted) = classifier_step(streams), classifier_step(streams)
+    good, bad = ((np.ones((2, 3)), [[label], [1]]) for label in (2, 5))
+    with pytest.raises((IndexError, ValueError), match="5"):
+        together.call_many([good, bad, good])
+    apart(*good)
+    assert together(*good) == apart(*good)
+    assert_array_equal(W.get_value(), wanted.get_value())
+
+
+def test_mrg_draws_on_the_gpu(stand_in):
+    f = tinygraph.function([], MRG_RandomStreams(1).normal((50, 40)).sum())
+    assert counted(stand_in, f)["upload"] == 0
+
+
+def test_an_lstm_launches_one_product_for_each_step_of_each_loop(stand_in):
+    rng, words, length, n = np.random.RandomState(0), T.lmatrix(), 100, 4
+    shapes = [(10, n), (n, 4 * n), (n, 4 * n), (4 * n,)]
+    E, W, U, b = weights = [tinygraph.shared(rng.randn(*shape)) for shape in shapes]
+
+    def advance(arriving, h, c):
+        a = T.dot(h, U) + arriving
+        i, f, g, o = (a[:, k * n : (k + 1) * n] for k in range(4))
+        c = T.nnet.sigmoid(f) * c + T.nnet.sigmoid(i) * T.tanh(g)
+        return T.nnet.sigmoid(o) * T.tanh(c), c
+
+    start = T.zeros((words.shape[1], n))
+    (states, _), _ = tinygraph.scan(advance, T.dot(E[words], W) + b, [start, start])
+    cost = states.mean()
+    updates = [(w, w - slope) for w, slope in zip(weights, T.grad(cost, weights))]
+    step = tinygraph.function([words], cost, updates=updates)
+    counts = counted(stand_in, step, rng.randint(10, size=(length, 3)))
+    assert counts["gemm"] <= 2 * length + 10 and counts["kernel"] <= 4 * length + 30

@@ -135,7 +135,7 @@ def test_the_code_is_clean_under_the_sanitizers():
     if not Path(library := asked.stdout.strip()).is_absolute() or "LD_PRELOAD" in os.environ:
         pytest.skip("needs AddressSanitizer")
     settings = {
-        "CFLAGS": "-O1 -fsanitize=address,undefined -fno-sanitize-recover=all",
+        "CFLAGS": "-fsanitize=address,undefined -fno-sanitize-recover=all",
         "LD_PRELOAD": library,
         "ASAN_OPTIONS": "detect_leaks=0",
     }

@@ -17,13 +17,15 @@ def step(a, b):
     return a[0] - b[0] + PRIMES[0] * (a[0] <= b[0])
 
 
-def test_draws_of_changing_sizes_follow_the_recurrence():
+@pytest.mark.parametrize("draws", [1, 2, 5])
+def test_draws_of_changing_sizes_follow_the_recurrence(draws):
     streams = new_streams(np.full(6, 1234), 7)
     plain = streams.T.reshape(7, 2, 3).tolist()
     for count in [3, 0, 5, 2, 7, 8, 1, 14, 20, 6, 50, 29, 7]:
-        drawn = np.empty(count, "int32")
+        drawn = np.empty((draws, count), "int32")
         draw(streams.copy(), streams, drawn)
-        assert drawn.tolist() == [step(*plain[i % 7]) for i in range(count)]
+        for row in drawn:
+            assert row.tolist() == [step(*plain[i % 7]) for i in range(count)]
 
 
 def test_a_pickled_function_goes_on_with_the_same_numbers():

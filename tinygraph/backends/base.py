@@ -26,6 +26,11 @@ class Device(Protocol):
     def scratch(self, size: int, what: str) -> Any:
         """A block of so many bytes. `what` names its largest array, should there be no room."""
 
+    def run_many(
+        self, run: Callable, calls: Sequence[Any], targets: Sequence[SharedVariable]
+    ) -> list[list[Any]]:
+        """`run` on each of `calls`, with as few waits as can be. It updates `targets`."""
+
 
 class Request(NamedTuple):
     """A plan, and what a back end has to know of the calls that will run it."""

@@ -4,7 +4,7 @@ NumPy and SciPy each bring their own BLAS, and their waiting threads fight when 
 SciPy's can add to a matrix in place, so it gets all the work.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
@@ -47,6 +47,9 @@ class Cpu(Host):
     def scratch(self, size: int, what: str) -> np.ndarray:
         room = np.empty(size + 64, "uint8")
         return room[-room.ctypes.data % 64 :]  # on a cache line
+
+    def run_many(self, run: Callable, calls: Sequence[Any], targets: Sequence[Any]) -> list[Any]:
+        return [run(values) for values in calls]
 
     def dot(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """The product of vectors or matrices."""

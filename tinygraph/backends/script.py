@@ -26,7 +26,8 @@ class Script(Source):
         super().__init__(
             xp=xp, ndarray=np.ndarray, strided=strided, deepcopy=copy.deepcopy, commit=commit
         )
-        self.request, self.plan, self.xp = request, request.plan, xp
+        self.request = request._replace(values=())  # so that we keep no caller's array alive
+        self.plan, self.xp = request.plan, xp
         self.names = {x: self.name(x.name or "input") for x in self.plan.arguments}  # by owner
         self.lasting: set[str] = set()  # the names that mean the same array in every call
         self.views: dict[Any, str] = {}

@@ -3,7 +3,7 @@
 step = function([index], cost, updates=[(W, W - 0.1 * grad(cost, W))], givens={x: data[index]})
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
@@ -151,21 +151,31 @@ class Function:
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
         with self._hold:
             values = self._signature.bind(arguments, named)
-            try:
-                results = self._program.run(values)
-            except (ValueError, IndexError, TypeError) as error:
-                raise self._in_the_users_terms(error, values) from None
-            if self._signature.updated:
-                results = self._signature.keep_updates(results)
+        with self._hold:
+            results = self._run(values)
         return results[0] if self._layout == "single" else self._laid_out(results)
 
-    def __getitem__(self, key: str | int | Variable) -> Any:
-        """The default of an input, given its name, its position or its variable."""
-        return self._signature.defaults[self._signature.position_of(key)]
+    def call_many(self, calls: Iterable[Sequence[Any]]) -> list[Any]:
+        """The same as `[f(*arguments) for arguments in calls]`, but it waits for a GPU only once.
 
-    def __setitem__(self, key: str | int | Variable, value: Any) -> None:
-        position = self._signature.position_of(key)
-        self._signature.defaults[position] = self._signature.convert(position, value).copy()
+        All arguments are checked first. If a call then fails, those before it have had their effect.
+
+        >>> total, x = tinygraph.shared(0.0), T.dscalar("x")
+        >>> add = tinygraph.function([x], total, updates=[(total, total + x)])
+        >>> add.call_many([[1], [2], [3]])
+        [array(0.), array(1.), array(3.)]
+        """
+        each_call = [self._signature.bind(arguments, {}) for arguments in calls]
+        program = self._program
+        with self._hold:
+            results = program.xp.run_many(self._run, each_call, program.targets)
+        return [self._laid_out(values) for values in results]
+
+    def _run(self, values: list[Any]) -> list[Any]:
+        try:
+            return self._program.run(values)
+        except (ValueError, IndexError, TypeError) as error:
+            raise self._in_the_users_terms(error, values) from None
 
     def _laid_out(self, results: list[Any]) -> Any:
         if self._layout == "single":

@@ -93,7 +93,9 @@ class Hoisting:
         last = {}
         for streams, integers in stream_draws.items():
             if self.is_affordable(integers.size):
-                moved, rows = draw_integers(self.builder, firsts[streams], self.count, integers.size)
+                moved, rows = draw_integers(
+                    self.builder, firsts[streams], self.count, integers.size
+                )
                 last[streams] = moved
                 self.sequences[integers] = rows.reshaped((self.count, *integers.shape))
         return last

@@ -129,13 +129,11 @@ class CudaScript(Script):
 
     def write_results(self) -> None:
         super().write_results()
-        if not self.has_flag:
-            self.body += ["results = xp.download(*results)"] * self.request.for_user
-            return
         if self.request.for_user:
-            self.body.append("*results, wrong = xp.download(*results, flag)")
-        with self.block("if wrong:" if self.request.for_user else "if flag:"):
-            self.body.append("raise IndexError('an index is out of bounds')")
+            self.body.append(f"results = xp.hand_over(results{', flag' * self.has_flag})")
+        elif self.has_flag:
+            with self.block("if flag:"):
+                self.body.append("raise IndexError('an index is out of bounds')")
 
     # Instructions
 

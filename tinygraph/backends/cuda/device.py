@@ -6,8 +6,9 @@ A value is a NumPy array on the host or a CuPy array on the GPU. placement.py sa
 import itertools
 import signal
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
@@ -21,6 +22,19 @@ from tinygraph.graph.types import TensorType
 from tinygraph.graph.variable import SharedVariable, Variable
 
 _ALIGNMENT = 16  # bytes, of each array in a block that is moved
+
+# While `run_many` launches calls, this holds their flags for bad indices.
+_unread_flags: ContextVar[list[Any] | None] = ContextVar("unread flags", default=None)
+
+
+@contextmanager
+def _not_waiting() -> Iterator[list[Any]]:
+    flags: list[Any] = []
+    token = _unread_flags.set(flags)
+    try:
+        yield flags
+    finally:
+        _unread_flags.reset(token)
 
 
 def commit(*invocations: Invocation) -> None:
@@ -150,6 +164,33 @@ class Gpu(Host):
             ]
         remaining = iter(moved)
         return [next(remaining) if isinstance(value, self.ndarray) else value for value in values]
+
+    def hand_over(self, results: list[Any], flag: Any = None) -> list[Any]:
+        """A step's results for the user. Raises if the step has set its flag for a bad index."""
+        unread_flags = _unread_flags.get()
+        if unread_flags is not None:
+            if flag is not None:
+                unread_flags.append(flag.copy())
+            return results
+        *results, is_wrong = self.download(*results, flag)
+        if is_wrong:
+            raise IndexError("an index is out of bounds")
+        return results
+
+    def run_many(
+        self, run: Callable, calls: Sequence[Any], targets: Sequence[SharedVariable]
+    ) -> list[list[Any]]:
+        """Launch every call, trusting that none fails. If one did, go back and wait for each."""
+        self.use()
+        before = [self.duplicate(self.load(target)) for target in targets]
+        with suppress(Exception), _not_waiting() as flags:  # an error is met again below
+            launched = [run(values) for values in calls]
+            arrived = iter(self.download(*itertools.chain(*launched), *flags))
+            results = [[next(arrived) for _ in each] for each in launched]
+            if not any(arrived):  # only the flags are left
+                return results
+        self.store(targets, before)
+        return [run(values) for values in calls]
 
     # A shared value goes to the GPU when it is first read there, and stays.
 
