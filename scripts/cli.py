@@ -45,8 +45,10 @@ class Parser(argparse.ArgumentParser):
 def main(words: Sequence[str] | None = None) -> int:
     """Run a command line, and return its exit status."""
     words = sys.argv[1:] if words is None else list(words)
-    if isinstance(sys.stdout, io.TextIOWrapper) and "utf" not in sys.stdout.encoding.lower():
-        sys.stdout.reconfigure(errors="backslashreplace")  # a code page lacks most letters
+    # A code page lacks most letters, and even UTF-8 cannot spell every file's name.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        if sys.stdout.errors == "strict" or sys.stdout.encoding.lower() != "utf-8":
+            sys.stdout.reconfigure(errors="backslashreplace")
     try:
         try:
             return run(words)
@@ -56,7 +58,8 @@ def main(words: Sequence[str] | None = None) -> int:
         if not is_closed_pipe(error):
             raise
         # Python flushes once more as it exits, and would report the pipe then.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
         return CLOSED_PIPE if words[0] in UNFINISHED_BY_A_CLOSED_PIPE else 0
 
 

@@ -66,12 +66,22 @@ def test_a_stray_word_is_named_unless_the_column_is_declared():
 
 
 @pytest.mark.parametrize("mark", [None, np.nan, -1])
-def test_rows_without_a_label_are_pretrained_on_and_make_no_class(mark):
+def test_rows_without_a_label_are_learnt_from_and_make_no_class(mark):
     y = [number // 40 if number % 4 == 0 else mark for number in range(120)]
     model = classifier(unlabelled=-1).fit(X, y)
     assert model.classes_.tolist() == [0, 1, 2] and model.score(X, np.arange(120) // 40) > 0.9
     alone = classifier(keep=["id"]).fit(X[::4], y[::4])
     assert not np.allclose(alone.transform(X), model.transform(X))
+
+
+def test_rows_without_a_label_move_the_border_into_the_space_between_two_clusters():
+    rng, y = np.random.RandomState(0), np.arange(300) % 2
+    rows = rng.normal(size=(300, 30)) + 1.2 * y[:, None] * (np.arange(30) < 15)
+    few = np.where(np.arange(300) < 6, y, -1)
+    model = classifier(finetune_epochs=15, unlabelled=-1)
+    alone = model.fit(rows[:6], y[:6]).score(rows, y)
+    helped = model.fit(rows, few).score(rows, y)
+    assert 1 - helped < (1 - alone) / 2
 
 
 def test_minus_one_is_a_class_unless_told_otherwise():

@@ -193,7 +193,7 @@ class SdAClassifier(
         return tags
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Pretrain on all rows of X, and fine-tune on those that have a label in y."""
+        """Learn the classes in y. Rows of X without a label help to place the borders."""
         labelled, labels = self._labelled(y)
         check_consistent_length(X, y)
         values = self._fit_encoding(X, lambda columns: classifier.style_for(len(labels), columns))
@@ -202,13 +202,13 @@ class SdAClassifier(
             raise ValueError(f"y has only one class, {self.classes_[0]}; there must be two or more")
         batch_size = self.batch_size or classifier.batch_size_for(len(values))
         pretrain_epochs, finetune_epochs = classifier.epochs_for(len(values), batch_size)
+        if self.pretrain_epochs is not None:
+            pretrain_epochs = self.pretrain_epochs
         recipe = classifier.Recipe(
             layers=self.layers,
             corruption=[self.corruption] * len(self.layers),
             batch_size=batch_size,
-            pretrain_epochs=pretrain_epochs
-            if self.pretrain_epochs is None
-            else self.pretrain_epochs,
+            pretrain_epochs=pretrain_epochs,
             finetune_epochs=self.finetune_epochs or finetune_epochs,
             finetune_lr=self.learning_rate,
             nets=self.n_nets,

@@ -1,7 +1,7 @@
 """Stacked denoising autoencoders that classify the rows of a table.
 
 Each of a few nets is pretrained layer by layer without labels, and then fine-tuned with them. The
-nets' probabilities are averaged.
+nets' probabilities are averaged. Rows without a label take part in both phases.
 """
 
 import itertools
@@ -16,6 +16,7 @@ import tinygraph.tensor as T
 from tinygraph import Variable
 from tinygraph.data._back_end import one_back_end
 from tinygraph.data.encoding import Encoding, Style
+from tinygraph.gradient import disconnected_grad
 from tinygraph.models.tables import nets
 from tinygraph.models.tables.nets import Arrays, Descent, Parameters, affine, generator
 
@@ -146,26 +147,15 @@ class TableClassifier:
 
     def finetuning(self, labelled: np.ndarray, y: np.ndarray) -> Phase:
         """The fewer the labels, the more noise and weight decay keep the nets from memorising."""
-        recipe, descents = self.recipe, []
-        jitter = np.where(self.encoding.plain, min(0.5, 30 / len(y)), _RAMP_NOISE).astype(
-            nets.FLOAT
-        )
-        for net, strength in zip(self.nets, itertools.cycle(_DECAYS)):
-            decay = min(0.06, strength / len(y))
-            if recipe.optimiser != "adam":  # plain steps are too short to make up for that much
-                decay *= recipe.finetune_lr / 10
-            rows, labels = nets.matrix("rows"), T.ivector("labels")
-            probabilities = T.nnet.softmax(affine(_code(rows, net, len(recipe.layers)), net, "out"))
-            cost = T.nnet.categorical_crossentropy(probabilities, labels).mean()
-            # A penalty on the length of each feature's weights switches useless features off.
-            lengths = T.sqrt(T.sqr(net["W_0"]).sum(axis=1) + np.float32(1e-8))
-            cost += np.float32(_SPARSITY / len(y)) * lengths.sum()
-            moved = {name: net[name] for name in net if "prime" not in name}
-            steps = recipe.finetune_epochs * self.steps_per_epoch
-            options = {"falls": recipe.schedule == "linear", "adam": recipe.optimiser == "adam"}
-            descents.append(
-                Descent([rows, labels], cost, moved, steps, recipe.finetune_lr, decay, **options)
-            )
+        recipe, owners = self.recipe, self.encoding.owners
+        steps = recipe.finetune_epochs * self.steps_per_epoch
+        plain_noise = min(0.5, 30 / len(y))
+        jitter = np.where(self.encoding.plain, plain_noise, _RAMP_NOISE).astype(nets.FLOAT)
+        unlabelled_share = 1 - len(y) / len(self.x)
+        descents = [
+            self._finetuning_descent(net, y, strength, steps)
+            for net, strength in zip(self.nets, itertools.cycle(_DECAYS))
+        ]
 
         def step(number: int) -> float:
             rng, costs = generator(recipe.seed, _FINETUNE, number), []
@@ -174,12 +164,61 @@ class TableClassifier:
                 rows = self.x[labelled[batch]]
                 rows += jitter * rng.standard_normal(rows.shape, np.float32)
                 if recipe.input_dropout:  # an erased column looks like a gap
-                    owners = self.encoding.owners
                     rows = corrupted(rng, rows, owners, "masking", recipe.input_dropout)
-                costs.append(descent(number, rows, y[batch]))
+                inputs = [rows, y[batch]]
+                if unlabelled_share:
+                    clean = self.x[nets.batch_of(rng, len(self.x), recipe.batch_size)]
+                    noisy = clean + jitter * rng.standard_normal(clean.shape, np.float32)
+                    # A net's own guesses are worth little at first.
+                    trust = unlabelled_share * min(1, 2 * number / steps)
+                    inputs += [clean, noisy, np.float32(trust)]
+                costs.append(descent(number, *inputs))
             return sum(costs) / len(costs)
 
         return Phase(step, _joined([descent.state for descent in descents]))
+
+    def _finetuning_descent(
+        self, net: Parameters, y: np.ndarray, strength: float, steps: int
+    ) -> Descent:
+        recipe = self.recipe
+        label_count = max(len(y), 100)  # or the penalties would leave a net nothing to learn with
+        rows, labels = nets.matrix("rows"), T.ivector("labels")
+        inputs = [rows, labels]
+        cost = T.nnet.categorical_crossentropy(self._probabilities(net, rows), labels).mean()
+        # A penalty on the length of each feature's weights switches useless features off.
+        lengths = T.sqrt(T.sqr(net["W_0"]).sum(axis=1) + np.float32(1e-8))
+        cost += np.float32(_SPARSITY / label_count) * lengths.sum()
+        if len(y) < len(self.x):
+            clean, noisy = nets.matrix("clean"), nets.matrix("noisy")
+            trust = T.scalar("trust", dtype=nets.FLOAT)
+            inputs += [clean, noisy, trust]
+            cost += trust * self._inconsistency(net, clean, noisy, y)
+
+        adam, falls = recipe.optimiser == "adam", recipe.schedule == "linear"
+        decay = min(0.06, strength / label_count)
+        if not adam:  # plain steps are too short to make up for that much
+            decay *= recipe.finetune_lr / 10
+        moved = {name: net[name] for name in net if "prime" not in name}
+        return Descent(inputs, cost, moved, steps, recipe.finetune_lr, decay, falls, adam)
+
+    def _inconsistency(
+        self, net: Parameters, clean: Variable, noisy: Variable, y: np.ndarray
+    ) -> Variable:
+        """What rows without labels teach: a noisy row should get its clean copy's class.
+
+        That moves the borders between the classes to where there are few rows.
+        """
+        guesses = self._probabilities(net, clean) + np.float32(1e-6)
+        # Keep the classes as common as they are among the labels, or one would swallow the rest.
+        counts = np.bincount(y, minlength=len(net["b_out"].get_value()))
+        balanced = guesses * (counts / len(y)).astype(nets.FLOAT) / guesses.mean(axis=0)
+        sharpened = balanced**4
+        targets = disconnected_grad(sharpened / sharpened.sum(axis=1, keepdims=True))
+        return T.nnet.categorical_crossentropy(self._probabilities(net, noisy), targets).mean()
+
+    def _probabilities(self, net: Parameters, rows: Variable) -> Variable:
+        code = _code(rows, net, len(self.recipe.layers))
+        return T.nnet.softmax(affine(code, net, "out"))
 
     def fit_decoders(self) -> None:
         """Fine-tuning moves the codes away from the decoders. Least squares fits them again."""
@@ -199,8 +238,8 @@ class TableClassifier:
 
     def predictor(self) -> Callable[[np.ndarray], np.ndarray]:
         """A function from features to the most likely class, with the weights of the moment."""
-        rows, depth = nets.matrix("rows"), len(self.recipe.layers)
-        votes = [T.nnet.softmax(affine(_code(rows, net, depth), net, "out")) for net in self.nets]
+        rows = nets.matrix("rows")
+        votes = [self._probabilities(net, rows) for net in self.nets]
         return tinygraph.function([rows], T.argmax(sum(votes[1:], votes[0]), axis=1))
 
     def denoised(self, clean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

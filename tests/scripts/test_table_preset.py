@@ -122,7 +122,7 @@ def test_rows_without_a_label_are_never_scored(no_pictures, capsys):
     orchard.write("few.csv", [row[:5] + [row[5] * (row[0] % 3 == 0)] for row in orchard.rows()])
     assert train(f"{ORCHARD} --data few.csv --out out") == 0
     out = capsys.readouterr().out
-    assert "only pretrained on: 80" in out and "on 108 rows" in out and "the 6 test rows" in out
+    assert "never scored: 80" in out and "on 108 rows" in out and "the 6 test rows" in out
     assert load_model("out").classes == orchard.KINDS
 
 

@@ -177,9 +177,7 @@ def encoded_dataset(
         classes, y[names != ""] = _numbered(names[names != ""], np.sum(names != ""), "it")
         if (y < 0).any():
             first = table.cell(int(y.argmin()), label)
-            notes.append(
-                f"rows without a label are only pretrained on: {np.sum(y < 0):,}, from {first}"
-            )
+            notes.append(f"rows without a label, never scored: {np.sum(y < 0):,}, from {first}")
     labelled = np.flatnonzero(y >= 0)
     parts = [labelled[part] for part in _split(y[labelled], seed)]
     parts[0] = np.concatenate([parts[0], np.flatnonzero(y < 0)])
