@@ -6,7 +6,7 @@ index that goes in and the cost that comes out.
 
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -77,7 +77,7 @@ class CheckedStep:
 
     def __init__(
         self,
-        function: Callable[..., Any],
+        function: Any,
         data: Variable,
         batch_size: int,
         updates: Sequence[tuple[SharedVariable, Variable]] = (),

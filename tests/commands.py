@@ -65,6 +65,7 @@ def assert_same_run(folder, other):
 
 def at_step(monkeypatch, number, action):
     """Call action(training) just before that step from now, counted from 1. Returns a list of the steps' arguments."""
+    monkeypatch.setattr(training, "STEPS_FOR_ONE_WAIT", 2)  # so that short epochs can be cut too
     calls = []
 
     def watched(self, *place):

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tinygraph
+import tinygraph.tensor as T
 from tinygraph.graph.traverse import toposort
 from tinygraph.ops.elemwise import TABLE
 
@@ -15,6 +16,12 @@ from tinygraph.ops.elemwise import TABLE
 @given(seed=st.integers(0, 2**31 - 1), size=st.sampled_from(random_graphs.SIZES))
 def test_function_agrees_with_the_interpreter_on_the_graph_as_written(seed, size):
     random_graphs.check(seed, size)
+
+
+def test_a_loop_may_keep_the_last_rows_of_a_reshaped_result():
+    x = T.matrix()
+    (_, maxima), _ = tinygraph.scan(lambda h: (h + 1, h.max(axis=1)), None, [x, None], n_steps=4)
+    assert maxima[-2:].eval({x: np.eye(2)}).tolist() == [[3, 3], [4, 4]]
 
 
 def test_nearly_every_element_is_held_to_a_tight_tolerance():

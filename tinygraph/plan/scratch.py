@@ -118,6 +118,9 @@ class Layout:
 
     def _place_row(self, row: Array, stack: View, loop: Array) -> None:
         count = loop.op.count
+        # The stack may hold the row's elements under another shape.
+        shape, strides = (stack.shape[0], *row.shape), (stack.strides[0], *row.view.strides)
+        stack = stack._replace(shape=shape, strides=strides)
         # A short stack is filled round and round, starting so that the last row comes last.
         first, step = (count - 1, -1) if loop.op.backwards else (-count % stack.shape[0], 1)
         self.rows[row] = Row(stack, loop, first, step)
