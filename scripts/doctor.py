@@ -13,7 +13,7 @@ import scipy
 import tinygraph
 import tinygraph.tensor as T
 from tinygraph.backends.c import compilers, toolchain
-from tinygraph.backends.cuda import cards
+from tinygraph.backends.cuda import hardware
 from tinygraph.backends.cuda.device import gpu
 
 # By the macro that the compiler defines for them, the widest first.
@@ -31,7 +31,7 @@ def main(arguments: argparse.Namespace) -> int:
         "compiler": compiler,
         "BLAS": blas,
         "threads": threads,
-        "card": card,
+        "GPU": graphics,
         "Graphviz": graphviz,
     }
     for topic, describe in topics.items():
@@ -92,24 +92,28 @@ def threads() -> str:
     return f"up to {toolchain.thread_limit()} in a native step; {limit} sets a lower limit"
 
 
-def card() -> str:
-    found, installed = cards.installed_cards(), installed_extras()
-    if found and installed and not installed <= set(cards.suitable_extras(found)):
+def graphics() -> str:
+    found, installed = hardware.installed_gpus(), installed_extras()
+    if found and installed and not installed <= set(hardware.suitable_extras(found)):
         wrong = " ".join(f"cupy-{extra}x" for extra in sorted(installed))
-        return f"the CuPy here does not suit it, so pip uninstall {wrong}; {cards.advice(found)}"
+        return f"the CuPy here does not suit it, so pip uninstall {wrong}; {hardware.advice(found)}"
     try:
         cupy = gpu(0).cupy
     except RuntimeError as error:
         if installed:
             return str(error)
-        return f"not used without CuPy: {cards.advice(found)}" if found else "no NVIDIA card found"
-    names = ", ".join(card.name for card in found) or "an NVIDIA card"
+        return (
+            f"not used without CuPy: {hardware.advice(found)}" if found else "no NVIDIA GPU found"
+        )
+    names = ", ".join(device.name for device in found) or "an NVIDIA GPU"
     return f"{names}, through CuPy {cupy.__version__}; --device cuda uses it"
 
 
 def installed_extras() -> set[str]:
     """Which of cuda12 and cuda13 have their CuPy here."""
-    return {extra for extra in cards.EXTRAS if any(metadata.distributions(name=f"cupy-{extra}x"))}
+    return {
+        extra for extra in hardware.EXTRAS if any(metadata.distributions(name=f"cupy-{extra}x"))
+    }
 
 
 def graphviz() -> str:

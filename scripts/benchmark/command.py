@@ -13,7 +13,7 @@ import numpy as np
 import tinygraph
 from tinygraph.data.datasets import read_dataset
 from tinygraph.scripts.benchmark.agreement import disagreements
-from tinygraph.scripts.benchmark.engines import ENGINES, ON_A_CARD, OURS, PEERS, runs
+from tinygraph.scripts.benchmark.engines import ENGINES, ON_A_GPU, OURS, PEERS, runs
 from tinygraph.scripts.benchmark.measure import Measurement, Results, Settings
 from tinygraph.scripts.benchmark.report import tables
 from tinygraph.scripts.benchmark.works import (
@@ -112,7 +112,7 @@ def choose_engines(arguments: argparse.Namespace, device: str) -> dict[str, str]
             )
         pythons[peer] = python
 
-    possible = ENGINES if device == "cpu" else ON_A_CARD
+    possible = ENGINES if device == "cpu" else ON_A_GPU
     usual = [engine for engine in USUAL_ENGINES if engine in possible and engine in pythons]
     chosen = arguments.engines or usual
     for engine in chosen:

@@ -9,7 +9,7 @@ from tinygraph.scripts.benchmark.works import ALL, SCALING
 OURS = {"tinygraph": "auto", "no-compiler": "auto", "native=off": "off", "native=on": "on"}
 PEERS = ("theano", "pytensor", "jax", "torch")
 ENGINES = (*OURS, *PEERS, "floor")
-ON_A_CARD = ("tinygraph", "jax", "torch")
+ON_A_GPU = ("tinygraph", "jax", "torch")
 
 # These compile for up to a minute with an empty cache, so they get one only on request.
 SLOW_TO_COMPILE = ("theano", "pytensor")
@@ -43,6 +43,6 @@ def environment_of(engine: str, device: str, folder: Path, empty_caches: bool) -
     if engine == "jax":
         environment.pop("JAX_COMPILATION_CACHE_DIR", None)
         environment["JAX_PLATFORMS"] = device[:4]
-        environment["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # leave the others room on a card
+        environment["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # leave the others room on a GPU
         environment["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"  # and use float32 there, as they do
     return environment

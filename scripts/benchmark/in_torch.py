@@ -25,7 +25,7 @@ class Training:
     def __init__(self, work: Work, arrays: Arrays, library: str, device: str) -> None:
         self.work, self.start = work, arrays.weights
         self.device = torch.device("cpu" if device == "cpu" else f"cuda:{device[4:] or 0}")
-        torch.backends.cudnn.allow_tf32 = False  # on a card too, float32 like the others
+        torch.backends.cudnn.allow_tf32 = False  # on a GPU too, float32 like the others
         self.rows = [torch.tensor(array, device=self.device) for array in arrays.rows]
         self.restart()
 

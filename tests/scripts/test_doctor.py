@@ -18,8 +18,8 @@ def doctor(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
     tinygraph.config.native = "off"
 
-    def report(cards="No devices were found"):
-        (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho '{cards}'\n")
+    def report(gpus="No devices were found"):
+        (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho '{gpus}'\n")
         (tmp_path / "nvidia-smi").chmod(0o755)
         assert cli.main(["doctor"]) == 0
         return dict(line.split(maxsplit=1) for line in capsys.readouterr().out.splitlines())
@@ -36,7 +36,7 @@ def test_it_tries_a_native_step_and_leaves_the_settings(doctor, monkeypatch):
     tinygraph.config.native = "auto"
     lines = doctor()
     assert lines["compiler"].endswith("a native step works")
-    assert lines["threads"].startswith("up to 1 ") and lines["card"] == "no NVIDIA card found"
+    assert lines["threads"].startswith("up to 1 ") and lines["GPU"] == "no NVIDIA GPU found"
     assert tinygraph.config.native == "auto"
 
 
@@ -49,7 +49,7 @@ def test_without_a_compiler_it_names_the_extra(doctor, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "cards, advice",
+    "gpus, advice",
     [
         ("NVIDIA GeForce RTX 2060, 7.5, 580.65.06", "tinygraph[cuda13]"),
         ("NVIDIA GeForce RTX 5090, 12.0, 581.15", "tinygraph[cuda13]"),
@@ -60,12 +60,12 @@ def test_without_a_compiler_it_names_the_extra(doctor, tmp_path, monkeypatch):
         ("Tesla K80, 3.7, 515.43.04", "too old"),
     ],
 )
-def test_the_extra_goes_by_the_card_and_the_driver(cards, advice, doctor):
-    assert advice in doctor(cards)["card"]
+def test_the_extra_goes_by_the_gpu_and_the_driver(gpus, advice, doctor):
+    assert advice in doctor(gpus)["GPU"]
 
 
-def test_a_cupy_that_is_too_new_for_the_card_is_pointed_out(doctor, tmp_path, monkeypatch):
+def test_a_cupy_that_is_too_new_for_the_gpu_is_pointed_out(doctor, tmp_path, monkeypatch):
     (tmp_path / "cupy_cuda13x-14.0.0.dist-info").mkdir()
     monkeypatch.syspath_prepend(tmp_path)
-    line = doctor("NVIDIA GeForce GTX 1080, 6.1, 580.65.06")["card"]
+    line = doctor("NVIDIA GeForce GTX 1080, 6.1, 580.65.06")["GPU"]
     assert "uninstall cupy-cuda13x" in line and "tinygraph[cuda12]" in line

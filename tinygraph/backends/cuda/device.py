@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from tinygraph.backends.cuda.cards import advice, installed_cards
+from tinygraph.backends.cuda.hardware import advice, installed_gpus
 from tinygraph.backends.cuda.placement import is_bookkeeping, perform_with_gpu
 from tinygraph.graph.interpret import Host
 from tinygraph.graph.storage import Invocation
@@ -76,7 +76,7 @@ class Gpu(Host):
         except ImportError as error:
             raise RuntimeError(
                 "device=cuda needs CuPy and CUDA's libraries: install tinygraph[cuda12] or "
-                f"tinygraph[cuda13]; {advice(installed_cards())} ({' '.join(str(error).split())})"
+                f"tinygraph[cuda13]; {advice(installed_gpus())} ({' '.join(str(error).split())})"
             ) from None
         try:
             count = cupy.cuda.runtime.getDeviceCount()

@@ -1,11 +1,11 @@
-"""The NVIDIA cards of this machine, and which extra suits them. It asks the driver, not CuPy."""
+"""The NVIDIA GPUs of this machine, and which extra suits them. It asks the driver, not CuPy."""
 
 import subprocess
 from collections.abc import Sequence
 from typing import NamedTuple
 
 
-class Card(NamedTuple):
+class InstalledGpu(NamedTuple):
     name: str
     capability: float  # NVIDIA's "compute capability"
     driver: int  # its major version
@@ -20,39 +20,39 @@ GENERAL_ADVICE = (
 )
 
 
-def installed_cards() -> list[Card]:
+def installed_gpus() -> list[InstalledGpu]:
     """Empty if nvidia-smi is missing or cannot tell."""
     query = ["nvidia-smi", "--query-gpu=name,compute_cap,driver_version", "--format=csv,noheader"]
     try:
         done = subprocess.run(query, capture_output=True, text=True, timeout=20, check=True)
         rows = [line.rsplit(", ", 2) for line in done.stdout.splitlines()]
         return [
-            Card(name, float(capability), int(driver.partition(".")[0]))
+            InstalledGpu(name, float(capability), int(driver.partition(".")[0]))
             for name, capability, driver in rows
         ]
     except (OSError, subprocess.SubprocessError, ValueError):
         return []
 
 
-def suitable_extras(cards: Sequence[Card]) -> list[str]:
-    """Those that serve every card, the best first.
+def suitable_extras(gpus: Sequence[InstalledGpu]) -> list[str]:
+    """Those that serve every GPU, the best first.
 
-    The "CUDA Version" that nvidia-smi shows is only the driver's, so it misleads on an old card.
+    The "CUDA Version" that nvidia-smi shows is only the driver's, so it misleads on an old GPU.
     """
     return [
         extra
         for extra, (capability, driver) in EXTRAS.items()
-        if all(card.capability >= capability and card.driver >= driver for card in cards)
+        if all(gpu.capability >= capability and gpu.driver >= driver for gpu in gpus)
     ]
 
 
-def advice(cards: Sequence[Card]) -> str:
+def advice(gpus: Sequence[InstalledGpu]) -> str:
     """Which extra to install, and why."""
-    if not cards:
+    if not gpus:
         return GENERAL_ADVICE
-    oldest = min(cards, key=lambda card: card.capability)
+    oldest = min(gpus, key=lambda gpu: gpu.capability)
     machine = f"the {oldest.name} (compute capability {oldest.capability}, driver {oldest.driver})"
-    if extras := suitable_extras(cards):
+    if extras := suitable_extras(gpus):
         return f'for {machine}, pip install "tinygraph[{extras[0]}]"'
     capability, driver = EXTRAS["cuda12"]
     if oldest.capability < capability:
