@@ -67,12 +67,8 @@ class Epochs(ABC):
         parameters: dict[str, SharedVariable],
         steps_per_epoch: int,
     ) -> None:
-        self.checkpoint, self.settings, self.data, self.bars = (
-            checkpoint,
-            checkpoint.settings,
-            data,
-            bars,
-        )
+        self.checkpoint, self.settings = checkpoint, checkpoint.settings
+        self.data, self.bars = data, bars
         self.parameters, self.steps_per_epoch = parameters, steps_per_epoch
         self.stop_requested = False
         self._predictor: Callable[[np.ndarray], np.ndarray] | None = None

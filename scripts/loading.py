@@ -46,7 +46,7 @@ def load(arguments: argparse.Namespace, settings: Settings) -> tuple[Settings, D
     """The settings with their sizes filled in, the data, and notes on what was made of it."""
     configure(arguments.device, arguments.native)
     data, notes = _read(locate(settings.data), settings, choices_from(arguments))
-    settings = sized(settings, len(data.train[0]))
+    settings = sized(settings, len(data.train[0]), bool(data.classes))
     for flag, value, rows in [
         ("--batch-size", settings.batch_size, len(data.train[0])),
         ("--labels", settings.labels or 0, labelled_count(data)),
@@ -95,10 +95,8 @@ def _with_labels(
     if isinstance(contents, Table):
         return contents, label_of(contents, name)
     if isinstance(contents, Pictures):
-        table, labels = (
-            contents.table(),
-            np.array(contents.labels) if any(contents.labels) else None,
-        )
+        table = contents.table()
+        labels = np.array(contents.labels) if any(contents.labels) else None
     else:
         table, labels = as_table(contents.x), contents.labels
     if labels is not None and labels.shape not in [(len(table),), (len(table), 1)]:

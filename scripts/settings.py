@@ -232,11 +232,13 @@ def settings_from(arguments: argparse.Namespace, preset: Settings) -> Settings:
     return replace(preset, **given)
 
 
-def sized(settings: Settings, rows: int) -> Settings:
+def sized(settings: Settings, rows: int, has_labels: bool) -> Settings:
     """With figures that suit this many training rows in place of `FROM_THE_DATA`."""
     if settings.batch_size == FROM_THE_DATA:
         settings = replace(settings, batch_size=classifier.batch_size_for(rows))
     pretrain_epochs, finetune_epochs = classifier.epochs_for(rows, settings.batch_size)
+    if not has_labels or not settings.finetune_epochs:
+        pretrain_epochs = finetune_epochs  # pretraining is the whole run, so it gets the budget
     if settings.pretrain_epochs == FROM_THE_DATA:
         settings = replace(settings, pretrain_epochs=pretrain_epochs)
     if settings.finetune_epochs == FROM_THE_DATA:

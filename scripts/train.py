@@ -125,10 +125,8 @@ def prepare(
         found = checkpoint_in(folder, settings, start.fingerprint)
         may_replace = True  # without a checkpoint it holds nothing, or it would have been refused
 
-    training, results = (
-        training_of(found or start, data),
-        Results(folder or fresh_folder(stem), data),
-    )
+    training = training_of(found or start, data)
+    results = Results(folder or fresh_folder(stem), data)
     if not is_locked:
         results.folder.mkdir(parents=True, exist_ok=True)
         locks.enter_context(locked(results.folder))

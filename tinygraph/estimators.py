@@ -138,24 +138,24 @@ class SdAClassifier(
 ):
     """A few stacked denoising autoencoders, which vote. `transform` gives the first one's codes.
 
-    Parameters
-    ----------
-    layers : the units in each hidden layer.
-    corruption : the chance that pretraining swaps a cell for another row's.
-    n_nets : how many nets vote.
-    pretrain_epochs, finetune_epochs, batch_size : by default, chosen from the number of rows. An
-        epoch has 20 steps or more.
-    learning_rate : Adam's highest rate in fine-tuning.
-    unlabelled : a label that marks a row without one, such as -1. None and NaN always do.
-    keep, ignore, categorical : columns, by name or position, to use although they look like
-        identifiers; to leave out; and to take for categories although they hold numbers.
-    random_state : with the data, it decides the result.
+    Parameters:
 
-    Attributes
-    ----------
-    classes_ : the sorted labels.
-    left_out_ : the columns that are not used. `notes_` says why, in words.
-    model_ : a `SavedModel`, which `save_model` writes for `tinygraph predict`.
+    - `layers`: the units in each hidden layer.
+    - `corruption`: the chance that pretraining swaps a cell for another row's.
+    - `n_nets`: how many nets vote.
+    - `pretrain_epochs`, `finetune_epochs`, `batch_size`: by default, chosen from the number of
+      rows. An epoch has 20 steps or more.
+    - `learning_rate`: Adam's highest rate in fine-tuning.
+    - `unlabelled`: a label that marks a row without one, such as -1. None and NaN always do.
+    - `keep`, `ignore`, `categorical`: columns, by name or position, to use although they look like
+      identifiers; to leave out; and to take for categories although they hold numbers.
+    - `random_state`: with the data, it decides the result.
+
+    After `fit`:
+
+    - `classes_`: the sorted labels.
+    - `left_out_`: the columns that are not used. `notes_` says why, in words.
+    - `model_`: a `SavedModel`, which `save_model` writes for `tinygraph predict`.
     """
 
     def __init__(
@@ -280,18 +280,18 @@ class DenoisingImputer(base.OneToOneFeatureMixin, base.TransformerMixin, _TableE
 
     A data frame comes back as a data frame. Gaps stay in the columns that are left out.
 
-    Parameters
-    ----------
-    layers, n_nets : the units in each hidden layer, and how many nets are averaged.
-    corruption : the share of the cells that each step hides.
-    steps : for each net. By default, chosen from the number of rows.
-    keep, ignore, categorical, random_state : as for `SdAClassifier`.
+    Parameters:
 
-    Attributes
-    ----------
-    scores_ : by column, its `error` on `cells` that were held out, and the `baseline` of the mean
-        or the commonest category.
-    left_out_, notes_ : as for `SdAClassifier`.
+    - `layers`, `n_nets`: the units in each hidden layer, and how many nets are averaged.
+    - `corruption`: the share of the cells that each step hides.
+    - `steps`: for each net. By default, chosen from the number of rows.
+    - `keep`, `ignore`, `categorical`, `random_state`: as for `SdAClassifier`.
+
+    After `fit`:
+
+    - `scores_`: by column, its `error` on `cells` that were held out, and the `baseline` of the
+      mean or the commonest category.
+    - `left_out_`, `notes_`: as for `SdAClassifier`.
     """
 
     def __init__(
@@ -400,18 +400,18 @@ def _filled_frame(frame: Any, fills: dict[int, tuple[np.ndarray, list[Any]]]) ->
 class AutoencoderOutlierDetector(base.OutlierMixin, _TableEstimator):
     """Scores a row by how unusually denoising autoencoders fail to rebuild it.
 
-    Parameters
-    ----------
-    layers, n_nets : the units in each hidden layer, and how many nets are averaged.
-    corruption : the spread of the Gaussian noise, in standard deviations of a column.
-    steps : for each net. By default, chosen from the number of rows.
-    contamination : the share of the training rows that `predict` calls outliers.
-    keep, ignore, categorical, random_state : as for `SdAClassifier`.
+    Parameters:
 
-    Attributes
-    ----------
-    offset_ : the score below which a row is an outlier.
-    left_out_, notes_ : as for `SdAClassifier`.
+    - `layers`, `n_nets`: the units in each hidden layer, and how many nets are averaged.
+    - `corruption`: the spread of the Gaussian noise, in standard deviations of a column.
+    - `steps`: for each net. By default, chosen from the number of rows.
+    - `contamination`: the share of the training rows that `predict` calls outliers.
+    - `keep`, `ignore`, `categorical`, `random_state`: as for `SdAClassifier`.
+
+    After `fit`:
+
+    - `offset_`: the score below which a row is an outlier.
+    - `left_out_`, `notes_`: as for `SdAClassifier`.
     """
 
     def __init__(

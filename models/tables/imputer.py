@@ -22,7 +22,9 @@ _HELD_OUT = 0.1  # of the cells, for each net
 _SEEN_WEIGHT = 0.1  # of the loss on a cell that the net can see
 _MOST_ERRORS = 1000  # kept for each column of numbers, to draw from
 _DEALING, _TRAINING, _DRAWING = range(3)  # the places where random numbers are drawn
-DECAY, BATCH, RATE = 1.5, 128, 0.01
+_DECAY = 1.5  # over the number of rows
+_BATCH_SIZE = 128
+_RATE = 0.01
 
 
 @dataclass(frozen=True)
@@ -146,7 +148,8 @@ def _outputs(
     The linear path beside the layers gives what a linear regression would for free.
     """
     hidden = inputs = T.concatenate([features, 1 - visible], axis=1)
-    for layer in range(len(net) // 2 - 2):
+    depth = len(net) // 2 - 2  # each layer has a W and a b, and so do "out" and "skip"
+    for layer in range(depth):
         hidden = T.nnet.relu(affine(hidden, net, f"{layer}"))
     outputs = affine(hidden, net, "out") + affine(inputs, net, "skip")
     if not encoding.is_category.any():
@@ -180,11 +183,11 @@ def _train(
     is_category = encoding.is_category[owners].astype(FLOAT)
     losses = (1 - is_category) * nets.huber(outputs - clean) - is_category * clean * outputs
     cost = (weight * losses).sum(axis=1).mean()
-    decay = min(0.05, DECAY / len(x))
-    descent = Descent([clean, features, visible, weight], cost, net, steps, RATE, decay)
+    decay = min(0.05, _DECAY / len(x))
+    descent = Descent([clean, features, visible, weight], cost, net, steps, _RATE, decay)
 
     for step in range(steps):
-        batch = nets.batch_of(rng, len(x), BATCH)
+        batch = nets.batch_of(rng, len(x), _BATCH_SIZE)
         rows, present = x[batch], known[batch]
         shown = present & (rng.random(present.shape) >= corruption)
         weights = np.where(shown, np.float32(_SEEN_WEIGHT), present)[:, owners] * encoding.plain

@@ -44,9 +44,8 @@ class Detector:
         for index in range(values.shape[1]):
             own = np.flatnonzero(self.encoding.owners == index)
             pull = pulls[:, own]
-            blame[:, index] = np.sum(
-                pull @ np.linalg.inv(self.precision[own][:, own]) * pull, axis=1
-            )
+            best_change = pull @ np.linalg.inv(self.precision[own][:, own])
+            blame[:, index] = np.sum(best_change * pull, axis=1)
         return np.where(np.isnan(values), 0, blame)
 
     def odd_columns(self, values: np.ndarray) -> list[list[int]]:
@@ -94,7 +93,8 @@ def train_detector(
 
 
 def _rebuilt(net: Parameters, rows: Variable) -> Variable:
-    for layer in range(len(net) // 2 - 1):
+    depth = len(net) // 2 - 1  # each layer has a W and a b, and so does "out"
+    for layer in range(depth):
         rows = T.tanh(affine(rows, net, f"{layer}"))
     return affine(rows, net, "out")
 

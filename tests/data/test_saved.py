@@ -41,6 +41,19 @@ def test_a_version_1_file_still_gives_its_results():
     assert model.predict(ROWS[:0]).shape == (0,)
 
 
+def test_a_version_2_file_still_gives_its_results():
+    """Two nets whose first layer passes on asinh(size), a ramp, the gap's flag and two colours."""
+    model = load_model(VERSION_1.with_name("model_version_2.npz"))
+    rows = [["a", np.sinh(3), "red"], ["b", None, "green"], ["c", 0, "mauve"]]
+    features = np.array([[3, 1, 0, 1, 0], [0, 0, 1, 0, 1], [0, 0, 0, 0, 0]])
+    assert_allclose(model.encode(rows), features, atol=1e-6)
+    margins = features @ [1, 0, -1, 0, -1] - 0.5  # the second net's are twice the first's
+    large = (expit(margins) + expit(2 * margins)) / 2
+    assert_allclose(model.predict_proba(rows)[:, 1], large, rtol=1e-5)
+    assert model.predict(rows).tolist() == ["größer", "small", "small"]
+    assert model.reconstruct(rows[:1]).tolist() == [[pytest.approx(np.sinh(3), rel=1e-5), "red"]]
+
+
 def test_columns_are_matched_by_name():
     class Frame(dict):
         columns = property(list)

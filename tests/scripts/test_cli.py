@@ -28,6 +28,13 @@ def test_a_letter_that_the_code_page_lacks_is_spelled_out(monkeypatch):
     assert b"into \xe9\\u8868" in sys.stdout.buffer.getvalue()
 
 
+def test_a_name_that_is_no_utf_8_is_spelled_out(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "utf-8"))
+    assert run("--version") == 0
+    print("\udce9", flush=True)
+    assert sys.stdout.buffer.getvalue().split()[-1] == b"\\udce9"
+
+
 def test_a_closed_pipe_ends_a_run_quietly_and_it_can_go_on():
     with start(f"train {TINY} --out out", stderr=subprocess.PIPE) as process:
         process.stdout.close()

@@ -2,6 +2,7 @@ import os
 import random
 import shutil
 import signal
+import subprocess
 import time
 from pathlib import Path
 
@@ -40,6 +41,26 @@ def test_ctrl_c_again_and_again_loses_no_step_and_changes_no_bit(monkeypatch, fl
         status = train(f"{STATEFUL} {flags} --out out --resume")
         steps += calls
     assert status == 0 and steps == whole
+    assert_same_run("out", "whole")
+
+
+@pytest.mark.skipif(os.name != "posix" or not shutil.which("cc"), reason="needs sh and cc")
+def test_ctrl_c_during_a_native_build_changes_no_bit(monkeypatch):
+    """The terminal sends Ctrl-C to the whole process group, as this compiler does once."""
+    compiler = Path("compiler").absolute()
+    compiler.write_text(
+        "#!/bin/sh\n"
+        'case "$*" in *-shared*) rm armed 2> /dev/null && kill -INT -$PPID;; esac\n'
+        'exec cc "$@"\n'
+    )
+    compiler.chmod(0o755)
+    monkeypatch.setenv("CC", str(compiler))
+    Path("armed").touch()
+    flags = f"{TINY} --native auto"
+    with start(f"train {flags} --out out", stderr=subprocess.PIPE, start_new_session=True) as job:
+        _, errors = job.communicate()
+    assert job.returncode == 130 and "Go on with" in errors and "NumPy" not in errors
+    assert train(f"{flags} --out out --resume") == train(f"{flags} --out whole") == 0
     assert_same_run("out", "whole")
 
 

@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 import signal
 from pathlib import Path
 
@@ -96,6 +97,25 @@ def test_ctrl_c_again_and_again_changes_no_bit(monkeypatch, no_pictures):
         status = train(f"{flags} --resume")
     assert status == 0
     assert_same_run("runs/table-1", "whole")
+
+
+def test_a_checkpoint_of_format_version_2_still_resumes(no_pictures, capsys):
+    """The kept file is this command, stopped by Ctrl-C after step 5 of fine-tuning's epoch 2."""
+    flags = f"{ORCHARD} --layers 3"
+    train(f"{flags} --out whole")
+    Path("out").mkdir()
+    shutil.copy(HERE / "checkpoint_version_2.npz", "out/checkpoint.npz")
+    assert train(f"{flags} --out out --resume") == 0
+    assert "resuming after fine-tuning epoch 2, step 5" in capsys.readouterr().out
+    # Another machine wrote the file, so its rounding may differ.
+    assert_allclose(saved()["net1.W_0"], saved("whole")["net1.W_0"], atol=1e-3)
+
+
+def test_without_labels_pretraining_gets_the_whole_budget(no_pictures):
+    assert train("--data orchard.csv --layers 12 --nets 1 --out out") == 0
+    frame = pd.read_csv("orchard.csv")
+    rebuilt = load_model("out").reconstruct(frame)
+    assert len(metrics()) == 20 and np.mean(rebuilt[:, -1] == frame["kind"]) > 0.95
 
 
 def test_a_run_of_the_quick_preset_resumes_as_one_without_naming_it(no_pictures, capsys):
