@@ -24,6 +24,7 @@ from tinygraph.graph.interpret import interpret, perform
 from tinygraph.graph.traverse import leaves, toposort
 from tinygraph.ifelse import ifelse
 from tinygraph.ops.elemwise import TABLE, Elemwise
+from tinygraph.ops.mrg import StreamsType
 from tinygraph.ops.pool import SumPool, Unpool
 from tinygraph.ops.scalar import CASTS
 from tinygraph.sandbox.rng_mrg import MRG_RandomStreams
@@ -920,8 +921,8 @@ def check(seed, size=5, **options):
         wanted = interpret(roots, given)
         if not all(
             np.all(np.abs(value.astype(float)) < 1e4)
-            for value in wanted
-            if hasattr(value, "astype")
+            for root, value in zip(roots, wanted)
+            if hasattr(value, "astype") and not isinstance(root.type, StreamsType)
         ):
             break  # the updates have run away
         results = function(*arguments)
