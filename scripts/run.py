@@ -189,8 +189,15 @@ def _run_file(path: Path, notebook: Notebook | None, python2: bool) -> None:
     if notebook is None:
         return run_script(path)
     os.chdir(path.parent)  # as Jupyter does
-    for code in _loader.compile_cells(notebook, path, python2):
-        exec(code, namespace)
+    for cell, code in zip(notebook.cells, _loader.compile_cells(notebook, path, python2)):
+        try:
+            exec(code, namespace)
+        except Exception as error:
+            if not cell.is_meant_to_fail:
+                raise
+            print_exception(type(error), error, _without_the_runner(error.__traceback__))
+            note = f"going on, since cell {cell.number} was saved with an error too"
+            print(f"tinygraph run: {note}", file=sys.stderr)
 
 
 def _without_the_runner(traceback: TracebackType | None) -> TracebackType | None:

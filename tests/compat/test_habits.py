@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 import scipy.sparse
+from numpy.testing import assert_allclose
 
 import tinygraph
 import tinygraph.tensor as T
@@ -62,3 +63,20 @@ def test_a_sparse_matrix_can_be_updated_and_returned_as_a_copy():
 def test_integer_draws_have_64_bits_on_every_system():
     draw = T.shared_randomstreams.RandomStreams(1).random_integers((9,), 2**40, 2**41).eval()
     assert draw.dtype == "int64" and (draw >= 2**40).all()
+
+
+def test_an_ops_class_does_what_its_function_does():
+    matrix, vector = np.array([[2.0, 1], [0, 4]]), np.array([4.0, 8])
+    assert_allclose(T.dot(*T.nlinalg.QRFull("reduced")(matrix)).eval(), matrix)
+    assert_allclose(T.nlinalg.TensorInv(1)(matrix).eval(), np.linalg.inv(matrix))
+    assert_allclose(T.nlinalg.TensorSolve()(matrix, vector).eval(), [1, 2])
+    assert T.extra_ops.SearchsortedOp("right")(vector, vector).eval().tolist() == [1, 2]
+
+
+def test_the_helpers_for_a_convolutions_shapes():
+    helpers = T.nnet.abstract_conv
+    assert helpers.border_mode_to_pad("half", 2, (3, 4)) == ((1, 1), (2, 2))
+    assert helpers.border_mode_to_pad((1, (0, 2)), 2, (3, 4)) == ((1, 1), (0, 2))
+    for rows, fits in [(3, True), (4, False), (None, True), (T.iscalar(), True)]:
+        shapes = (None, 1, 7, 7), (2, 1, 3, 3), (5, 2, rows, 3)
+        assert helpers.check_conv_gradinputs_shape(*shapes, "valid", (2, 2)) == fits

@@ -61,6 +61,14 @@ def test_an_error_in_a_notebook_names_its_cell_and_line():
     assert 'a.ipynb[2]", line 2' in done.stderr and "x / 0" in done.stderr
 
 
+def test_a_notebook_goes_on_after_a_cell_that_was_saved_with_an_error():
+    stored = json.loads(notebook(["1 / 0", "print('on')"], "python3"))
+    stored["cells"][0]["outputs"] = [{"output_type": "error"}]
+    Path("a.ipynb").write_text(json.dumps(stored))
+    done = run("a.ipynb")
+    assert (done.returncode, done.stdout) == (0, "on\n") and "ZeroDivisionError" in done.stderr
+
+
 def test_a_ported_notebook_keeps_its_magics_and_prints_the_same(capsys):
     Path("a.ipynb").write_text(notebook(CELLS))
     assert cli.main(["port", "a.ipynb", "--write"]) == 0

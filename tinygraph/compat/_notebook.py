@@ -52,6 +52,13 @@ class Cell:
         """The text as it was typed."""
         return "".join(self.stored[self._key]).replace("\r\n", "\n")
 
+    @property
+    def is_meant_to_fail(self) -> bool:
+        """Whether it was saved with an error, as the cells are that teach what goes wrong."""
+        kinds = {output.get("output_type") for output in self.stored.get("outputs") or ()}
+        tags = (self.stored.get("metadata") or {}).get("tags") or ()
+        return bool(kinds & {"error", "pyerr"}) or "raises-exception" in tags
+
     def _as_python(self, line: str, before: list[str]) -> str:
         magic, asks_for_help = _MAGIC.fullmatch(line), _HELP.fullmatch(line)
         is_timed_cell = line.lstrip().startswith("%%") and not "".join(before).strip()

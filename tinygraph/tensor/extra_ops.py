@@ -20,7 +20,8 @@ from tinygraph.tensor.selections import eye, flatnonzero, repeat, take
 from tinygraph.tensor.shapes import arange, get_vector_length, squeeze, zeros
 
 __all__ = [
-    "CumOp", "DiffOp", "RepeatOp", "Unique", "bartlett", "bincount", "compress", "cpu_contiguous",
+    "CpuContiguous", "CumOp", "DiffOp", "RepeatOp", "SearchsortedOp", "Unique",
+    "bartlett", "bincount", "compress", "cpu_contiguous",
     "cumprod", "cumsum", "diff", "fill_diagonal", "fill_diagonal_offset", "ravel_multi_index",
     "repeat", "searchsorted", "squeeze", "to_one_hot", "unravel_index",
 ]  # fmt: skip
@@ -181,6 +182,16 @@ def CumOp(axis: int | None = None, mode: str = "add") -> Callable[..., Any]:
 def DiffOp(n: int = 1, axis: int = -1) -> Callable[..., Any]:
     """`DiffOp(n, axis)(x)` is `diff(x, n, axis)`."""
     return partial(diff, n=n, axis=axis)
+
+
+def SearchsortedOp(side: str = "left") -> Callable[..., Any]:
+    """`SearchsortedOp(side)(x, v, sorter)` is `searchsorted(x, v, side, sorter)`."""
+    return lambda x, v, sorter=None: searchsorted(x, v, side, sorter)
+
+
+def CpuContiguous() -> Callable[..., Any]:
+    """`CpuContiguous()(x)` is `cpu_contiguous(x)`."""
+    return cpu_contiguous
 
 
 def RepeatOp(axis: int | None = None) -> Callable[..., Any]:

@@ -21,7 +21,8 @@ from tinygraph.tensor.products import dot
 from tinygraph.tensor.selections import diag, diagonal, identity_like, tril, triu
 
 __all__ = [
-    "AllocDiag", "Det", "Eig", "Eigh", "ExtractDiag", "MatrixInverse", "MatrixPinv", "SVD",
+    "AllocDiag", "Det", "Eig", "Eigh", "ExtractDiag", "MatrixInverse", "MatrixPinv",
+    "QRFull", "QRIncomplete", "SVD", "TensorInv", "TensorSolve",
     "alloc_diag", "det", "diag", "eig", "eigh", "extract_diag", "lstsq", "matrix_dot",
     "matrix_inverse", "matrix_power", "norm", "pinv", "qr", "svd", "tensorinv", "tensorsolve", "trace",
 ]  # fmt: skip
@@ -227,6 +228,24 @@ def MatrixPinv() -> Callable[..., Any]:
 def SVD(full_matrices: bool = True, compute_uv: bool = True) -> Callable[..., Any]:
     """`SVD()(x)` is `svd(x)`."""
     return lambda a: svd(a, full_matrices, compute_uv)
+
+
+def QRFull(mode: str) -> Callable[..., Any]:
+    """`QRFull(mode)(x)` is `qr(x, mode)`."""
+    return partial(qr, mode=mode)
+
+
+QRIncomplete = QRFull
+
+
+def TensorInv(ind: int = 2) -> Callable[..., Any]:
+    """`TensorInv(ind)(x)` is `tensorinv(x, ind)`."""
+    return partial(tensorinv, ind=ind)
+
+
+def TensorSolve(axes: Any = None) -> Callable[..., Any]:
+    """`TensorSolve(axes)(a, b)` is `tensorsolve(a, b, axes)`."""
+    return partial(tensorsolve, axes=axes)
 
 
 def AllocDiag() -> Callable[..., Any]:

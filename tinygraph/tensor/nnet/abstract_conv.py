@@ -214,6 +214,11 @@ def slides(count: int, border_mode: Any, subsample: Any, dilation: Any) -> tuple
     return tuple(map(Slide, strides, map(_padding, borders), dilations))
 
 
+def border_mode_to_pad(mode: Any, convdim: int, kshp: Sequence[int]) -> tuple[tuple[int, int], ...]:
+    """The padding before and after each axis, for filters of the lengths `kshp`."""
+    return tuple(map(Slide.padding, slides(convdim, mode, 1, 1), kshp))
+
+
 def _padding(border: Any) -> Any:
     if isinstance(border, str):
         return (0, 0) if border == "valid" else border

@@ -4,12 +4,17 @@ The shapes are W (blocks in, blocks out, size in, size out), h (batch, used in, 
 (batch, used in) and outputIdx (batch, used out).
 """
 
+from collections.abc import Callable
+
 from tinygraph.graph.leaves import as_variable
 from tinygraph.graph.variable import TensorLike, Variable
 from tinygraph.ops.index import inc_subtensor
 from tinygraph.ops.shape import shape_padleft
 
-__all__ = ["sparse_block_dot", "sparse_block_gemv", "sparse_block_outer"]
+__all__ = [
+    "SparseBlockGemv", "SparseBlockOuter", "sparse_block_dot", "sparse_block_gemv",
+    "sparse_block_outer",
+]  # fmt: skip
 
 
 def _blocks(W: TensorLike, rows: TensorLike, columns: TensorLike) -> Variable:
@@ -47,3 +52,13 @@ def sparse_block_outer(
     left = as_variable(x).dimshuffle(0, 1, "x", 2, "x")
     right = as_variable(y).dimshuffle(0, "x", 1, "x", 2)
     return inc_subtensor(_blocks(o, xIdx, yIdx), left * right * alpha)
+
+
+def SparseBlockGemv(inplace: bool = False) -> Callable[..., Variable]:
+    """`SparseBlockGemv()` is `sparse_block_gemv`."""
+    return sparse_block_gemv
+
+
+def SparseBlockOuter(inplace: bool = False) -> Callable[..., Variable]:
+    """`SparseBlockOuter()` is `sparse_block_outer`."""
+    return sparse_block_outer

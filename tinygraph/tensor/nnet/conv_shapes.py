@@ -1,9 +1,11 @@
 """The shapes that go with a convolution. A length may be a number, a variable, or None if unknown."""
 
 from collections.abc import Sequence
+from numbers import Integral
 from typing import Any
 
 __all__ = [
+    "check_conv_gradinputs_shape",
     "get_conv_gradinputs_shape", "get_conv_gradinputs_shape_1axis", "get_conv_gradweights_shape",
     "get_conv_gradweights_shape_1axis", "get_conv_output_shape", "get_conv_shape_1axis",
 ]  # fmt: skip
@@ -109,3 +111,22 @@ def get_conv_gradweights_shape(
     settings = border_mode, subsample, filter_dilation
     size = _each_axis(get_conv_gradweights_shape_1axis, image_shape, top_shape, *settings)
     return top_shape[1], None if image_shape[1] is None else image_shape[1] // num_groups, *size
+
+
+def check_conv_gradinputs_shape(
+    image_shape: Sequence,
+    kernel_shape: Sequence,
+    output_shape: Sequence,
+    border_mode: Any,
+    subsample: Sequence,
+    filter_dilation: Any = None,
+) -> bool:
+    """Whether such images could give such a result. Only lengths that are numbers are compared."""
+    images, filters, given = (
+        [length if isinstance(length, Integral) else None for length in shape]
+        for shape in (image_shape, kernel_shape, output_shape)
+    )
+    if not len(images) == len(filters) == len(given) == len(subsample) + 2:
+        return False
+    expected = get_conv_output_shape(images, filters, border_mode, subsample, filter_dilation)
+    return all(_is_unknown(a, b) or a == b for a, b in zip(given, expected))
