@@ -38,6 +38,7 @@ def test_an_input_with_an_update_is_each_functions_own(mode):
     for f in (add, copied, saved, frozen):
         f(1)
     assert [f["total"] for f in (add, copied, saved, frozen)] == [11, 4, 4, 3]
+    assert add.call_many([[1], [2]]) == [{"old": 11}, {"old": 12}]
     with pytest.raises(TypeError, match="no inputs that are 'sum'"):
         add["sum"]
 

@@ -150,10 +150,18 @@ class Function:
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
         with self._hold:
-            values = self._signature.bind(arguments, named)
-        with self._hold:
-            results = self._run(values)
+            results = self._run(self._signature.bind(arguments, named))
+            if self._signature.updated:
+                results = self._signature.keep_updates(results)
         return results[0] if self._layout == "single" else self._laid_out(results)
+
+    def __getitem__(self, key: str | int | Variable) -> Any:
+        """The default of an input, given its name, its position or its variable."""
+        return self._signature.defaults[self._signature.position_of(key)]
+
+    def __setitem__(self, key: str | int | Variable, value: Any) -> None:
+        position = self._signature.position_of(key)
+        self._signature.defaults[position] = self._signature.convert(position, value).copy()
 
     def call_many(self, calls: Iterable[Sequence[Any]]) -> list[Any]:
         """The same as `[f(*arguments) for arguments in calls]`, but it waits for a GPU only once.
@@ -165,6 +173,8 @@ class Function:
         >>> add.call_many([[1], [2], [3]])
         [array(0.), array(1.), array(3.)]
         """
+        if self._signature.updated:  # each call's default comes from the call before
+            return [self(*arguments) for arguments in calls]
         each_call = [self._signature.bind(arguments, {}) for arguments in calls]
         program = self._program
         with self._hold:
