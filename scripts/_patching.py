@@ -91,8 +91,9 @@ def _patched_workbook(content: bytes, table: Table, fills: Fills) -> bytes:
         # Where another cell has the same text, its value shows the type: True, 3 or "3".
         known = {as_cell(cell.value): cell.value for cell in cells}
         for row, text in texts.items():
-            number = float(text.replace(table.mark, ".")) if table.mark in marks_of(text) else text
-            cells[row].value = known.get(text, number)
+            # With a decimal comma the sheet's numbers are text, and the new ones must be alike.
+            is_number = table.mark == "." and "." in marks_of(text)
+            cells[row].value = known.get(text, float(text) if is_number else text)
             if isinstance(cells[row].value, str):
                 cells[row].data_type = "s"  # and no formula, whatever it starts with
     file = io.BytesIO()

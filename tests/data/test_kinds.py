@@ -88,6 +88,8 @@ def test_a_word_among_numbers_is_named(cells, cause):
         ("x,y,z\nx,v,w\nu,y,z\n", "whether row 1 is the header or data"),
         ("a,b,c\nx,1,2\nx,1,2\nTotal,2,4\n", "row 4 looks like a summary"),
         ("a,b,c\nx,1,2\nx,1,2\nSource: us,,\n", "row 4 looks like a note"),
+        ("a,b,c\n,-,-\nx,1,2\nx,1,2\n", "row 2 has only dashes"),
+        ("a,b\n" + "1.5,2\n" * 8 + "12,16\n", "row 10 holds the sums"),
         ("a,b,c\nx,1,2\nx,2\nx,1,2\n", "row 3, column 'c' is empty, for the row has too few"),
     ],
 )

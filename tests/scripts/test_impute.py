@@ -70,6 +70,13 @@ def test_a_workbook_and_a_parquet_file_keep_their_types():
     assert pd.read_csv("filled.csv").to_numpy().tolist() == filled.to_numpy().tolist()
 
 
+def test_a_workbook_of_decimal_commas_gets_no_decimal_point():
+    frame = pd.DataFrame({"x": [f"{n % 4},{n}5" for n in range(9)] + [None], "y": ["a", "b"] * 5})
+    frame.to_excel("commas.xlsx", index=False)
+    assert run("impute commas.xlsx --steps 2 --out filled.xlsx") == 0
+    assert re.fullmatch(r"\d,\d\d", openpyxl.load_workbook("filled.xlsx").active["A11"].value)
+
+
 def test_several_draws_differ_only_in_the_gaps():
     assert run("impute orchard.csv --steps 20 --draws 2 --out drawn.csv") == 0
     before, first, second = map(pd.read_csv, ["orchard.csv", "drawn-1.csv", "drawn-2.csv"])

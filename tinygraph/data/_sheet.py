@@ -4,6 +4,7 @@ Where a guess could give a wrong number, name the cell and stop.
 """
 
 import itertools
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -13,8 +14,8 @@ import numpy as np
 
 from tinygraph.data._files import MOST_VALUES, check_size
 from tinygraph.data._names import key, positions
-from tinygraph.data._numbers import decimal_mark, marks_of
-from tinygraph.data._table import TEXT, Column, Table
+from tinygraph.data._numbers import decimal_mark, marks_of, numbers
+from tinygraph.data._table import TEXT, Column, Table, as_cell
 
 SAMPLE = 100  # the first rows decide the delimiter and the header
 
@@ -86,11 +87,11 @@ def _header(sample: list[Line], wanted: list[str]) -> Line:
     # The header's first cell may be empty.
     row, cells = next(line for line in full if _filled(line[1][1:]) >= width - 1)
     filled = [cell for cell in cells if cell]
-    numbers = sum(bool(marks_of(cell)) for cell in filled)
+    numeric = sum(bool(marks_of(cell)) for cell in filled)
     by_pandas = len(filled) > 2 and filled == [str(n) for n in range(len(filled))]
-    if numbers < len(filled) / 2 or by_pandas:
+    if numeric < len(filled) / 2 or by_pandas:
         return row, cells
-    if numbers < len(filled) or row != sample[0][0]:
+    if numeric < len(filled) or row != sample[0][0]:
         raise _header_or_data(row)
     columns = itertools.zip_longest(*(cells for _, cells in sample))
     return 0, [str(n + 1) if any(column) else "" for n, column in enumerate(columns)]
@@ -115,11 +116,29 @@ def check_summary(table: Table, column: Column) -> None:
         )
 
 
+def _check_sums(table: Table, columns: list[Column]) -> None:
+    """Refuse a last row of totals that no word gives away. A few columns are enough to tell."""
+    numeric = [column for column in columns if marks_of(column.cells[-1])][:5]
+    summed = 0
+    for column in numeric:
+        values = np.nan_to_num(numbers(column.cells.tolist(), table.mark), posinf=0, neginf=0)
+        above, last = values[:-1].clip(-1e200, 1e200), values[-1]
+        summed += np.count_nonzero(above) >= 8 and math.isclose(above.sum(), last, rel_tol=1e-6)
+    if summed > len(numeric) / 2:
+        raise ValueError(f"row {table.row_numbers[-1]} holds the sums of the others; delete it")
+
+
 def check_rows(table: Table) -> None:
     """Refuse the rows that are not cases, but that text columns would take without complaint."""
     named = [column for column in table.columns if column.name and column.is_text]
     for column in table.columns:
         check_summary(table, column)
+    _check_sums(table, named)
+    first_row = {as_cell(column.cells[0]) for column in table.columns}
+    if first_row - {""} == {"-"}:
+        raise ValueError(
+            f"row {table.row_numbers[0]} has only dashes, like a row of units; delete it"
+        )
     if len(named) < 2:
         return
     # A name that is among its own column's cells is a header met again, or was never a name.
