@@ -6,13 +6,14 @@ import re
 import shutil
 import sys
 from importlib import metadata
+from pathlib import Path
 
 import numpy as np
 import scipy
 
 import tinygraph
 import tinygraph.tensor as T
-from tinygraph.backends.c import compilers, toolchain
+from tinygraph.backends.c import toolchain
 from tinygraph.backends.cuda import hardware
 from tinygraph.backends.cuda.device import gpu
 
@@ -62,7 +63,7 @@ def compiler() -> str:
 
     macros = dict(re.findall(r"#define (\w+) (.*)", toolchain.macros(command)))
     family, major = ("Clang", "__clang_major__") if "__clang__" in macros else ("GCC", "__GNUC__")
-    program = "Zig's" if command[:3] == compilers.zig() else command[0]
+    program = "Zig's" if Path(command[0]).stem == "zig" else command[0]
     vectors = next((name for macro, name in VECTORS.items() if macro in macros), "16-byte")
     verdict = "a native step works" if is_right else "a native step is WRONG, so set native=off"
     return f"{program} ({family} {macros.get(major, '')}), with {vectors} vectors; {verdict}"

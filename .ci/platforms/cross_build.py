@@ -7,7 +7,6 @@ import re
 import subprocess
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest.mock import patch
 
@@ -16,19 +15,30 @@ import numpy as np
 import tinygraph
 import tinygraph.tensor as T
 from tinygraph.backends.c import compilers, toolchain
+from tinygraph.ops import scalar
 
-TARGETS = ["x86_64-windows-gnu", "aarch64-linux-gnu", "aarch64-macos"]
+TARGETS = {
+    "x86_64-windows-gnu": compilers.ZIG_ON_WINDOWS,
+    "aarch64-linux-gnu": ["-lm", "-pthread"],
+    "aarch64-macos": ["-lm", "-pthread"],
+}
 VECTOR_ARITHMETIC = re.compile(r"\bfm(la|ul)\s+v\d+\.4s")  # on four floats at once
 
 
 def units_of_a_step():
-    """What the C back end builds for one step, at a small and at a large batch."""
+    """What the C back end builds for one step, at a small and a large batch, and for C's functions."""
     tinygraph.config.native = "on"
     W, x = tinygraph.shared(np.ones((64, 64), "float32")), T.fmatrix()
     cost = T.nnet.softplus(T.tanh(x.dot(W))).sum()
     step = tinygraph.function([x], cost, updates={W: W - T.grad(cost, W)})
+    vectors = [T.fvector(), T.dvector(), T.bvector()]
+    calling = [op for op in scalar.TABLE.values() if re.match(r"\w+\(\{0\}\)$", op.c or "")]
+    results = [op(v) for v in vectors for op in calling]
+    results += [op(2, v) for v in vectors for op in (T.pow, T.arctan2)]
+    functions = tinygraph.function(vectors, results)
     toolchain.compiler()  # so that its trial is not among the units
     with patch.object(toolchain, "build", wraps=toolchain.build) as build:
+        functions([1], [1], [1])
         for batch in (1, 64):
             step(np.ones((batch, 64), "float32"))
     return {call.args[1] for call in build.call_args_list}
@@ -44,7 +54,7 @@ def compiled(target, unit, *flags):
 
 
 def build_all(target, units):
-    size = sum(len(compiled(target, unit, "-shared")) for unit in units)
+    size = sum(len(compiled(target, unit, "-shared", *TARGETS[target])) for unit in units)
     print(f"{target}: {len(units)} libraries, {size // 1000} kB", flush=True)
 
 
@@ -60,7 +70,6 @@ if __name__ == "__main__":
     if not compilers.zig():
         sys.exit('this needs pip install -e ".[compiler]"')
     units = units_of_a_step()
-    with ThreadPoolExecutor(toolchain.thread_limit()) as pool:
-        builds = [pool.submit(build_all, target, units) for target in TARGETS]
-        for job in [*builds, pool.submit(check_vector_code, units)]:
-            job.result()
+    check_vector_code(units)
+    for target in TARGETS:
+        build_all(target, units)

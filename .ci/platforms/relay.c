@@ -1,33 +1,35 @@
-/* A Windows program that stands for a compiler, and has relay.sh run one of Linux in its place.
+/* A Windows program that stands for zig.exe, and has relay.sh run a compiler of Linux in its place.
 
-   Zig's Windows program cannot build under Wine, which lacks a kind of file lock. And Wine can start a program of
-   Linux, but can neither wait for it nor give it pipes. So everything passes through a folder. */
-#include <stdio.h>
-#include <stdlib.h>
+   The real one cannot build under Wine, which lacks a kind of file lock. And Wine can start a program of Linux, but
+   can neither wait for it nor give it pipes. So everything passes through a folder. It uses no C library. */
+#define WIN32_LEAN_AND_MEAN
 #include <windows.h>
 
-static void copy(FILE *from, FILE *to) {
-    for (int byte; (byte = getc(from)) != EOF;) putc(byte, to);
-    fclose(from);
-    fclose(to);
+static char buffer[4096], folder[MAX_PATH], script[MAX_PATH];
+static STARTUPINFOA startup = {sizeof startup};
+static PROCESS_INFORMATION process;
+
+static HANDLE open_file(const char *name) {
+    return CreateFileA(name, GENERIC_READ | GENERIC_WRITE, FILE_SHARE_READ, 0, OPEN_ALWAYS, 0, 0);
 }
 
-int main(int count, char **words) {
-    char folder[MAX_PATH];
-    snprintf(folder, sizeof folder, "%s\\%lu-%lu", getenv("RELAY_JOBS"), GetCurrentProcessId(), GetTickCount());
-    if (!CreateDirectoryA(folder, 0) || !SetCurrentDirectoryA(folder)) return 1;
+static int exists(const char *name) { return GetFileAttributesA(name) != INVALID_FILE_ATTRIBUTES; }
 
-    FILE *arguments = fopen("arguments", "wb");
-    for (int i = 1; i < count; i++) fprintf(arguments, "%s\n", words[i]);
-    fclose(arguments);
-    copy(stdin, fopen("input", "wb"));
+static void copy(HANDLE from, HANDLE to) {
+    for (DWORD size; ReadFile(from, buffer, sizeof buffer, &size, 0) && size;) WriteFile(to, buffer, size, &size, 0);
+}
 
-    STARTUPINFOA startup = {sizeof startup};
-    PROCESS_INFORMATION process;
-    if (!CreateProcessA(getenv("RELAY_SCRIPT"), 0, 0, 0, 0, 0, 0, 0, &startup, &process)) return 1;
-    while (GetFileAttributesA("done") == INVALID_FILE_ATTRIBUTES) Sleep(20);
+void mainCRTStartup(void) {
+    GetEnvironmentVariableA("ZIG_LOCAL_CACHE_DIR", folder, MAX_PATH); /* tinygraph makes a new one for each run */
+    GetEnvironmentVariableA("RELAY_SCRIPT", script, MAX_PATH);
+    if (!SetCurrentDirectoryA(folder)) ExitProcess(1);
 
-    copy(fopen("output", "rb"), stdout);
-    copy(fopen("errors", "rb"), stderr);
-    return GetFileAttributesA("failed") != INVALID_FILE_ATTRIBUTES;
+    WriteFile(open_file("command"), GetCommandLineA(), lstrlenA(GetCommandLineA()), &(DWORD){0}, 0);
+    copy(GetStdHandle(STD_INPUT_HANDLE), open_file("input"));
+    if (!CreateProcessA(script, 0, 0, 0, 0, 0, 0, 0, &startup, &process)) ExitProcess(1);
+    while (!exists("done")) Sleep(50);
+
+    copy(open_file("output"), GetStdHandle(STD_OUTPUT_HANDLE));
+    copy(open_file("errors"), GetStdHandle(STD_ERROR_HANDLE));
+    ExitProcess(exists("failed"));
 }

@@ -1,5 +1,5 @@
 #!/bin/bash
 # Runs RELAY_COMPILER on the job that relay.c has left in this folder, with Windows' paths made those of Linux.
-mapfile -t arguments < <(sed -E 's|\\|/|g; s|([A-Z]):/|'"$RELAY_DRIVES"'/\L\1:/|' arguments)
-ZIG_LOCAL_CACHE_DIR=$PWD $RELAY_COMPILER "${arguments[@]}" < input > output 2> errors || touch failed
+mapfile -t words < <(sed -E 's|\\|/|g; s|([A-Z]):/|'"$RELAY_DRIVES"'/\L\1:/|g' command | xargs printf '%s\n')
+ZIG_LOCAL_CACHE_DIR=$PWD "$RELAY_COMPILER" "${words[@]:1}" $RELAY_FLAGS < input > output 2> errors || touch failed
 touch done

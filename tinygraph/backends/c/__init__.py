@@ -90,7 +90,7 @@ class CBackend:
         units: dict[Any, Unit] = {}
         generated = tuple(x for x in kernels if isinstance(x, str) and x not in self._addresses)
         if generated:
-            units[generated] = Unit(file_of(generated), ("-ffp-contract=off", "-lm"))
+            units[generated] = Unit(file_of(generated), ("-ffp-contract=off",))
         for kernel in [*kernels, _MACHINE]:
             if isinstance(kernel, Prebuilt) and (command, kernel) not in _lasting:
                 units[kernel] = _unit_of(kernel)
@@ -124,7 +124,7 @@ def _unit_of(kernel: Prebuilt) -> Unit:
     }
     flags = [f"-D{name}={value}" for name, value in macros.items()]
     source = (toolchain.SOURCES / kernel.file).read_text("utf-8")
-    return Unit(source, (*flags, "-ffp-contract=fast", "-pthread"))
+    return Unit(source, (*flags, "-ffp-contract=fast"))
 
 
 def _build_all(command: tuple[str, ...], units: Sequence[Unit]) -> list[Any]:

@@ -18,6 +18,9 @@ FLAGS = """-O2 -fPIC -ftree-vectorize -fopenmp-simd -fwrapv -fno-fast-math
 _LEFT_OUT = ("-O", "-f", "-m", "-std", "-ansi", "-pedantic", "-Werror", "--fast", "--opt")
 _KEPT = ("-fsanitize", "-fno-sanitize", "-fno-omit-frame-pointer", "-fuse-ld", "-mmacos")
 
+# Zig would first build all of MinGW's C library, which takes minutes. Windows' own has what we need.
+ZIG_ON_WINDOWS = "-nostdlib -rtlib=compiler-rt -lucrtbase -lkernel32 -DWITHOUT_MINGW".split()
+
 
 def candidates(cc: str, cflags: str) -> list[Command]:
     """What to try, in order, given the values of CC and CFLAGS."""
@@ -45,14 +48,18 @@ def zig() -> Command | None:
     if package is None or package.origin is None:
         return None
     program = os.path.join(os.path.dirname(package.origin), "zig")
-    return (program, "cc", "-g0")  # it alone writes debugging information unasked
+    command = (program, "cc", "-g0")  # it alone writes debugging information unasked
+    return (*command, *ZIG_ON_WINDOWS) if sys.platform == "win32" else command
 
 
-def remedies(macros: str) -> list[str]:
-    """More flags for the compiler that predefines these macros, against its known faults."""
+def linking_flags(macros: str) -> list[str]:
+    """What the compiler that predefines these macros needs, to make a library."""
+    if "#define _WIN32 " not in macros:
+        return ["-lm", "-pthread"]
+    if "#define __clang__ " in macros:
+        return []
     # GCC on Windows keeps wide vectors on a stack that it does not align for them (its bug 54412).
-    is_gcc_on_windows = "#define _WIN64 " in macros and "#define __clang__ " not in macros
-    return ["-Wa,-muse-unaligned-vector-move"] if is_gcc_on_windows else []
+    return ["-Wa,-muse-unaligned-vector-move"]
 
 
 def _words(text: str) -> list[str]:

@@ -7,6 +7,9 @@ typedef long long number;
 #else
 #define EXPORT
 #endif
+#ifdef WITHOUT_MINGW
+#include "without_mingw.h"
+#endif
 
 /* A kernel knows no size and no address: those arrive in `pointers` and `numbers`. It does its share,
    from `start` up to `stop`, of some range that the threads divide. It returns 0, or 1 for a bad index. */

@@ -147,7 +147,13 @@ def thread_limit() -> int:
 
 def _compile(command: Command, unit: Unit, library: Path) -> None:
     arguments = ["-shared", f"-I{SOURCES}", "-x", "c", "-", "-o", str(library), "-pipe"]
-    _run(command, *arguments, *compilers.remedies(macros(command)), *unit.flags, text=unit.source)
+    _run(
+        command,
+        *arguments,
+        *compilers.linking_flags(macros(command)),
+        *unit.flags,
+        text=unit.source,
+    )
     if not library.exists():
         raise CompilerError(f"the C compiler {command[0]!r} wrote nothing")
 
