@@ -102,6 +102,7 @@ def lower_pooling(builder: Builder, op: Any, operands: Sequence[View], shape: Sh
     if not isinstance(op, Unpool):
         total = builder.fold("sum", where_largest(windows(first)), window_axes)
         return builder.reshape(total, shape)
+    first = builder.contiguous(first)  # each of its elements is read for a whole window
     each_element = tuple(itertools.chain(*zip(stops, op.sizes)))
     shares = where_largest(for_each_window(first)).broadcast(each_element)
     return _added_up(builder, op, shares, border.shape).selected(border.inside)
