@@ -167,15 +167,27 @@ INLINE void tile(const number high, const number wide, const struct block *block
     }
 }
 
+/* A function for each size of tile. As one large function they would take longer to build. */
+typedef void tile_function(const struct block *block, number i, number rows, number j);
+#define TILE(high, wide) \
+    static void tile_##high##_by_##wide(const struct block *block, number i, number rows, number j) { \
+        if (wide <= WIDE) tile(high, SMALLER(wide, WIDE), block, i, rows, j); \
+    }
+#define TILES(high) TILE(high, 1) TILE(high, 2) TILE(high, 3) TILE(high, 4)
+TILES(2) TILES(4) TILES(6)
+static tile_function *const tiles[3][4] = {
+    {tile_2_by_1, tile_2_by_2, tile_2_by_3, tile_2_by_4},
+    {tile_4_by_1, tile_4_by_2, tile_4_by_3, tile_4_by_4},
+    {tile_6_by_1, tile_6_by_2, tile_6_by_3, tile_6_by_4},
+};
+
 static void multiply_rows(const struct block *block, number count) {
     for (number i = 0, rows; i < count; i += rows) {
         const number left = count - i;
         rows = left == 7 || left == 8 ? 4 : SMALLER(HIGH, left); /* two rows alone would not keep the core busy */
         for (number j = 0; j < block->columns; j += WIDTH) {
             const number wide = SMALLER(WIDE, (block->columns - j + LANES - 1) / LANES);
-#define TILE(high, w) if (w <= WIDE && wide == w) tile(high, SMALLER(w, WIDE), block, i, rows, j);
-#define TILES(high) { TILE(high, 1) TILE(high, 2) TILE(high, 3) TILE(high, 4) }
-            if (rows > 4) TILES(6) else if (rows > 2) TILES(4) else TILES(2)
+            tiles[(rows - 1) / 2][wide - 1](block, i, rows, j);
         }
     }
 }
