@@ -43,19 +43,18 @@ def function(
 ) -> "Function":
     """Compile `outputs` (a variable, a list or a dictionary) as a function of `inputs`.
 
-    `givens` replace nodes first. Outputs and `updates` are all computed from the old state, which then changes at
-    once; a call that raises changes nothing.
+    `givens` pairs nodes with what is to take their place, and `updates` pairs shared variables with
+    their new values. Outputs and updates are all computed from the old values, which then change at
+    once. A call that raises changes nothing.
+
+    >>> x, total = T.dscalar("x"), tinygraph.shared(0.0, "total")
+    >>> add = tinygraph.function([x], total, updates=[(total, total + x)])
+    >>> add(2), add(3), total.get_value()
+    (array(0.), array(2.), array(5.))
     """
     if not isinstance(inputs, list | tuple):
         raise TypeError(f"the inputs must be a list, even of one; got {inputs!r:.60}")
-    declared = [
-        x
-        if isinstance(x, In)
-        else In(x[0], value=x[1])
-        if isinstance(x, tuple) and len(x) == 2
-        else In(x)
-        for x in inputs
-    ]
+    declared = [_declared(x) for x in inputs]
     layout: Any  # how to return the results: under these keys, as a list (None), or "single"
     if isinstance(outputs, Mapping):
         layout, listed = list(outputs), list(outputs.values())
@@ -87,6 +86,16 @@ def function(
         name,
         profile or None,
     )
+
+
+def _declared(entry: Any) -> In:
+    """An input may be a variable, an `In`, or a pair of a variable and its default."""
+    if isinstance(entry, In):
+        return entry
+    if isinstance(entry, tuple) and len(entry) == 2:
+        variable, default = entry
+        return In(variable, value=default)
+    return In(entry)
 
 
 def optimised(
@@ -223,13 +232,10 @@ class Function:
                     f"cannot swap {old} for {new}: both must be shared, and the function must use {old}"
                 )
         roots = substitute(roots, {old: in_place_of(old, new, "swap") for old, new in swap.items()})
-        updates = (
-            {}
-            if delete_updates
-            else {swap.get(x, x): new for x, new in zip(updates, roots[len(outputs) :])}
-        )
+        updates = {swap.get(x, x): new for x, new in zip(updates, roots[len(outputs) :])}
         results, signature = roots[: len(outputs)], signature.copy()
         if delete_updates:
+            updates = {}
             results = results[: len(results) - len(signature.updated)]
             signature.updated = ()
         return Function(signature, inputs, results, updates, layout, mode, name or self.name)

@@ -1,10 +1,14 @@
 """Pickling and deep-copying graphs of any depth.
 
-pickle recurses into a node's inputs. So a variable is written as a flat list of records, one for each of its
-ancestors with inputs first: each record then refers only to records that pickle has already written. The list stops
-at records that are written already, so that many variables of one graph cost no more than the graph.
+pickle recurses into a node's inputs, and a deep graph would overflow Python's stack. So a variable
+is written as a flat list of *records*, one for each node that it depends on, with inputs first.
+Each record then refers only to records that pickle has already written, and nothing goes deep.
+
+The list stops at records that are written already, so that many variables of one graph cost no
+more than the graph.
 """
 
+from collections.abc import Sequence
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -21,8 +25,10 @@ class _Record:
 
     def __reduce__(self) -> tuple:
         variable = self.variable
-        # A pickler asks only once, so a second request is another pickler's, which may lack the ancestors.
-        ancestors = [_record(node) for node in toposort(variable.inputs)] if self.written else []
+        ancestors = []
+        if self.written:
+            # A pickler asks only once. So this is another pickler, which lacks the earlier records.
+            ancestors = [_record(node) for node in toposort(variable.inputs)]
         for ancestor in ancestors:
             ancestor.written = False
         self.written = True
@@ -34,23 +40,24 @@ class _Record:
         labels["origin"] = variable.origin._replace(source=None, companions=())
         if "_storage" in labels:
             labels["_storage"] = labels["_storage"].get(borrow=True)
-        return (
-            _new,
-            (type(variable), tuple(ancestors), tuple(map(_record, variable.inputs))),
-            labels,
-        )
+        inputs = tuple(_record(x) for x in variable.inputs)
+        return _new, (type(variable), tuple(ancestors), inputs), labels
 
 
 _records: WeakValueDictionary[int, _Record] = WeakValueDictionary()
 
 
 def _record(variable: Variable) -> _Record:
-    return _records.get(id(variable)) or _records.setdefault(id(variable), _Record(variable))
+    record = _records.get(id(variable))
+    if record is None:
+        record = _records[id(variable)] = _Record(variable)
+    return record
 
 
 def _new(
     kind: type[Variable], ancestors: tuple[Variable, ...], inputs: tuple[Variable, ...]
 ) -> Variable:
+    """`ancestors` is passed only to make pickle write those records before this one."""
     variable = object.__new__(kind)
     variable.inputs = inputs
     return variable
@@ -61,14 +68,18 @@ def _last(variables: list[Variable]) -> Variable:
 
 
 def reduce_variable(variable: Variable) -> tuple[Any, ...]:
-    unwritten = toposort(
-        [variable],
-        lambda node: () if id(node) in _records and _record(node).written else node.inputs,
-    )
+    """For `Variable.__reduce__`: the variable is the last of a list of records."""
+
+    def inputs_unless_written(node: Variable) -> Sequence[Variable]:
+        is_written = id(node) in _records and _record(node).written
+        return () if is_written else node.inputs
+
+    unwritten = toposort([variable], inputs_unless_written)
     return _last, ([_record(node) for node in unwritten],)
 
 
 def copy_variable(variable: Variable) -> Variable:
+    """For `copy.copy`: a new node with the same op and inputs."""
     duplicate = _new(type(variable), (), variable.inputs)
     vars(duplicate).update(vars(variable), _evaluators={})
     if "_storage" in vars(variable):  # both start from one array, and neither will write to it

@@ -141,24 +141,22 @@ class TensorType:
     def _convert(self, value: Any, allow_downcast: bool | None) -> np.ndarray:
         if type(value) is float and allow_downcast is None and self.dtype == config.floatX:
             return np.array(value, self.dtype)
-        is_float_wanted = type(value) is int and is_float(self.dtype)
-        given = numbers_of(float(value) if is_float_wanted and abs(value) >= 2**64 else value)
+        if type(value) is int and is_float(self.dtype) and abs(value) >= 2**64:
+            value = float(value)  # too large for any of NumPy's integers
+        given = numbers_of(value)
         if given.dtype == self.dtype:
             return given
+        if isinstance(value, Variable):
+            raise TypeError("expected numbers, got a symbolic variable (try givens)")
         if given.dtype.kind not in "biuf":
-            arrived = (
-                "a symbolic variable (try givens)"
-                if isinstance(value, Variable)
-                else f"{value!r:.60}"
-            )
-            raise TypeError(f"expected numbers, got {arrived}")
+            raise TypeError(f"expected numbers, got {value!r:.60}")
         with np.errstate(all="ignore"):
             converted = given.astype(self.dtype)
         # An array is judged by its dtype, and anything else by its values.
         if isinstance(value, np.ndarray):
             exact = np.can_cast(given.dtype, self.dtype)
         else:
-            exact = ((given == converted) | (converted != converted)).all()
+            exact = ((given == converted) | np.isnan(converted)).all()
         if not (exact or allow_downcast):
             if "int" in self.dtype and "int" in given.dtype.name and (given != converted).any():
                 raise IntegerOverflowError(

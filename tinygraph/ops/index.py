@@ -1,7 +1,7 @@
 """Indexing as NumPy does it: reading `x[key]`, and making a copy of x with `x[key]` set or increased.
 
-An op keeps the form of the key, and the key's numbers are its inputs. So `x[i:, None, rows]` has the form
-(Slice(True, False, False), None, "array") and the inputs x, i, rows.
+An op keeps the *form* of the key, and the key's numbers are its inputs. So `x[i:, None, rows]` has
+the form (Slice(True, False, False), None, "array") and the inputs x, i, rows.
 """
 
 import warnings
@@ -29,7 +29,8 @@ class Slice(NamedTuple):
     step: bool
 
 
-# The other entries are None (a new axis), "int", "array", "mask", and "label": an array that may not be negative.
+# The other entries are None (a new axis), "int", "array", "mask", and "label": an array that
+# may not be negative.
 Form = tuple[Slice | str | None, ...]
 ARRAYS = ("array", "label")
 
@@ -44,22 +45,28 @@ def entries(form: Form, indices: Sequence[Any]) -> Iterator[tuple[Any, Any, int]
         elif kind is None:
             yield kind, None, axis
         else:
-            yield kind, (entry := next(remaining)), axis
+            entry = next(remaining)
+            yield kind, entry, axis
             axis += entry.ndim if kind == "mask" else 1
 
 
 def check_bounds(kind: str, index: Any, axis: int, size: int) -> None:
+    """Raise unless each element of the array `index` lies on an axis of length `size`."""
+    if not index.size:
+        return
     lowest = 0 if kind == "label" else -size
-    for value in (int(index.min()), int(index.max())) if index.size else ():
+    for value in (int(index.min()), int(index.max())):
         if not lowest <= value < size:
             if kind == "label":
                 raise IndexError(
-                    f"label {value} is out of bounds for {size} classes: labels run from 0 to {size - 1}"
+                    f"label {value} is out of bounds for {size} classes: "
+                    f"labels run from 0 to {size - 1}"
                 )
             raise IndexError(f"index {value} is out of bounds for axis {axis} with size {size}")
 
 
 def build_key(form: Form, indices: Sequence[Any], shape: Shape) -> tuple:
+    """The key for NumPy, from the values of the indices, for an array of this shape."""
     key: list[Any] = []
     for kind, entry, axis in entries(form, indices):
         if kind in ARRAYS:
@@ -67,12 +74,8 @@ def build_key(form: Form, indices: Sequence[Any], shape: Shape) -> tuple:
         elif kind == "int":
             entry = int(entry)
         elif isinstance(entry, slice):
-            entry = slice(
-                *[
-                    None if part is None else int(part)
-                    for part in (entry.start, entry.stop, entry.step)
-                ]
-            )
+            bounds = entry.start, entry.stop, entry.step
+            entry = slice(*[None if bound is None else int(bound) for bound in bounds])
         key.append(entry)
     return (*key, ...)  # with the ellipsis, one element is still an array
 
@@ -84,9 +87,8 @@ def selected_shape(form: Form, indices: Sequence[Any], shape: Shape) -> Shape:
         if kind in ARRAYS and entry.size and not shape[axis]:
             raise IndexError(f"every index is out of bounds for axis {axis} with size 0")
         key.append(np.broadcast_to(0, entry.shape) if kind in ARRAYS else entry)
-    return np.broadcast_to(np.empty((), []), shape)[
-        (*key, ...)
-    ].shape  # elements of no bytes cost nothing to copy
+    model = np.broadcast_to(np.empty((), []), shape)  # elements of no bytes cost nothing to copy
+    return model[(*key, ...)].shape
 
 
 def _sizing(form: Form, indices: Sequence[Variable]) -> list[Variable] | None:
@@ -129,7 +131,8 @@ class Index(Op):
         return xp.asarray(x)[build_key(self.form, indices, x.shape)]
 
     def grad(self, g: Variable, y: Variable, x: Variable, *indices: Variable) -> list[Variable]:
-        return [Scatter(self.form, "inc")(Fill()(constant(0, dtype=x.dtype), x), g, *indices)]
+        zeros = Fill()(constant(0, dtype=x.dtype), x)
+        return [Scatter(self.form, "inc")(zeros, g, *indices)]
 
     def sizing_inputs(self, inputs: Sequence[Variable]) -> Sequence[Variable] | None:
         return _sizing(self.form, inputs[1:])
@@ -170,11 +173,9 @@ class Scatter(Op):
         return x.type
 
     def perform(self, xp: Any, x: Any, y: Any, *indices: Any) -> Any:
-        result, key, y = (
-            xp.array(x),
-            build_key(self.form, indices, x.shape),
-            y.astype(x.dtype, copy=False),
-        )
+        result = xp.array(x)
+        key = build_key(self.form, indices, x.shape)
+        y = y.astype(x.dtype, copy=False)
         if self.mode == "set":
             result[key] = y
         elif Index(self.form).is_basic:
@@ -186,7 +187,9 @@ class Scatter(Op):
     def grad(
         self, g: Variable, y: Variable, x: Variable, part: Variable, *indices: Variable
     ) -> list[Variable]:
-        return [g if self.mode == "inc" else self(g, 0, *indices), Index(self.form)(g, *indices)]
+        for_x = g if self.mode == "inc" else self(g, 0, *indices)  # what was overwritten gets 0
+        for_part = Index(self.form)(g, *indices)
+        return [for_x, for_part]
 
     def sizing_inputs(self, inputs: Sequence[Variable]) -> Sequence[Variable] | None:
         return _sizing(self.form, inputs[2:])
@@ -201,6 +204,29 @@ class Scatter(Op):
 
 def getitem(x: Variable, key: Any) -> Variable:
     """`x[key]`"""
+    form: list[Slice | str | None] = []
+    indices = []
+    for part in _parts_of(key, x):
+        if part is None:
+            form.append(None)
+        elif isinstance(part, slice):
+            bounds = part.start, part.stop, part.step
+            form.append(Slice(*[bound is not None for bound in bounds]))
+            indices += [_as_index(bound, scalar=True) for bound in bounds if bound is not None]
+        else:
+            form.append(_kind_of(part))
+            indices.append(part)
+    return Index(tuple(form))(x, *indices)
+
+
+def _kind_of(index: Variable) -> str:
+    if index.dtype == "bool":
+        return "mask"
+    return "array" if index.ndim else "int"
+
+
+def _parts_of(key: Any, x: Variable) -> list[Any]:
+    """The key as a list of slices, variables and Nones, with any ellipsis written out."""
     if isinstance(key, list) and any(isinstance(part, slice) for part in key):
         key = tuple(key)  # as NumPy 1 read it
     parts = []
@@ -217,42 +243,24 @@ def getitem(x: Variable, key: Any) -> Variable:
     if parts.count(...) > 1:
         raise IndexError("an index can have only one ellipsis")
     if ... in parts:
-        parts[parts.index(...) : parts.index(...) + 1] = [slice(None)] * (x.ndim - used)
+        place = parts.index(...)
+        parts[place : place + 1] = [slice(None)] * (x.ndim - used)
     elif None in parts and used and all(x.broadcastable[used:]):
         # Beside a new axis, Theano drops the broadcastable axes that a key does not mention. So
         # `column[:, None]` is still a column.
         if not any(isinstance(part, Variable) and part.ndim for part in parts):
             parts += [_as_index(0)] * (x.ndim - used)
-    form: list[Slice | str | None] = []
-    indices = []
-    for part in parts:
-        if isinstance(part, slice):
-            bounds = part.start, part.stop, part.step
-            form.append(Slice(*[bound is not None for bound in bounds]))
-            indices += [_as_index(bound, scalar=True) for bound in bounds if bound is not None]
-        elif isinstance(part, Variable):
-            form.append("mask" if part.dtype == "bool" else "array" if part.ndim else "int")
-            indices.append(part)
-        else:
-            form.append(None)
-    return Index(tuple(form))(x, *indices)
+    return parts
 
 
 def _as_index(part: Any, scalar: bool = False) -> Variable:
-    index = (
-        constant(part, dtype="int64") if isinstance(part, list) and not part else as_variable(part)
-    )
-    if (
-        is_float(index.dtype)
-        or (scalar and index.ndim)
-        or (index.dtype == "bool" and not index.ndim)
-    ):
-        wanted = (
-            "a slice takes integer scalars"
-            if scalar
-            else "an index must hold integers, or be a mask"
-        )
-        raise TypeError(f"{wanted}, but {index} is {index.type}")
+    is_empty_list = isinstance(part, list) and not part  # which NumPy would make floats of
+    index = constant(part, dtype="int64") if is_empty_list else as_variable(part)
+    is_lone_bool = index.dtype == "bool" and index.ndim == 0
+    if scalar and (is_float(index.dtype) or is_lone_bool or index.ndim):
+        raise TypeError(f"a slice takes integer scalars, but {index} is {index.type}")
+    if is_float(index.dtype) or is_lone_bool:
+        raise TypeError(f"an index must hold integers, or be a mask, but {index} is {index.type}")
     if config.semantics == "0.8" and index.ndim and index.op is CASTS["int8"]:
         if index.inputs[0].dtype == "bool":
             message = (
@@ -264,6 +272,7 @@ def _as_index(part: Any, scalar: bool = False) -> Variable:
 
 
 def _scatter(part: Variable, y: TensorLike, mode: str) -> Variable:
+    """`part` is x[key]. If it was transposed or reshaped since, the opposite is done to `y`."""
     op = getattr(part, "op", None)
     if isinstance(op, DimShuffle) and "x" not in op.order and len(op.order) == part.inputs[0].ndim:
         back = [op.order.index(axis) for axis in range(part.ndim)]

@@ -17,6 +17,8 @@ Rule = Callable[[Variable], Variable | None]
 
 
 class Rewrite(NamedTuple):
+    """One use of a rule."""
+
     rule: Rule
     before: Variable
     after: Variable
@@ -33,11 +35,11 @@ def first_rewrite(node: Variable, rules: Sequence[Rule]) -> Rewrite | None:
 
 
 def typed_like(x: Variable, model: Variable) -> Variable:
+    """`x` with the dtype, the number of axes and the pattern of `model`."""
     if not isinstance(model.type, TensorType):
         return x
-    return patternbroadcast(
-        shape_padleft(cast(x, model.dtype), model.ndim - x.ndim), model.broadcastable
-    )
+    x = shape_padleft(cast(x, model.dtype), model.ndim - x.ndim)
+    return patternbroadcast(x, model.broadcastable)
 
 
 def rewrite(
@@ -57,12 +59,13 @@ def rewrite(
             continue
         if node in awaiting:
             final[node] = final[awaiting[node].before] = final[awaiting[node].after]
-        elif unfinished := [x for x in node.inputs if x not in final]:
-            stack += [node, *unfinished]
+        elif any(x not in final for x in node.inputs):
+            stack += [node, *[x for x in node.inputs if x not in final]]  # come back after those
         else:
             rebuilt = node.with_inputs([final[x] for x in node.inputs])
             rebuilt = first_with.setdefault(_identity(rebuilt), rebuilt)
-            if rebuilt not in final and (found := first_rewrite(rebuilt, rules)):
+            found = None if rebuilt in final else first_rewrite(rebuilt, rules)
+            if found is not None:
                 awaiting[node] = found
                 stack += [node, found.after]
                 if log is not None:

@@ -50,11 +50,9 @@ def neutral_operand(node: Variable) -> Variable | None:
 
 def square(node: Variable) -> Variable | None:
     """x ** 2 = x * x"""
-    return (
-        scalar.sqr(cast(node.inputs[0], node.dtype))
-        if node.op is power and is_number(node.inputs[1], 2)
-        else None
-    )
+    if node.op is power and is_number(node.inputs[1], 2):
+        return scalar.sqr(cast(node.inputs[0], node.dtype))
+    return None
 
 
 def doubled(node: Variable) -> Variable | None:

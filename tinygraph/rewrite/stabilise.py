@@ -136,12 +136,18 @@ def log_of_one_plus_exp(node: Variable) -> Variable | None:
 
 def written_out_sigmoid(node: Variable) -> Variable | None:
     """1 / (1 + exp(-a)) = sigmoid(a), whose slope stays finite where exp(-a) overflows."""
-    return sigmoid(a) if node.op is not sigmoid and (a := _logit(node)) is not None else None
+    if node.op is sigmoid:
+        return None
+    a = _logit(node)
+    return None if a is None else sigmoid(a)
 
 
 def written_out_softmax(node: Variable) -> Variable | None:
     """exp(a) / sum(exp(a)) = softmax(a) along rows, in which exp cannot overflow."""
-    return softmax(a) if node.op != softmax and (a := _softmax_logits(node)) is not None else None
+    if node.op == softmax:
+        return None
+    a = _softmax_logits(node)
+    return None if a is None else softmax(a)
 
 
 def _root(x: Variable) -> tuple[Variable, float] | None:
