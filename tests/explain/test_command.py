@@ -72,6 +72,8 @@ def test_each_built_in_model(explained, model):
         ("'log(det(A))'", "dA = matrix_inverse(A).T"),
         ("'trace(A @ B)' --wrt A", "dA = B.T"),
         ("'sum((A @ x - y)^2)/2 + lambda*x@x' --wrt x", "dx = dot(A.T, dot(A, x) - y) + 2*λ*x"),
+        ("'norm(A@x - b)^2' --wrt x", "dx = 2*dot(A.T, dot(A, x) - b)"),
+        ("'1/(1 + e^-x)'", "dx = sigmoid(x)*(1 - sigmoid(x))"),
         ("'x*ln(x)' --mode forward", "dx = log(x) + 1"),
         ("'x*ln(x)' --order 3", "dx = -1/x**2"),
         ("'tanh(x)' --vectors x --mode forward", "output_dot = x_dot*(1 - tanh(x)**2)"),

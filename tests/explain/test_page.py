@@ -118,6 +118,7 @@ FAULTS_OF_LAYOUT = """() => {
     do {
         const place = one("#place").textContent, node = one(".node.now");
         check(within(node, one("#graph")), `the node is out of sight at ${place}`);
+        if (innerWidth < 900) check(!within(one("#zoom"), one("#graph")), "buttons cover the graph");
         check(within(one(".step.now .equation"), one("#formulas")), `no formula at ${place}`);
         for (const text of node.querySelectorAll("text")) {
             if (!text.textContent) continue;
@@ -134,7 +135,8 @@ FAULTS_OF_LAYOUT = """() => {
 @pytest.mark.parametrize("model", ["autoencoder", "stack", "rnn"])
 def test_every_step_can_be_read(opened, models, model, screen):
     page = opened(models[model], screen)
-    assert page.inner_text("h1").startswith("The derivative of ")
+    heading = page.inner_text("h1")
+    assert heading.startswith("The derivative of ") and "scan(" not in heading
     assert page.evaluate(FAULTS_OF_LAYOUT) == []
     assert not any("…" in label for label in page.locator(".label").all_text_contents())
     gradients = page.locator(".slope-value").all_text_contents()

@@ -1,6 +1,7 @@
 """Results that could go on a slide. Each is read back from the printed text, and evaluated."""
 
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -37,6 +38,16 @@ def gated(X, W, U, V, h0, c0):
     return rnn(step, X, [h0, c0])[0]
 
 
+def predicting(put_out, X, W, U, h0):
+    """An RNN that puts out something at each step, besides its state."""
+
+    def step(x, before):
+        h = T.tanh(T.dot(x, W) + T.dot(before, U))
+        return h, put_out(h)
+
+    return rnn(step, X, [h0, None])[1]
+
+
 def by_hand(X, gamma, beta):
     mean, variance = named(X.mean(axis=0), "mu"), named(X.var(axis=0), "sigma2")
     return gamma * named((X - mean) / T.sqrt(variance + 1e-5), "xhat") + beta
@@ -45,13 +56,29 @@ def by_hand(X, gamma, beta):
 def problem(formula, wrt):
     inputs = {name: named(*symbols([value]), name) for name, value in VALUES.items()}
     words = {"rnn": rnn, "gated": gated, "by_hand": by_hand, "named": named}
+    words["predicting"] = predicting
     cost = eval(formula, WORDS | inputs | words)
     values = {inputs[name]: value for name, value in VALUES.items()}
     return cost, [inputs[name] for name in wrt.split()], values
 
 
 TANH_RNN = "rnn(lambda x, h: tanh(dot(x, W) + dot(h, U) + b), X, h0{})"
+THROUGH_SOFTMAX = [
+    "# no step follows the last, so gradients at T are 0",
+    "for t in reversed(range(T)):",
+    "    dlogits[t] = (p[t] - onehot(y)[t])/len(X)",
+    "    dh[t] = dot(V, dlogits[t]) + dot(U, da[t+1])",
+    "    da[t] = dh[t]*(1 - h[t]**2)",
+    "dV = sum(outer(h[t], dlogits[t]) for t in range(T))",
+]
+LANGUAGE_MODEL = (
+    "mean(categorical_crossentropy(predicting(lambda h: softmax(dot(h, V)){}, X, W, U, h0){}, y))"
+)
 TEXTBOOK = {
+    (LANGUAGE_MODEL.format("[0]", ""), "V"): THROUGH_SOFTMAX,
+    (LANGUAGE_MODEL.format(".flatten()", ""), "V"): THROUGH_SOFTMAX,
+    (LANGUAGE_MODEL.format("", "[:, 0, :]"), "V"): THROUGH_SOFTMAX,
+    ("log(det(dot(X.T, X)))", "X"): ["dv2 = matrix_inverse(dot(X.T, X))", "dX = 2*dot(X, dv2)"],
     ("sum((dot(X, w) - r)**2)", "w"): ["dw = 2*dot(X.T, dot(X, w) - r)"],
     ("sum((dot(X, w) - r)**2)/2 + s*dot(w, w)", "w"): ["dw = dot(X.T, dot(X, w) - r) + 2*s*w"],
     ("mean(binary_crossentropy(sigmoid(dot(X, w)), r))", "w"): [
@@ -135,6 +162,20 @@ OTHERS = [
     ("sum(gated(X, W, U, V, h0, c0)*Y)", "W U V c0"),
     ("rnn(lambda item, total: total*item, v, s)[-1]", "v s"),
     ("sum(rnn(lambda x, item: tanh(dot(x, w))*item, [X, r], None))", "w r"),
+    ("sum(binary_crossentropy(predicting(lambda h: sigmoid(dot(h, b)), X, W, U, h0), r))", "U b"),
+    ("sum(log(predicting(lambda h: softmax(dot(h, V)), Q, W, U, H0))[:, :, 0])", "U V"),
+    ("(lambda h: sum(log(h)*Y + h))(rnn(lambda x, h: sigmoid(dot(x, W) + dot(h, U)), X, h0))", "U"),
+    (f"sum(rnn(lambda x, h: tanh(dot(h, V) + x), {TANH_RNN.format('')}, c0)**2)", "W U V"),
+    (
+        f"sum(sin(concatenate({TANH_RNN.format('')}, {TANH_RNN.format(', go_backwards=True')}[::-1], axis=1)))",
+        "U",
+    ),
+    (
+        "sum(rnn(lambda x, old, h: tanh(dot(x, W) + dot(old, U)*h), X, dict(initial=V, taps=[-3, -1]))**2)",
+        "U V",
+    ),
+    ("sum(rnn(lambda a, b, h: tanh(s*a + b*h), dict(input=r, taps=[-1, 0]), s))", "s r"),
+    ("sum(pool_2d(tanh(conv2d(I, K) + b.dimshuffle('x', 0, 'x', 'x')), (2, 2), True))", "K b"),
 ]
 TRUNCATED = (f"sum(sin({TANH_RNN.format(', truncate_gradient=2')}))", "X U h0")
 
@@ -151,6 +192,7 @@ def test_the_printed_lines_and_the_printed_result_equal_grad(formula, wrt):
     worked = explain.derivation(cost, wrt)
     assert max(map(len, str(worked).splitlines())) <= 120
     assert "dimshuffle" not in str(worked) or "tensordot" in formula or "spatial" in formula
+    assert "scan(" not in str(worked)
     tidy = computed(worked.gradients, values)
     programs = run(worked, cost, values), run(worked, cost, values, only_result=True)
     for x, graph, want in zip(wrt, tidy, computed(T.grad(cost, wrt), values)):
@@ -233,6 +275,27 @@ def test_the_norms_show_a_gradient_vanishing_and_exploding():
     assert worked.plot().axes[0].lines[0].get_ydata().tolist() == [27, 9, 3, 1]
     with pytest.raises(ValueError, match="need values"):
         explain.derivation(h[-1], U).norms()
+
+
+def test_a_loop_in_float32_reads_as_one_in_float64():
+    def result(dtype):
+        X, h0 = T.matrix("X", dtype), T.vector("h0", dtype)
+        h = rnn(lambda x, before: T.tanh(x * before), X, h0)
+        return str(explain.derivation(T.sum(h[-1] ** 2), h0)).split("\nResult\n")[1]
+
+    assert result("float32") == result("float64")
+    assert "(2*h[-1] if t == T - 1 else 0)" in result("float32")
+
+
+def test_a_hessian_times_a_direction_through_a_loop():
+    cost, (U,), values = problem(f"sum({TANH_RNN.format('')}**2)", "U")
+    worked = explain.derivation(cost, U, order=2)
+    want = computed(T.Rop(T.grad(cost, U), U, T.constant(VALUES["V"])), values)
+    assert_allclose(
+        computed(worked.gradients[0], values | {worked.directions[0]: VALUES["V"]}), want
+    )
+    result = str(worked).split("\nResult\n")[1]
+    assert all(f"{part} = " in result for part in re.findall(r"u\d+\[t\]", result))
 
 
 def test_a_second_derivative_starts_from_the_tidy_first():

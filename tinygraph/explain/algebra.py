@@ -109,7 +109,20 @@ class Algebra:
             self.functions[op] = sympy.Function(f"{op}#{len(self.functions)}", real=True)
             self.ops[self.functions[op]] = op
         result = (_ARITHMETIC.get(op) or self.functions[op])(*arguments)
+        if result.is_Mul and scalar.sgn in self.functions:
+            result = self._without_signs(result)
         return result if self.is_writable(result) else None
+
+    def _without_signs(self, product: Expr) -> Expr:
+        """sgn(a)*abs(a) = a and sgn(a)/abs(a) = 1/a, and so for every odd power."""
+        powers = product.as_powers_dict()
+        for sign in product.args:
+            if sign.func == self.functions[scalar.sgn]:
+                a = sign.args[0]
+                exponent = sympy.S(powers.get(sympy.Abs(a), 0))
+                if exponent.is_odd:
+                    return product / sign / sympy.Abs(a) ** exponent * a**exponent
+        return product
 
     def is_writable(self, expression: Expr) -> bool:
         """Whether it has only what a graph can have: no complex number, and no unknown function."""
@@ -228,7 +241,7 @@ class Algebra:
         """Numbers, then scalars, then tensors; 2*x*(x + 1)*sin(x), and dot(g, W)*h*(1 - h)."""
         base = factor.base if factor.is_Pow else factor
         if self.pattern(factor) == ():
-            is_function = bool(base.is_Function) or factor.is_Pow and not factor.exp.is_Number
+            is_function = base.has(sympy.Function) or factor.is_Pow and not factor.exp.is_Number
             return (
                 is_function or not factor.is_number,
                 0,

@@ -156,6 +156,7 @@ for (const node of nodes) {
 }
 if (data.count > nodes.length) {
   $("graph").replaceChildren();
+  $("zoom").hidden = true;
   add($("graph"), "p", { class: "result" }, `Too large to draw: ${data.count} nodes.`);
 } else {
   $("zoom-in").onclick = () => view.zoom(1.25);

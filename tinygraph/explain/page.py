@@ -113,7 +113,11 @@ def _typeset(line: Line) -> str:
 
 def _heading(derivation: Any) -> str:
     working, cost = derivation._working, derivation._cost
-    known = {x: name for x, name in working.symbols.items() if x.op is None or x.name}
+    known = {
+        x: name
+        for x, name in working.symbols.items()
+        if x.op is None or x.name or any(y in working.recurrences for y in x.inputs)
+    }
     (formula,), parts = write(
         [cost],
         known,

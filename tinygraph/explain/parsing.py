@@ -80,11 +80,12 @@ def _in_python(text: str) -> str:
     return re.sub(r"\blambda\b(?!\s*:)", "λ", text).strip()  # Python keeps the word for itself
 
 
-def _tree(text: str, what: str) -> Any:
+def _tree(text: str, what: str, example: str) -> Any:
     try:
         return ast.parse(text, mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        raise ValueError(f"cannot read {what}: {getattr(error, 'msg', error)}") from None
+        cause = getattr(error, "msg", error)
+        raise ValueError(f"cannot read {what}: {cause}; write it like {example}") from None
 
 
 def parse_names(text: str) -> list[str]:
@@ -94,7 +95,7 @@ def parse_names(text: str) -> list[str]:
 
 def parse_values(text: str) -> dict[str, np.ndarray]:
     """The arrays in a list such as "w=1, x=[2, 3]"."""
-    tree = _tree(f"at({_in_python(text)})", "--at")
+    tree = _tree(f"at({_in_python(text)})", "--at", "w=1,x=[2,3]")
     is_call = isinstance(tree, ast.Call) and isinstance(tree.func, ast.Name) and not tree.args
     if not is_call or not all(keyword.arg for keyword in tree.keywords):
         raise ValueError("--at takes names with values, such as w=1,x=[2,3]")
@@ -129,7 +130,7 @@ def parse_formula(text: str, ranks: Mapping[str, int | None]) -> Variable:
     capital is a matrix, and a small letter a vector. `e` is Euler's number unless it is in `ranks`.
     """
     text = re.sub(rf"({_NUMBER})\s*(?=[^\W\d_]|\()", r"\1*", _in_python(text))  # 2x is 2*x
-    tree = _tree(re.sub(r"\)\s*\(", ")*(", text), "the expression")
+    tree = _tree(re.sub(r"\)\s*\(", ")*(", text), "the expression", "2x*sin(x)^2 + abs(x)")
     known = {name: rank for name, rank in ranks.items() if rank is not None}
     guessed = _guessed_ranks(tree) | known
     variables = {name: guessed.get(name, 0) for name in [*ranks, *guessed]}

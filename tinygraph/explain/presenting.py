@@ -12,6 +12,7 @@ from tinygraph.explain import page, pictures
 from tinygraph.explain.export import worked_module
 from tinygraph.explain.folding import STABLE_FORMS, Folding
 from tinygraph.explain.lines import WIDTH, Step, as_latex, as_text, plain, words_in_latex
+from tinygraph.explain.restating import with_plain_loops
 from tinygraph.explain.sizes import Sizes
 from tinygraph.explain.values import Values, bound, values_of, without_test_values
 from tinygraph.explain.wording import in_lesson
@@ -92,6 +93,7 @@ def derivation(
         if order == 1 and stable and _holds_a_gradient(cost):
             cost = _tidied(cost, wrt, unfolded)
             preface = "the formula holds a gradient, so it is tidied first"
+        cost = with_plain_loops(cost, wrt, stable)
         return Derivation(cost, wrt, values, stable, mode, unfolded, inputs, preface)
 
 
@@ -203,9 +205,11 @@ class Derivation(Sequence[Step]):
         for node in toposort([self._cost]):
             if isinstance(node.op, Pick) and isinstance(node.inputs[0].op, Loop):
                 picks.setdefault(node.inputs[0], {})[node.op.position] = node
+        time = self._working.names.fresh("t") if picks else ""
         for loop, results in picks.items():
+            folding = Folding(self._unfolded)
             self._working.recurrences[loop] = Recurrence(
-                loop, results, self._working, self._sizes, Folding(self._unfolded), self._rules
+                loop, results, self._working, self._sizes, folding, self._rules, time
             )
 
     def _sizes_of_inputs(self) -> str:

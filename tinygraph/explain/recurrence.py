@@ -73,15 +73,16 @@ class Recurrence:
         sizes: Sizes,
         folding: Folding,
         rules: Sequence[Rule],
+        time: str,
     ) -> None:
         self.node, self.picks, self.working, self.sizes = node, picks, working, sizes
         self.folding, self.rules, self.body = folding, rules, node.op.body
         self.outside = dict(zip(self.body.leaves, node.inputs[1:]))
         self.is_written = False
-        self.time, self.count = working.names.fresh("t"), working.names.fresh("T")
+        self.time = time  # the name of the step's number, which all loops share
         self.start = "0" if self.body.truncate == -1 else working.names.fresh("t0")
         taken = sizes.counts[node].root
-        taken.name = taken.name or self.count
+        self.count = taken.name = taken.name or working.names.fresh("T")
         if rules:
             folding.keep_stable_forms([*self.body.following, *node.op.recorded])
 
@@ -103,6 +104,7 @@ class Recurrence:
         self.activated: list[Variable] = []  # the nodes that go into a tanh or the like
         self.norms: dict[str, np.ndarray] = {}
         self.lines: dict[Variable, Line] = {}  # for the gradient of each end
+        self.rows: dict[Formula, Formula] = {}  # for the gradient of a sequence, its row t
 
     # The body
 
@@ -295,7 +297,9 @@ class Recurrence:
                 leaf = self.tidier.name(one.gradient, at(name, self.time))
                 self.times[leaf] = name, 0
                 sender = one.received[0].sender
-                rule = rule_of(sender) if sender and len(one.received) == 1 else "fan-out"
+                seeded = [end for end, _ in arriving].count(x)
+                is_sum = len(one.received) > 1 or seeded > 1
+                rule = "fan-out" if is_sum else rule_of(sender or self.node)
                 self.totals.append((x, leaf, rule))
         self.sent = {x: self.tidier.tidy(self.found[x]) for x in wanted if x in self.found}
         self.carried: dict[Variable, Formula] = {}
@@ -358,7 +362,7 @@ class Recurrence:
                 lines += parts
         for line in lines:
             line.is_part = True
-        return lines, formulas
+        return _without_repeats(lines), formulas
 
     def _total_for(
         self, x: Variable, known: Mapping[Variable, Formula], start: str
@@ -381,6 +385,7 @@ class Recurrence:
             return Formula(Part(text), Part(latex, MODULO)), parts
         rows = self._stacked(term, start)
         if start == "0" and self.sizes.of(self.outside[x])[0] is self.sizes.counts[self.node].root:
+            self.rows[rows] = term
             return rows, parts
         # The rows that no step reads get no gradient.
         place = f"zeros_like({self.given[x].text})[{'' if start == '0' else start}:{count}]"
@@ -399,11 +404,13 @@ class Recurrence:
             else:
                 time = TensorType("int64", ())()
                 outer.symbols[time] = symbol(self.time)
-                direct[position] = written(self._row(graph, time, outer))
+                direct[position] = written(self._row(graph, time, outer, results.rows))
         return self._backward_lines(direct)
 
-    def _row(self, root: Variable, time: Variable, outer: Tidier) -> Variable:
-        """Row t of a tidy graph: (h - Y)[t] is h[t] - Y[t]."""
+    def _row(
+        self, root: Variable, time: Variable, outer: Tidier, known: Mapping[Formula, Formula]
+    ) -> Variable:
+        """Row t of a tidy graph: (h - Y)[t] is h[t] - Y[t]. `known` has the rows of later loops."""
 
         def by_rows(x: Variable) -> list[Variable]:
             """The operands that are read row by row, if x is computed so."""
@@ -423,7 +430,8 @@ class Recurrence:
                 )
             elif x in outer.symbols:
                 rows[x] = TensorType(x.dtype, x.broadcastable[1:])()
-                outer.symbols[rows[x]] = at(outer.symbols[x], self.time)
+                whole = outer.symbols[x]
+                outer.symbols[rows[x]] = known.get(whole) or at(whole, self.time)
             else:
                 rows[x] = Index(("int",))(x, time)
         return rows[root]
@@ -476,22 +484,19 @@ class Recurrence:
         working, t = self.working, self.time
         pairs = zip(self.body.leaves, turn.incoming[1:])
         given = {x: tangent for x, tangent in pairs if tangent is not None}
-        stacked = [end for position, end in self.ends.items() if position >= self.first_stack]
-        inner, found = tangents_of_body(self.following, stacked, given, self.rules)
+        stacks = {
+            end: self.picks[position]
+            for position, end in self.ends.items()
+            if position >= self.first_stack
+        }
+        inner, found = tangents_of_body(self.following, list(stacks), given, self.rules)
         dotted = {}
         for x, name in self.names.items():
             if found.get(x) is not None or any(self.following.get(state) is x for state in inner):
-                pick = next(
-                    (
-                        self.picks[p]
-                        for p, end in self.ends.items()
-                        if end is x and p >= self.first_stack
-                    ),
-                    x,
-                )
-                dotted[x] = working.tangents[pick] = working.tangents.get(pick) or working.dotted(
-                    name
-                )
+                whole = stacks.get(x, x)  # the stack and its rows have one name
+                if whole not in working.tangents:
+                    working.tangents[whole] = working.dotted(name)
+                dotted[x] = working.tangents[whole]
 
         starts = []
         for x, leaf in inner.items():
@@ -532,11 +537,22 @@ class Recurrence:
         return lines
 
 
+def _without_repeats(lines: Sequence[Line]) -> list[Line]:
+    """A part that several formulas need is defined once, where it is first needed."""
+    first_with: dict[Formula | None, Line] = {}
+    for line in lines:
+        first_with.setdefault(line.name, line)
+    return list(first_with.values())
+
+
 def _is_last_row_alone(graph: Variable) -> bool:
     """Whether it is zeros with something in row -1, as when the cost reads only h[-1]."""
     if graph.op != Scatter(("int",), "inc"):
         return False
-    return is_filled(graph.inputs[0], 0) and is_number(graph.inputs[2], -1)
+    zeros = graph.inputs[0]
+    while isinstance(zeros.op, Rebroadcast) or scalar.is_cast(zeros.op):
+        zeros = zeros.inputs[0]
+    return is_filled(zeros, 0) and is_number(graph.inputs[2], -1)
 
 
 def _listed(numbers: np.ndarray) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 from tinygraph.autodiff.chain_rule import Turn
 from tinygraph.explain.lines import WIDTH, Line, parts_of, write_within
+from tinygraph.explain.shortening import parts_in
 from tinygraph.explain.sizes import Sizes
 from tinygraph.explain.tidying import Tidier
 from tinygraph.explain.wording import in_lesson
@@ -18,6 +19,7 @@ from tinygraph.printing.formulas import Formula, is_random, symbol
 
 _WORTH_A_NAME = 14  # characters from which a gradient that is sent several ways gets its own line
 _LONGEST_ASIDE = 40  # characters of a step's tidy result
+_MOST_PARTS = 60  # of a step's result; a larger one has no aside, and later ones use its name
 _MOST_ASIDES = 400  # lines; nobody reads a longer derivation for its asides
 
 
@@ -35,6 +37,7 @@ class Results:
             if is_users or from_loop or is_random(x):
                 self.tidier.add_name(x, name, look_inside=not from_loop)
         self.defined: set[Variable] = set()
+        self.rows: dict[Formula, Formula] = {}  # for a gradient that a loop stacks, its row t
 
     def follow(self, turns: Sequence[Turn]) -> None:
         """Go along the sweep, to name the gradients that several results need."""
@@ -43,6 +46,7 @@ class Results:
             if g is not None and node in self.working.recurrences:
                 lines, formulas = self.working.recurrences[node].result_lines(self)
                 self.lines += lines
+                self.rows |= self.working.recurrences[node].rows
                 for number, formula in formulas.items():
                     self.tidier.add_name(turn.sent[number].gradient, formula, look_inside=False)
             elif g is not None and isinstance(node.type, TensorType) and node.ndim and g.op:
@@ -54,8 +58,9 @@ class Results:
     def follow_tangents(self, lines: Sequence[Line]) -> None:
         """Take over the loops of a forward sweep, and the tangents that they give."""
         inputs = {x for loop in self.working.recurrences for x in loop.inputs}
+        is_of_loop = False
         for line in lines:
-            is_of_loop = line.rule == "scan" or line.depth and line.rule
+            is_of_loop = line.rule == "scan" or is_of_loop and line.depth > 0
             if line.step and (is_of_loop or line.about in inputs) and line.value and line.name:
                 formula = line.formula if is_of_loop else self.write(self.tidier.tidy(line.value))
                 self.lines.append(Line(line.name, formula))
@@ -122,7 +127,7 @@ def add_asides(working: Working, sizes: Sizes) -> None:
     for line in working.lines:
         if not (line.step and line.value and line.name):
             continue
-        if line.rule == "scan":
+        if line.rule == "scan" or parts_in(tidier.term(line.value)) > _MOST_PARTS:
             tidier.add_name(line.value, line.name, look_inside=False)
             continue
         graph = tidier.tidy(line.value, thorough=False)

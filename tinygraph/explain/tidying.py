@@ -93,7 +93,9 @@ class Tidier:
         self.terms[node] = self.algebra.symbol(leaf, name.text.string)
         if is_tensor:
             self.sizes.share(leaf, node)
-            self.models.setdefault(self.sizes.of(node), leaf)
+            model = self.models.setdefault(self.sizes.of(node), leaf)
+            if is_float(leaf.dtype) and not is_float(model.dtype):  # zeros_like keeps the dtype
+                self.models[self.sizes.of(node)] = leaf
         if isinstance(node, Constant) and is_tensor and node.ndim == 0:
             for famous, value in (sympy.pi, np.pi), (sympy.E, np.e):
                 if node.data == value and node.name in ("pi", "π", "e"):
@@ -250,6 +252,9 @@ class Tidier:
             return self._dot(*inputs)
         if isinstance(op, Scatter) and (found := self._at_labels(node)) is not None:
             return found
+        if _fills_backwards(node) and self.terms[inputs[0]] == 0:
+            amount, step = self.tidy(inputs[1], thorough=False), self.graphs[inputs[2]]
+            return self._atom(self.algebra.make(Index(op.form), amount, step))
         if isinstance(op, Index | Reshape) or is_call(node, "flatten", "reshape_like", "mean"):
             if self.algebra.pattern(self.terms[inputs[0]]) == ():
                 return self.terms[inputs[0]]  # all elements are the same
@@ -288,6 +293,8 @@ class Tidier:
             values = [self.graphs.get(x, x).data for x in inputs]  # type: ignore[attr-defined]
             with np.errstate(all="ignore"):
                 graph = self.algebra.constant(np.asarray(op.perform(np, *values)))
+        elif op is scalar.add and node.dtype == "int64" and self._starts_at_zero(node):
+            graph = self.graphs[inputs[1]]
         elif inputs[1:] and (inputs[0].op, op) in _WINS and inputs[0].inputs[0] is inputs[1]:
             sides = [self.tidy(x, thorough=False) for x in inputs[0].inputs]
             graph = self.algebra.make(_WINS[inputs[0].op, op], *sides)
@@ -299,6 +306,9 @@ class Tidier:
         if op in (scalar.add, scalar.sub, scalar.mul) and node.dtype == "int64":
             return self._elementwise(node)
         return self._atom(graph)
+
+    def _starts_at_zero(self, total: Variable) -> bool:
+        return self.terms[total.inputs[0]] == 0 and total.inputs[1].type == total.type
 
     def _elementwise(self, node: Variable) -> Expr:
         op, arguments = node.op, [self.terms[x] for x in node.inputs]
@@ -393,7 +403,7 @@ class Tidier:
     def _transposed(self, x: Variable) -> Variable:
         if x.op == transposed:
             return x.inputs[0]
-        if x in self.square:
+        if self._is_symmetric(x):
             return x
         if _is_outer(x):
             column, row = x.inputs
@@ -405,6 +415,13 @@ class Tidier:
             if any(factor.op == transposed for factor in factors):
                 return self._multiplied([self._transposed(y) for y in reversed(factors)])
         return self.algebra.make(transposed, x)
+
+    def _is_symmetric(self, x: Variable) -> bool:
+        """Whether it is the identity, or the inverse of a matrix such as X.T X."""
+        x = self.definitions.get(x, x)
+        if x.op == _INVERSE:
+            return self._transposed(x.inputs[0]) is x.inputs[0]
+        return x in self.square
 
     def _with_transposes_collected(self, total: Expr) -> Expr:
         """A x + A.T x = (A + A.T) x"""
@@ -511,6 +528,14 @@ class Tidier:
         like = self.models.get(self.sizes.of(zeros)) or self._like(zeros, 0.0)
         hot = self.algebra.make(_ONEHOT, self.tidy(labels), like)
         return self._shuffled(_COLUMN, self.terms[amount], 1) * self._atom(hot)
+
+
+def _fills_backwards(node: Variable) -> bool:
+    """Whether it puts a whole tensor g into x[::-1]. If x is zeros, that gives g[::-1]."""
+    if not (isinstance(node.op, Scatter) and node.op.form == (Slice(False, False, True),)):
+        return False
+    _, amount, step = node.inputs
+    return is_single_number(step) and is_number(step, -1) and amount.type == node.type
 
 
 def _is_outer(x: Variable) -> bool:

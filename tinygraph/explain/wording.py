@@ -14,7 +14,7 @@ from tinygraph.ops import scalar
 from tinygraph.ops.linalg import transposed
 from tinygraph.ops.markers import Marker
 from tinygraph.ops.reduce import Reduce
-from tinygraph.ops.shape import Rebroadcast
+from tinygraph.ops.shape import DimShuffle, Rebroadcast
 from tinygraph.printing.formulas import symbol
 from tinygraph.printing.idioms import axis_read_by, length_of, textbook
 from tinygraph.printing.notation import (
@@ -28,6 +28,7 @@ from tinygraph.printing.notation import (
     in_latex,
     printable,
 )
+from tinygraph.rewrite.patterns import is_number
 
 # The signs that textbooks have for a call without settings, and how tightly each binds
 _IN_LATEX = {
@@ -70,8 +71,17 @@ def in_lesson(node: Variable, named: Container[Variable], sizes: Sizes) -> Layou
         return Layout((largest,), "{0}", "{0}")
     if isinstance(op, IfElse):
         return call("ifelse", inputs)
+    if op in (scalar.add, scalar.sub) and node.origin.rule and not is_float(node.dtype):
+        # A rule that works out an index starts counting at 0.
+        if is_number(inputs[1], 0):
+            return Layout(inputs[:1], "{0}", "{0}")
+        if is_number(inputs[0], 0) and op is scalar.add:
+            return Layout(inputs[1:], "{0}", "{0}")
     if found := axis_read_by(node):
         return _length(*found, named, sizes)
+    if isinstance(op, DimShuffle) and _only_drops_axes(node):
+        key = ", ".join(":" if axis in op.order else "0" for axis in range(inputs[0].ndim))
+        return Layout(inputs, f"{{0:6}}[{key}]", f"{{0:6}}[{key}]")
     layout = textbook(node, named)
     if op == transposed and inputs[0] not in named and is_call(inputs[0], "matrix_inverse"):
         text = "matrix_inverse({0}).T"
@@ -83,6 +93,11 @@ def in_lesson(node: Variable, named: Container[Variable], sizes: Sizes) -> Layou
         if first not in named and isinstance(first, Constant) and _starts_with_a_name(second):
             return layout._replace(latex=layout.latex.replace(r" \cdot ", r"\,"))  # 2 x
     return layout
+
+
+def _only_drops_axes(node: Variable) -> bool:
+    order = node.op.order
+    return "x" not in order and list(order) == sorted(order) and node.ndim < node.inputs[0].ndim
 
 
 def _starts_with_a_name(x: Variable) -> bool:
