@@ -143,7 +143,7 @@ def test_the_lesson_prints_what_it_shows(explained):
     examples = doctest.DocTestParser().get_doctest(
         text.replace("```", ""), {}, LESSON.name, str(LESSON), 0
     )
-    failed, tried = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(
+    failed, tried = doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS).run(
         examples, out=pytest.fail
     )
     assert tried > 20 and not failed
