@@ -125,7 +125,9 @@ class Script(Source):
             index = f"{row.first} - {t}" if row.step < 0 else t
             if row.wraps:
                 index = f"({row.first} + {t}) % {row.stack.shape[0]}"
-            lines.append(f"{self.name_of(array)} = {stack}[{index}{', ...' * (not array.shape)}]")
+            if not array.shape:
+                index += ", ..."  # which gives an array that can be written to, and not a number
+            lines.append(f"{self.name_of(array)} = {stack}[{index}]")
         with self.block(f"for {t} in range({loop.op.count}):"):
             self.body += lines
             self.write_tasks(*self.layout.inner_tasks[loop])

@@ -44,6 +44,7 @@ class Source:
         self.body[start:] = [f"    {line}" for line in self.body[start:] or ["pass"]]
 
     def finish(self, name: str, parameters: Sequence[str]) -> "Definition":
+        """The function of this name, compiled."""
         head = f"def {name}({', '.join(parameters)}):"
         lines = [*self.setup, head, *(f"    {line}" for line in self.body)]
         return Definition(name, "\n".join(lines) + "\n", self.namespace)

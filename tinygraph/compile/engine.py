@@ -42,6 +42,7 @@ class Engine:
         self._switch_at: float | None = None
 
     def prepare(self, request: Request) -> Step:
+        """The plan as a step of whichever back end is due."""
         if self.xp.is_remote or config.native == "off":
             return self.backend.prepare(request)
         if config.native == "on":
@@ -102,6 +103,7 @@ class Engine:
         return step._replace(bind=bind)
 
     def _count(self, seconds: float, request: Request) -> None:
+        """Add a call's work. Start the compiler after enough of it, and later drop NumPy's steps."""
         self._calls += 1
         self._seconds += seconds
         if self._switch_at is None:

@@ -96,7 +96,9 @@ class _Prelude(Source):
         for x in self.arguments:
             if isinstance(x.type, TensorType):
                 name = self.arrays[x]
-                key += [f"{name}.shape", *[f"type({name})"] * self.xp.is_remote]
+                key.append(f"{name}.shape")
+                if self.xp.is_remote:  # the step differs with the side on which an array lies
+                    key.append(f"type({name})")
                 if x.op is not None:
                     self.body.append(
                         f"{name} = {name}.astype({name}.dtype, 'C', copy={x in viewing})"

@@ -89,6 +89,7 @@ class Program:
 
     @np.errstate(all="ignore")  # an infinity or a NaN is a value like any other
     def run(self, arguments: Sequence[Any]) -> list[Any]:
+        """Run the prelude, and then the step for its shapes, which may first have to be made."""
         self.calls += 1
         shapes, values = self.prelude(*arguments)
         if shapes in self.bound:
@@ -99,7 +100,8 @@ class Program:
                 return Interpreted(*rest, self.xp, for_user=self.for_user).run(values)
             shapes, values, plan = self._plan(arguments, shapes, values)
             if len(self.steps) == MOST_STEPS:
-                self.bound.pop(oldest := next(iter(self.steps)), None)
+                oldest = next(iter(self.steps))
+                self.bound.pop(oldest, None)
                 del self.steps[oldest]
             self.steps[shapes] = self._prepare(plan, values), _largest_array(plan)
         step = self.engine.bind(*self.steps[shapes])
@@ -174,7 +176,9 @@ def _may_fail_after_a_draw(plan: Plan) -> bool:
     checks = set(plan.after[draws[0]])
     others = [array for array in plan.instructions if can_fail(array) and array not in checks]
     fails_row_by_row = any(array.op.draw.distribution == "multinomial" for array in draws)
-    return fails_row_by_row or (bool(others) and not others == draws == draws[:1])
+    if len(draws) == 1:  # a draw checks its own parameters before it moves the generator
+        others = [array for array in others if array is not draws[0]]
+    return fails_row_by_row or bool(others)
 
 
 def _undoing(step: Callable[..., list[Any]], positions: list[int]) -> Callable[..., list[Any]]:

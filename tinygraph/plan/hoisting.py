@@ -232,16 +232,18 @@ class Hoisting:
                 continue
             if array is state:
                 return path
-            added = array.operands if array.op is add else array.operands[: array.op is sub]
-            paths += [[*path, x.base] for x in added if x == x.base.view]
+            if array.op in (add, sub):
+                added = array.operands if array.op is add else array.operands[:1]
+                paths += [[*path, x.base] for x in added if x == x.base.view]
         return []
 
     def _terms_added_to(self, state: Array, view: View) -> list[Term]:
         chain = self._chain(state, view) if is_float(state.dtype) else []
-        return [
-            (array.op, array.operands[array.inputs[0] is below])
-            for array, below in zip(chain, chain[1:])
-        ]
+        terms = []
+        for array, running_total in zip(chain, chain[1:]):
+            left, right = array.operands
+            terms.append((array.op, right if left.base is running_total else left))
+        return terms
 
     def _has_shortcut(self, array: Array) -> bool:
         """Whether its sum over the iterations follows from its operands."""
@@ -269,8 +271,10 @@ class Hoisting:
         for array in self.varying.intersection(self._parts(term)):
             if not self._has_shortcut(array):
                 stacked = [array.view]
-            elif isinstance(array.op, Product | Put):
-                stacked = list(array.operands[isinstance(array.op, Put) :])
+            elif isinstance(array.op, Product):
+                stacked = list(array.operands)
+            elif isinstance(array.op, Put):
+                stacked = list(array.operands[1:])  # all but the zeros that it adds to
             else:
                 stacked = []
             if not all(self.is_affordable(view.size) for view in stacked):

@@ -255,7 +255,7 @@ def changed_operands(array: Array) -> range:
     op = array.op
     if isinstance(op, Repeat):
         return range(op.sequence_count, op.sequence_count + op.state_count)
-    return range(isinstance(op, InPlace))
+    return range(1 if isinstance(op, InPlace) else 0)
 
 
 def results_of(array: Array) -> list[Array]:

@@ -105,6 +105,7 @@ class Lowering(Builder):
         return [views[root] for root in roots]
 
     def node(self, node: Variable, operands: list[Any]) -> Any:
+        """The view for one node, or a list of views if it has several results."""
         op = node.op
         if isinstance(node, Constant):
             return self.known(node.data)
@@ -116,12 +117,10 @@ class Lowering(Builder):
             return self.known(np.array(operands[0].shape, "int64"))
 
         op.check(node, *[view.shape for view in operands])
+        if op is scalar.softplus:
+            return self.softplus(node, *operands)
         if isinstance(op, Elemwise):
-            return (
-                self.softplus(node, *operands)
-                if op is scalar.softplus
-                else self.elemwise(op, *operands)
-            )
+            return self.elemwise(op, *operands)
         values = [_stand_in(view) for view in operands]
         if op.pure and all(view.is_known for view in operands) and not isinstance(op, _VIEWS):
             result = op.perform(host, *values)

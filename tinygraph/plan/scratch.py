@@ -127,17 +127,19 @@ class Layout:
         self._placed.add(row)
 
     def _allocate(self, size: int) -> int:
+        """The offset of the first gap that is large enough, or that can grow at the end."""
         size = _aligned(size)
         for place, (start, stop) in enumerate(self._free):
             if stop - start >= size or stop == self.size:
-                self._free[place : place + 1] = (
-                    [(start + size, stop)] if start + size < stop else []
-                )
+                del self._free[place]
+                if start + size < stop:
+                    self._free.insert(place, (start + size, stop))
                 self.size = max(self.size, start + size)
                 return start
         return self.reserve(size)
 
     def _release(self, start: int, size: int) -> None:
+        """Make a gap, which joins those on either side of it."""
         stop, apart = start + _aligned(size), []
         for gap in self._free:
             if gap[1] == start or gap[0] == stop:

@@ -82,13 +82,17 @@ class KernelWriter:
         body: Sequence[str],
         simd: str | None = None,
     ) -> list[str]:
-        """`body` within a loop over each of `axes`. The threads divide axis 0."""
+        """`body` within a loop over each of `axes`. The threads divide axis 0.
+
+        With `simd`, which may name a reduction, the innermost loop becomes vector code.
+        """
         lines = list(body)
         for axis in reversed(axes):
             start, stop = ("start", "stop") if axis == 0 else ("0", self.number(shape[axis]))
             head = f"for (number i{axis} = {start}; i{axis} < {stop}; i{axis}++) {{"
-            pragma = [f"#pragma omp simd {simd}".strip()] * (simd is not None and axis == axes[-1])
-            lines = [*pragma, head, *(f"    {line}" for line in lines), "}"]
+            lines = [head, *(f"    {line}" for line in lines), "}"]
+            if simd is not None and axis == axes[-1]:
+                lines.insert(0, f"#pragma omp simd {simd}".strip())
         return lines
 
     def call(self, lines: Sequence[str], extent: int = 1, parts: int = 1) -> KernelCall:

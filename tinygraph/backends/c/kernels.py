@@ -155,12 +155,11 @@ def positions(array: Array, threads: int) -> KernelCall:
     indices, out = _with_an_axis([array.operands[0], array.view])
     size = writer.number(array.op.size)
     can_be_negative = array.op.kind != "label" and not indices.dtype.startswith("uint")
-    body = [
-        f"number index = {writer.element(indices)};",
-        *[f"if (index < 0) index += {size};"] * can_be_negative,
-        f"if (index < 0 || index >= {size}) return 1;",
-        f"{writer.element(out)} = index;",
-    ]
+    body = [f"number index = {writer.element(indices)};"]
+    if can_be_negative:
+        body.append(f"if (index < 0) index += {size};")
+    body.append(f"if (index < 0 || index >= {size}) return 1;")
+    body.append(f"{writer.element(out)} = index;")
     return writer.call(writer.loops(out.shape, range(out.ndim), body), out.shape[0])
 
 

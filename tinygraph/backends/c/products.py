@@ -70,7 +70,9 @@ def matrix_pass(terms: Sequence[Term], backwards: bool, threads: int) -> list[Ke
     pointers: list[Any] = [matrix]
     numbers, sums = [*matrix.shape, parts, backwards, len(terms)], []
     for place, (kind, _, u, v, alpha) in enumerate(terms):
-        others = Room(f"sums {place}", (parts - 1) * v.size * itemsize * (kind == COMBINE))
+        # In a COMBINE all rows add to v, so each further thread needs a sum of its own.
+        extra_sums = parts - 1 if kind == COMBINE else 0
+        others = Room(f"sums {place}", extra_sums * v.size * itemsize)
         pointers += [alpha or _one(matrix.dtype), u, v, others]
         numbers += [kind, v.shape[0], *u.strides]
         if others.size:
@@ -84,7 +86,7 @@ def _thin_variant(terms: Sequence[Term]) -> int:
     slots: list[int] = []
     for term in terms:
         is_second_update = term.kind == UPDATE and UPDATE in slots
-        slot = term.kind + is_second_update
+        slot = UPDATE + 1 if is_second_update else term.kind
         if slot in slots or term.v.shape[0] > 1:
             return 0
         slots.append(slot)
@@ -101,9 +103,8 @@ class Contraction:
     row_axes: int = 1  # how many axes I has
     alpha: View | None = None  # with it, c += alpha a b
     keeps: bool = False  # whether b is the same in each iteration of a loop, and packed only once
-    overlap: int = (
-        0  # if not 0, rows of c overlap within runs of so many, and one thread does a run
-    )
+    # If it is not 0, rows of c overlap within runs of so many, and one thread does a whole run.
+    overlap: int = 0
     batch: tuple[int, ...] = (1, 0, 0, 0)  # how many such products, and their strides in a, b and c
 
     def calls(self, threads: int) -> list[KernelCall]:
@@ -121,8 +122,10 @@ class Contraction:
         room = BLOCK_BYTES
         if self.keeps:
             own_columns = columns // parts + unit if split == BY_COLUMNS else columns
-            room = -(-own_columns * itemsize // _PANEL_BYTES) * _PANEL_BYTES * depth
-        others = Room("sums 0", (parts - 1) * rows * columns * itemsize * (split == BY_DEPTH))
+            panels = math.ceil(own_columns * itemsize / _PANEL_BYTES)
+            room = panels * _PANEL_BYTES * depth
+        extra_sums = parts - 1 if split == BY_DEPTH else 0
+        others = Room("sums 0", extra_sums * rows * columns * itemsize)
         pointers: list[Any] = [a, b, c, self.alpha or _one(dtype)]
         pointers += [Room("panels", parts * room, self.keeps), others, LoopCounter()]
         numbers = [self.alpha is not None, split, unit, parts, room, self.keeps, *self.batch]
@@ -147,7 +150,7 @@ class Contraction:
             split, unit, length = BY_COLUMNS, lanes, columns
         else:
             split, unit, length = BY_ROWS, 2, rows
-        return split, unit, parts_for(work, -(-length // unit), threads)
+        return split, unit, parts_for(work, math.ceil(length / unit), threads)
 
 
 def _axes(view: View, start: int, stop: int) -> View:

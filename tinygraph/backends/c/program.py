@@ -102,9 +102,8 @@ class MachineProgram:
             elif calls := self.choices.calls(task):
                 for call in calls:
                     self._write_call(call)
-                self._note(
-                    _described(task) + f", on {calls[0].parts} threads" * (calls[0].parts > 1)
-                )
+                threads = f", on {calls[0].parts} threads" if calls[0].parts > 1 else ""
+                self._note(_described(task) + threads)
 
     def _write_call(self, call: KernelCall) -> None:
         self.code += [CALL, call.kernel, call.parts, call.extent]

@@ -130,7 +130,8 @@ class CudaScript(Script):
     def write_results(self) -> None:
         super().write_results()
         if self.request.for_user:
-            self.body.append(f"results = xp.hand_over(results{', flag' * self.has_flag})")
+            flag = "flag" if self.has_flag else None
+            self.body.append(f"results = xp.hand_over(results, {flag})")
         elif self.has_flag:
             with self.block("if flag:"):
                 self.body.append("raise IndexError('an index is out of bounds')")

@@ -165,7 +165,7 @@ class Gpu(Host):
         remaining = iter(moved)
         return [next(remaining) if isinstance(value, self.ndarray) else value for value in values]
 
-    def hand_over(self, results: list[Any], flag: Any = None) -> list[Any]:
+    def hand_over(self, results: list[Any], flag: Any) -> list[Any]:
         """A step's results for the user. Raises if the step has set its flag for a bad index."""
         unread_flags = _unread_flags.get()
         if unread_flags is not None:

@@ -39,9 +39,11 @@ class Kernel:
         terms = [self.parameter("long long", view.offset)] if view.offset else []
         for axis, stride in enumerate(view.strides):
             after = math.prod(view.shape[axis + 1 :])
-            index = "i" + f" / {after}" * (after > 1) + f" % {view.shape[axis]}" * (axis > 0)
+            index = f"i / {after}" if after > 1 else "i"
+            if axis > 0:
+                index += f" % {view.shape[axis]}"
             if stride:
-                terms.append(index + f" * {stride}" * (stride != 1))
+                terms.append(index if stride == 1 else f"{index} * {stride}")
         return f"{self.pointer(view.base)}[{' + '.join(terms) or 0}]"
 
     def fused_map(self, group: Group) -> str:
