@@ -100,6 +100,12 @@ def escaped(match):
     return f"\\ {code}\\ " if code else "\\" + sign
 
 
+def skip_generated_methods(app, what, name, value, skip, options):
+    """scikit-learn writes methods such as `set_fit_request` into our estimators."""
+    return True if re.fullmatch(r"set_\w+_request", name) else None
+
+
 def setup(app):
     app.add_directive("namespace", Namespace)
     app.connect("autodoc-process-docstring", as_restructured_text)
+    app.connect("autodoc-skip-member", skip_generated_methods)
