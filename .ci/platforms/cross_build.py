@@ -25,22 +25,30 @@ TARGETS = {
 VECTOR_ARITHMETIC = re.compile(r"\bfm(la|ul)\s+v\d+\.4s")  # on four floats at once
 
 
-def units_of_a_step():
-    """What the C back end builds for one step, at a small and a large batch, and for C's functions."""
-    tinygraph.config.native = "on"
+def train():
+    """One step, at a small and at a large batch. Between them they need every file of C."""
     W, x = tinygraph.shared(np.ones((64, 64), "float32")), T.fmatrix()
     cost = T.nnet.softplus(T.tanh(x.dot(W))).sum()
     step = tinygraph.function([x], cost, updates={W: W - T.grad(cost, W)})
+    for batch in (1, 64):
+        step(np.ones((batch, 64), "float32"))
+
+
+def call_the_c_library():
+    """Each system's library has to have these functions, and what the compiler makes of them."""
     vectors = [T.fvector(), T.dvector(), T.bvector()]
-    calling = [op for op in scalar.TABLE.values() if re.match(r"\w+\(\{0\}\)$", op.c or "")]
-    results = [op(v) for v in vectors for op in calling]
-    results += [op(2, v) for v in vectors for op in (T.pow, T.arctan2)]
-    functions = tinygraph.function(vectors, results)
+    functions = [op for op in scalar.TABLE.values() if re.match(r"\w+\(\{0\}\)$", op.c or "")]
+    results = [op(x) for x in vectors for op in functions]
+    results += [op(2, x) for x in vectors for op in (T.pow, T.arctan2)]
+    tinygraph.function(vectors, results)([1], [1], [1])
+
+
+def units_of(work):
+    """What the C back end builds for it."""
+    tinygraph.config.native = "on"
     toolchain.compiler()  # so that its trial is not among the units
     with patch.object(toolchain, "build", wraps=toolchain.build) as build:
-        functions([1], [1], [1])
-        for batch in (1, 64):
-            step(np.ones((batch, 64), "float32"))
+        work()
     return {call.args[1] for call in build.call_args_list}
 
 
@@ -49,7 +57,7 @@ def compiled(target, unit, *flags):
         source, output = Path(folder, "unit.c"), Path(folder, "output")
         source.write_text(unit.source)
         command = [*compilers.zig(), "-target", target, *compilers.FLAGS, f"-I{toolchain.SOURCES}"]
-        subprocess.run([*command, *flags, source, "-o", output, *unit.flags], check=True)
+        subprocess.run([*command, "-w", *flags, source, "-o", output, *unit.flags], check=True)
         return output.read_bytes()
 
 
@@ -61,7 +69,7 @@ def build_all(target, units):
 def check_vector_code(units):
     for unit in units:
         if "threads.h" not in unit.source:  # the machine itself does no arithmetic
-            assembly = compiled("aarch64-linux-gnu", unit, "-S", "-Qunused-arguments").decode()
+            assembly = compiled("aarch64-linux-gnu", unit, "-S").decode()
             if not VECTOR_ARITHMETIC.search(assembly):
                 sys.exit(f"no vector code on ARM for:\n{unit.source[:300]}")
 
@@ -69,7 +77,8 @@ def check_vector_code(units):
 if __name__ == "__main__":
     if not compilers.zig():
         sys.exit('this needs pip install -e ".[compiler]"')
-    units = units_of_a_step()
+    units = units_of(train)
     check_vector_code(units)
+    units |= units_of(call_the_c_library)
     for target in TARGETS:
         build_all(target, units)
