@@ -1,6 +1,7 @@
 """Imports go one way, so that each part can be read knowing only the parts before it."""
 
 import ast
+import graphlib
 import re
 import subprocess
 import sys
@@ -141,3 +142,29 @@ assert not {"tinygraph.explain", "tinygraph.compat", "tinygraph.backends.c"} & s
 assert tinygraph.explain.derivation and tinygraph.compat.install
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+CIRCULAR_BY_NATURE = [
+    ("tinygraph.sparse.type", "tinygraph.sparse"),  # `x + y` of a sparse variable needs an op too
+    ("tinygraph.compat.python2", "tinygraph.compat._loader"),  # Python 2's `execfile` translates
+    ("tinygraph.tensor", "tinygraph.tensor.basic"),  # an alias, imported only by type checkers
+]
+
+
+def module_of(source):
+    parts = Path(source).with_suffix("").parts
+    name = ".".join(parts if parts[0] == "tinygraph" else ("tinygraph", *parts))
+    return name.removesuffix(".__init__")
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    modules = {module_of(source): source for source in SOURCES}
+    needs = {module: set() for module in modules}
+    for module, source in modules.items():
+        for name in imported(source):
+            needed = name if name in modules else name.rpartition(".")[0]
+            if needed in modules and needed != module:
+                needs[module].add(needed)
+    for module, needed in CIRCULAR_BY_NATURE:
+        needs[module].remove(needed)
+    graphlib.TopologicalSorter(needs).prepare()  # raises an error that lists the circle
