@@ -13,6 +13,8 @@ FLOAT = "float32"
 LARGE_BATCH = 1000  # rows at a time, where no weight changes in between
 _WARM_UP = 0.05  # of the steps
 _MOST_FEATURES = 2000
+# A dead unit's running means would fade into subnormal numbers, on which processors are very slow.
+_TINY = np.float32(1e-20)
 
 Arrays = dict[str, np.ndarray]
 Parameters = dict[str, SharedVariable]
@@ -92,8 +94,8 @@ class Descent:
                 zeros = np.zeros_like(parameter.get_value())
                 state = share({f"mean_{name}": zeros, f"square_{name}": zeros})
                 mean, square = state.values()
-                new_mean = np.float32(0.9) * mean + np.float32(0.1) * direction
-                new_square = np.float32(0.99) * square + np.float32(0.01) * T.sqr(direction)
+                new_mean = np.float32(0.9) * mean + np.float32(0.1) * direction + _TINY
+                new_square = np.float32(0.99) * square + np.float32(0.01) * T.sqr(direction) + _TINY
                 direction = new_mean / (T.sqrt(new_square) + np.float32(1e-8))
                 updates += [(mean, new_mean), (square, new_square)]
                 self.state |= state
