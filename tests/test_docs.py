@@ -27,7 +27,7 @@ def module_of(source):
 
 def check(examples):
     report = []
-    runner = doctest.DocTestRunner()
+    runner = doctest.DocTestRunner(verbose=False)
     for example in examples:
         runner.run(example, out=report.append)
     assert runner.tries and not runner.failures, "".join(report)

@@ -19,7 +19,7 @@ def test_the_examples_print_what_they_show():
     examples = doctest.DocTestParser().get_doctest(
         TEXT.replace("```", ""), {}, "README.md", "README.md", 0
     )
-    failed, tried = doctest.DocTestRunner().run(examples, out=pytest.fail)
+    failed, tried = doctest.DocTestRunner(verbose=False).run(examples, out=pytest.fail)
     assert tried and not failed
 
 

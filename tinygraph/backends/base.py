@@ -51,6 +51,8 @@ class Step(NamedTuple):
 
 
 class Backend(Protocol):
+    """A device, and a way to turn a plan into a step that runs on it."""
+
     xp: Any  # a Device
 
     def prepare(self, request: Request) -> Step: ...

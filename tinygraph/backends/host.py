@@ -16,6 +16,7 @@ from tinygraph.graph.storage import commit
 
 @cache
 def blas(name: str, dtype: Any) -> Any:
+    """SciPy's routine of this name, such as "gemm", for this dtype."""
     from scipy.linalg.blas import get_blas_funcs  # slow to import
 
     return get_blas_funcs(name, dtype=dtype)

@@ -22,6 +22,8 @@ Invocation = list[Any]  # as source text: a function, and then its arguments
 
 
 class Script(Source):
+    """The source of one step. A subclass supplies `invocations`, and `write` gives the step."""
+
     def __init__(self, request: Request, xp: Any) -> None:
         super().__init__(
             xp=xp, ndarray=np.ndarray, strided=strided, deepcopy=copy.deepcopy, commit=commit

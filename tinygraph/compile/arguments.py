@@ -68,6 +68,8 @@ class Out:
 
 
 class Signature:
+    """A function's inputs with their names and defaults. It checks and converts arguments."""
+
     updated: Sequence[int] = ()  # the positions of the inputs that have an update
 
     def __init__(self, inputs: Sequence[In], allow_downcast: bool | None, title: str) -> None:

@@ -29,6 +29,8 @@ def native_from_first_call(enabled: bool = True) -> None:
 
 
 class Engine:
+    """Serves one function, and the programs that its loops and stages run."""
+
     def __init__(self) -> None:
         self.backend: Backend = NumPyBackend() if config.device == "cpu" else _cuda_backend()
         self.xp = self.backend.xp

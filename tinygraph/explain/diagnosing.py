@@ -170,6 +170,7 @@ def why_nan(outputs: Any, values: Values | None = None) -> Finding:
 
 
 def first_fault(roots: Sequence[Variable], given: Mapping[Variable, Any]) -> Finding:
+    """Run the graph, and describe the first place where it goes wrong."""
     nodes = toposort(roots)
     known = dict(zip(nodes, evaluate(nodes, given)))
 

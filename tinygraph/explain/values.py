@@ -63,10 +63,12 @@ def without_test_values() -> Iterator[None]:
 
 
 def as_run(roots: Sequence[Variable], stable: bool = True) -> list[Variable]:
+    """The graph with the rewrites for stability that `function` would make, if `stable`."""
     return rewrite(roots, FOR_VALUES if stable else [marker])
 
 
 def evaluate(roots: Sequence[Variable], given: Mapping[Variable, Any]) -> list[Any]:
+    """The values of `roots`. Raises if an input has none."""
     for x in leaves(roots):
         if x not in given and not isinstance(x, Constant | SharedVariable):
             raise MissingInputError(f"{x} needs a value")
@@ -79,6 +81,7 @@ def evaluate(roots: Sequence[Variable], given: Mapping[Variable, Any]) -> list[A
 def values_of(
     nodes: Iterable[Variable], given: Mapping[Variable, Any], stable: bool = True
 ) -> dict[Variable, Any]:
+    """The value of each node, by node."""
     nodes = list(nodes)
     return dict(zip(nodes, evaluate(as_run(nodes, stable), given)))
 
@@ -101,8 +104,10 @@ def spelled(node: Variable) -> str:
 
 
 def called(node: Variable) -> str:
+    """A node's name or short formula, for a message."""
     return printable(node.name or brief(node))
 
 
 def located(node: Variable) -> str:
+    """The line of a message that says where the user wrote this node."""
     return f"\n  written at {node.origin}"

@@ -43,6 +43,8 @@ class ARange(Op):
 
 @dataclass(frozen=True)
 class ArgSort(ShapedOp):
+    """The indices that would sort a tensor along `axis`."""
+
     axis: int
     fresh = True
 

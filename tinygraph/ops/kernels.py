@@ -17,6 +17,7 @@ def _stored(result: Any, out: Any) -> Any:
 
 
 def copy(x: Any, out: Any = None) -> Any:
+    """x itself, in other memory."""
     return x.copy() if out is None else _stored(x, out)
 
 
@@ -32,14 +33,17 @@ def softplus(x: Any, out: Any = None) -> Any:
 
 
 def maximum(a: Any, b: Any, out: Any = None) -> Any:
+    """The larger of each pair."""
     return np.maximum(a, b, out=out)  # NumPy takes `out` only by name here
 
 
 def minimum(a: Any, b: Any, out: Any = None) -> Any:
+    """The smaller of each pair."""
     return np.minimum(a, b, out=out)
 
 
 def switch(condition: Any, a: Any, b: Any, out: Any = None) -> Any:
+    """a where the condition holds, and b elsewhere."""
     return _stored(np.where(condition, a, b), out)
 
 

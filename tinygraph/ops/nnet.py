@@ -9,6 +9,8 @@ from tinygraph.graph.variable import Variable
 
 
 class RowWise(ShapedOp):
+    """An op that works on each row of a matrix by itself, and keeps the shape."""
+
     fresh = True
 
     def infer_type(self, x: Variable) -> TensorType:

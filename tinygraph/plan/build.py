@@ -37,6 +37,8 @@ def with_results(op: Any, operands: Sequence[View]) -> list[View]:
 
 
 class Builder:
+    """Each method gives a view of its result, and makes an instruction only if it has to."""
+
     def __init__(self) -> None:
         self.made: dict[Any, View] = {}
 

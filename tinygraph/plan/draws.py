@@ -34,6 +34,7 @@ def movable_generators(
 
 
 def lower_advance(node: Variable, operands: Sequence[View], shape: Shape) -> View:
+    """The sample of a draw that moves its generator on in place."""
     op = node.op
     sample = Array(Advance(node), tuple(operands), shape, op.sample_type.dtype)
     if not can_fail(sample):  # the parameters are known, so it fails now or never

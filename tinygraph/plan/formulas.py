@@ -57,6 +57,7 @@ def formula_of(array: Array) -> str | None:
 
 
 def is_copy(array: Array) -> bool:
+    """Whether it is a cast that keeps the dtype."""
     return scalar.is_cast(array.op) and array.operands[0].dtype == array.dtype
 
 

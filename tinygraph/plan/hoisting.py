@@ -33,6 +33,8 @@ Term = tuple[Elemwise, View]  # `add` or `sub`, and what an iteration adds or ta
 
 
 class Hoisting:
+    """Sorts the arrays of one loop's body into those before, inside and after the loop."""
+
     def __init__(
         self,
         builder: Builder,

@@ -24,6 +24,7 @@ class _Key(NamedTuple):
 
 
 def lower_index(builder: Builder, op: Index, operands: Sequence[View]) -> View:
+    """x[key] is a view, unless a call brings some of the indices. Then it is a `Take`."""
     x, *indices = operands
     key = _split(builder, op.form, indices, x.shape)
     if not key.axes:
@@ -36,6 +37,7 @@ def lower_index(builder: Builder, op: Index, operands: Sequence[View]) -> View:
 
 
 def lower_scatter(builder: Builder, op: Scatter, operands: Sequence[View]) -> View:
+    """Setting or increasing x[key] is an `Assign`, or a `Put` if a call brings indices."""
     x, y, *indices = operands
     key = _split(builder, op.form, indices, x.shape)
     if not key.axes:

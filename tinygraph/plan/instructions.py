@@ -274,6 +274,7 @@ def run(array: Array, xp: Any, out: Any, *operands: Any) -> None:
 
 
 def can_fail(array: Array) -> bool:
+    """Whether the instruction may raise, depending on the values of a call."""
     op = array.op
     if isinstance(op, Control):
         return any(can_fail(inner) for plan in op.plans for inner in plan.instructions)

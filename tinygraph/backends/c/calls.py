@@ -46,6 +46,7 @@ class KernelCall:
 
 
 def parts_for(work: int, extent: int, threads: int) -> int:
+    """Into how many parts to divide a range of this extent, so that each has enough work."""
     return max(1, min(threads, extent, work // WORK_OF_A_THREAD))
 
 

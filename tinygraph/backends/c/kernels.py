@@ -42,6 +42,7 @@ def _with_an_axis(views: Sequence[View]) -> list[View]:
 
 
 def fused_map(group: Group, threads: int) -> KernelCall:
+    """One nest of loops for all the maps of a group."""
     fused, writer = FusedMap(group), KernelWriter()
     views = _with_an_axis([*fused.loads, *fused.stores])
     elements, shape = [writer.element(view) for view in views], views[0].shape
@@ -53,6 +54,7 @@ def fused_map(group: Group, threads: int) -> KernelCall:
 
 
 def fill_with_zeros(view: View, threads: int) -> KernelCall:
+    """For a contiguous view."""
     writer = KernelWriter()
     lines = writer.loops([view.size], [0], [f"{writer.pointer(view)}[i0] = 0;"], simd="")
     return writer.call(lines, view.size, parts_for(view.size, view.size, threads))
@@ -74,6 +76,7 @@ def _as_value(view: View, element: str) -> str:
 
 
 def fold(array: Array, threads: int) -> KernelCall:
+    """A sum, product, maximum, minimum or argmax."""
     kind, writer = array.op.kind, KernelWriter()
     x, out = _in_order_of_loops(array.operands[0], array.view)
     reduced = [axis for axis in range(x.ndim) if x.shape[axis] > 1 and not out.strides[axis]]
@@ -151,6 +154,7 @@ def running_total(array: Array, threads: int) -> KernelCall:
 
 
 def positions(array: Array, threads: int) -> KernelCall:
+    """Check indices, and count them from the start. On one thread, since it may fail."""
     writer = KernelWriter()
     indices, out = _with_an_axis([array.operands[0], array.view])
     size = writer.number(array.op.size)
@@ -185,6 +189,7 @@ def _by_rows(
 
 
 def take(array: Array, threads: int) -> KernelCall:
+    """Copy the rows that the positions pick."""
     x, *picks = array.operands
     parts = parts_for(array.size, array.shape[0], threads)
     return _by_rows(x, array.view, picks, "{row} = {picked};", parts)

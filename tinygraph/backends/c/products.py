@@ -64,6 +64,7 @@ def as_term(array: Array, most_vectors: int) -> Term | None:
 
 
 def matrix_pass(terms: Sequence[Term], backwards: bool, threads: int) -> list[KernelCall]:
+    """The call of pass.c, and those that add up the threads' sums."""
     matrix, itemsize = terms[0].matrix, np.dtype(terms[0].matrix.dtype).itemsize
     # It goes by the matrix alone, so that each thread meets the same rows in every pass.
     parts = parts_for(matrix.size * terms[0].v.shape[0], 1 + matrix.shape[0] // 8, threads)
@@ -165,12 +166,14 @@ def _index(first: View, second: View) -> list[int]:
 
 
 def product(array: Array, keeps: bool, threads: int) -> list[KernelCall]:
+    """For `Product` and `AddProduct`. `keeps` is as in `Contraction`."""
     a, b = array.operands[-2:]
     alpha = array.operands[1] if isinstance(array.op, AddProduct) else None
     return Contraction(a, b, array.view, alpha=alpha, keeps=keeps).calls(threads)
 
 
 def batched_product(array: Array, threads: int) -> list[KernelCall]:
+    """The products of two stacks of matrices, which the threads divide among them."""
     views = [*array.operands, array.view]
     batch = (array.shape[0], *(view.strides[0] for view in views))
     a, b, c = (view.selected([0]) for view in views)

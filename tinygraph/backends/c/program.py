@@ -30,12 +30,16 @@ Reader = Callable[[tuple, dict[Array, Any]], Any]
 
 
 class Place(NamedTuple):
+    """An address: the one in a cell of the frame, plus an offset."""
+
     cell: int
     offset: int  # in bytes
     root: int  # the cell of the array in whose memory it lies
 
 
 class MachineProgram:
+    """The code for one plan, with the host calls and the constants that it needs."""
+
     def __init__(self, plan: Plan, threads: int) -> None:
         self.plan, self.choices = plan, Choices(plan, threads)
         early, late = self.choices.stages()

@@ -6,6 +6,8 @@ from tinygraph.backends.cuda.device import gpu
 
 
 class CudaBackend:
+    """For the GPU of this number."""
+
     def __init__(self, number: int) -> None:
         self.xp = gpu(number)
 

@@ -46,6 +46,8 @@ _UPLOAD = Group([], [], [])  # marks the place of the upload, whose contents are
 
 
 class CudaScript(Script):
+    """A step's source, in which each array lies either on the host or on the GPU."""
+
     def __init__(self, request: Request, xp: Gpu) -> None:
         super().__init__(request, xp)
         self.namespace.update(cpu=cpu, strided=xp.strided, commit=commit, perform=perform)

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 
 class InstalledGpu(NamedTuple):
+    """A GPU of this machine, as its driver describes it."""
+
     name: str
     capability: float  # NVIDIA's "compute capability"
     driver: int  # its major version

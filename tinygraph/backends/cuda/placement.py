@@ -55,6 +55,7 @@ def perform_with_gpu(node: Variable, xp: Any, *values: Any) -> Any:
 
 
 def elemwise(op: Elemwise, xp: Any, *values: Any) -> Any:
+    """A row of the scalar table on the GPU, with NumPy's results where CuPy's differ."""
     dtype = op.signature(*[value.dtype.name for value in values])[1]
     if op is power and not is_float(dtype) and (values[1] < 0).any():
         raise ValueError("Integers to negative integer powers are not allowed.")

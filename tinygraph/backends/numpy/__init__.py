@@ -6,6 +6,8 @@ from tinygraph.backends.numpy.calls import NumPyScript
 
 
 class NumPyBackend:
+    """Needs no compiler, so every function on the CPU can start with it."""
+
     xp = cpu
 
     def prepare(self, request: Request) -> Step:

@@ -23,6 +23,8 @@ _FOLDS = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minim
 
 
 class NumPyScript(Script):
+    """A step's source, with one call for each instruction."""
+
     def invocations(self, task: Any) -> list[Invocation]:
         if not task.size and isinstance(task.op, Elemwise):
             return []
