@@ -123,7 +123,8 @@ def _check_sums(table: Table, columns: list[Column]) -> None:
     for column in numeric:
         values = np.nan_to_num(numbers(column.cells.tolist(), table.mark), posinf=0, neginf=0)
         above, last = values[:-1].clip(-1e200, 1e200), values[-1]
-        summed += np.count_nonzero(above) >= 8 and math.isclose(above.sum(), last, rel_tol=1e-6)
+        if np.count_nonzero(above) >= 8 and math.isclose(above.sum(), last, rel_tol=1e-6):
+            summed += 1
     if summed > len(numeric) / 2:
         raise ValueError(f"row {table.row_numbers[-1]} holds the sums of the others; delete it")
 
