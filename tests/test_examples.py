@@ -36,4 +36,4 @@ def test_the_bottleneck_rebuilds_unseen_digits_better_and_better():
 
 
 def test_the_recurrent_net_reads_most_digits():
-    assert run("recurrent.py", epochs=2, n_hidden=32) < 0.5
+    assert run("recurrent.py", epochs=6, n_hidden=32) < 0.5

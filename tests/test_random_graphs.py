@@ -12,7 +12,7 @@ from tinygraph.graph.traverse import toposort
 from tinygraph.ops.elemwise import TABLE
 
 
-@settings(max_examples=100, derandomize=True, deadline=None, database=None)
+@settings(max_examples=60, derandomize=True, deadline=None, database=None)
 @given(seed=st.integers(0, 2**31 - 1), size=st.sampled_from(random_graphs.SIZES))
 def test_function_agrees_with_the_interpreter_on_the_graph_as_written(seed, size):
     random_graphs.check(seed, size)

@@ -53,22 +53,22 @@ def test_a_run_that_stopped_on_one_device_resumes_on_the_other(monkeypatch, caps
     assert_allclose(costs("parts"), costs("whole"), rtol=1e-3)
 
 
-def test_no_step_of_a_run_with_every_kind_of_state_makes_two_uploads_or_downloads(
-    stand_in, monkeypatch
-):
-    def counting(self, *arguments, call=Function.__call__, **named):
+def test_a_run_with_every_kind_of_state_waits_once_for_many_steps(stand_in, monkeypatch):
+    def counting(self, calls, call_many=Function.call_many):
         stand_in.counts.clear()
-        results = call(self, *arguments, **named)
-        transfers[self].append(max(stand_in.counts["upload"], stand_in.counts["download"]))
+        results = call_many(self, calls)
+        uploads_of_a_step = stand_in.counts["upload"] / len(results)
+        transfers[self].append((len(results), uploads_of_a_step, stand_in.counts["download"]))
         return results
 
     transfers = defaultdict(list)
-    monkeypatch.setattr(Function, "__call__", counting)
+    monkeypatch.setattr(Function, "call_many", counting)
     assert train(f"{STATEFUL} --device cuda") == 0
-    later = [
-        max(counts[1:]) for counts in transfers.values() if counts[1:]
-    ]  # a first call takes the weights up
-    assert len(later) >= 3 and set(later) == {1}
+    assert len(transfers) == 3  # two layers, and fine-tuning
+    for _, *later in transfers.values():  # a first call takes the weights up
+        assert later
+        for steps, uploads_of_a_step, downloads in later:
+            assert steps > 1 and uploads_of_a_step <= 1 and downloads == 1
 
 
 def test_without_cupy_training_is_refused_in_one_line(stand_in, monkeypatch, capsys):

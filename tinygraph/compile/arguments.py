@@ -132,10 +132,10 @@ class Signature:
             raise TypeError(
                 f"{self.title} takes at most {len(self.inputs)} arguments, but got {len(arguments)}"
             )
-        values = [
-            *map(self.convert, range(len(arguments)), arguments),
-            *self.defaults[len(arguments) :],
-        ]
+        values = list(map(self.convert, range(len(arguments)), arguments))
+        if len(values) == len(self.inputs) and not named:  # as in most calls
+            return values
+        values += self.defaults[len(arguments) :]
         for name, value in named.items():
             if (position := self.positions.get(name)) is None:
                 raise TypeError(

@@ -138,6 +138,10 @@ def _estimated_seconds(plan: Plan) -> float:
     """On NumPy: a microsecond for each call, and then what the arithmetic or the memory allow."""
     microseconds = 10.0
     for array, times in plan.walk():
-        per_microsecond = 40_000 if isinstance(array.op, Product | AddProduct | Compute) else 2000
-        microseconds += times * (1 + work_of(array) / per_microsecond)
+        if isinstance(array.op, Product | AddProduct | Compute):
+            elements = sum(view.size for view in array.operands)
+            busy = work_of(array) / 40_000 + elements / 8000
+        else:
+            busy = work_of(array) / 2000
+        microseconds += times * (1 + busy)
     return microseconds / 1e6

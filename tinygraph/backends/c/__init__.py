@@ -31,7 +31,7 @@ from tinygraph.graph.storage import commit
 from tinygraph.plan.arrays import OBJECT, View
 from tinygraph.plan.formulas import C_TYPES
 
-SECONDS_FOR_A_LINE = 0.001  # roughly what the compiler takes
+SECONDS_FOR_A_LINE = 0.0004  # roughly what the compiler takes, on a fast machine
 _MACHINE = Prebuilt("machine.c", "float64")
 _ENTRY = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.py_object)
 
