@@ -40,7 +40,7 @@ class Engine:
         self._scratch: Any = None
         self._scratch_size = -1
         self._native: Any = None
-        self._calls, self._seconds = 0, 0.0  # on NumPy so far
+        self._seconds = 0.0  # on NumPy so far
         self._switch_at: float | None = None
 
     def prepare(self, request: Request) -> Step:
@@ -106,10 +106,10 @@ class Engine:
 
     def _count(self, seconds: float, request: Request) -> None:
         """Add a call's work. Start the compiler after enough of it, and later drop NumPy's steps."""
-        self._calls += 1
+        is_first_call = self._seconds == 0
         self._seconds += seconds
         if self._switch_at is None:
-            if self._seconds >= WORK_BEFORE_BUILDING and self._calls > 1:
+            if self._seconds >= WORK_BEFORE_BUILDING and not is_first_call:
                 # The compiler works beside us for about this long, so that no call waits long.
                 wait = None
                 if _compiler() not in _broken_compilers:

@@ -162,7 +162,7 @@ class Function:
             results = self._run(self._signature.bind(arguments, named))
             if self._signature.updated:
                 results = self._signature.keep_updates(results)
-        return results[0] if self._layout == "single" else self._laid_out(results)
+        return self._laid_out(results)
 
     def __getitem__(self, key: str | int | Variable) -> Any:
         """The default of an input, given its name, its position or its variable."""

@@ -66,7 +66,8 @@ class CBackend:
     def prepare(self, request: Request) -> Step:
         command = toolchain.compiler()
         program = MachineProgram(request.plan, toolchain.thread_limit())
-        self._load(command, program.kernels)
+        kernels = program.kernels
+        self._load(command, kernels)
         machine = _lasting[command, _MACHINE]
         begin, resume = (_ENTRY(machine.address(name)) for name in ("begin", "resume"))
         source = Source(
@@ -80,7 +81,7 @@ class CBackend:
             commit=commit,
         )
         definition = source.finish("step", _write_step(source, program, request))
-        generated = [kernel for kernel in program.kernels if isinstance(kernel, str)]
+        generated = [kernel for kernel in kernels if isinstance(kernel, str)]
         comments = ["The machine runs:", *program.listing, "", *file_of(generated).splitlines()]
         text = definition.text + "".join(f"# {line}\n" for line in comments)
         return Step(definition.function, program.layout.size, text)
