@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -37,6 +38,29 @@ def start(words, **options):
     environment = os.environ | {"PYTHONPATH": str(Path(tinygraph.__file__).parents[1])}
     command = [sys.executable, "-m", "tinygraph", *words.split()]
     return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment, **options)
+
+
+def start_in_a_terminal(words):
+    """Like `start`, with `.stderr` too, and set apart so that `press_ctrl_c` reaches only it and its children."""
+    if sys.platform == "win32":
+        return start(words, stderr=subprocess.PIPE, creationflags=subprocess.CREATE_NO_WINDOW)
+    return start(words, stderr=subprocess.PIPE, start_new_session=True)
+
+
+def press_ctrl_c(job):
+    if sys.platform != "win32":
+        os.killpg(job.pid, signal.SIGINT)
+        return
+    # Only a process that has joined a console can send its Ctrl-C.
+    program = f"""
+import ctypes
+windows = ctypes.windll.kernel32
+windows.FreeConsole()
+assert windows.AttachConsole({job.pid})
+windows.SetConsoleCtrlHandler(None, True)  # to ignore it ourselves
+assert windows.GenerateConsoleCtrlEvent(0, 0)
+"""
+    subprocess.run([sys.executable, "-c", program], capture_output=True, check=True)
 
 
 def metrics(folder="out"):

@@ -1,5 +1,6 @@
 """No test sees the user's Theano settings or cache folder, or what another test set."""
 
+import gc
 import os
 import signal
 import tempfile
@@ -11,8 +12,8 @@ os.environ.pop("THEANO_FLAGS", None)
 os.environ["THEANORC"] = os.devnull
 if "PYTEST_XDIST_WORKER" in os.environ:  # the idle threads of one worker would slow the others
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-CACHE = tempfile.TemporaryDirectory(prefix="tinygraph-tests-")
-os.environ["XDG_CACHE_HOME"] = CACHE.name
+CACHE = tempfile.TemporaryDirectory(prefix="tinygraph-tests-", ignore_cleanup_errors=True)
+os.environ["XDG_CACHE_HOME"] = os.environ["WIN_PD_OVERRIDE_LOCAL_APPDATA"] = CACHE.name
 
 # A shell makes its background jobs ignore Ctrl-C, which some tests send.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -22,6 +23,13 @@ pytest.register_assert_rewrite("conformance_cases")
 
 def pytest_unconfigure():
     CACHE.cleanup()
+
+
+@pytest.fixture(autouse=True, scope="module")
+def quick_garbage_collection():
+    """Training collects garbage before each phase. That need not search all that earlier files imported and kept."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,6 @@
 /* A Windows program that stands for zig.exe, and has relay.sh run a compiler of Linux in its place.
 
-   The real one cannot build under Wine, which lacks a kind of file lock. And Wine can start a program of Linux, but
+   The real one cannot build under Wine 8, which lacks its way of renaming files. Wine can start a program of Linux, but
    can neither wait for it nor give it pipes. So everything passes through a folder. It uses no C library. */
 #define WIN32_LEAN_AND_MEAN
 #include <windows.h>

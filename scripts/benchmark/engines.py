@@ -36,6 +36,7 @@ def environment_of(engine: str, device: str, folder: Path, empty_caches: bool) -
     if engine in OURS:
         add_flags("TINYGRAPH_FLAGS", f"device={device},native={OURS[engine]}")
         environment["XDG_CACHE_HOME"] = str(folder)
+        environment["WIN_PD_OVERRIDE_LOCAL_APPDATA"] = str(folder)  # the same, on Windows
     if engine == "no-compiler":
         environment["CC"] = str(folder / "missing")
     if engine in SLOW_TO_COMPILE and empty_caches:

@@ -14,8 +14,21 @@ from unittest.mock import patch
 
 import digits
 import numpy as np
+import psutil
 import pytest
-from commands import STATEFUL, TINY, assert_same_run, at_step, metrics, run, saved, start, train
+from commands import (
+    STATEFUL,
+    TINY,
+    assert_same_run,
+    at_step,
+    metrics,
+    press_ctrl_c,
+    run,
+    saved,
+    start,
+    start_in_a_terminal,
+    train,
+)
 from matplotlib.image import imread
 
 from tinygraph.scripts import results, workers
@@ -33,7 +46,7 @@ def rows(name, folder="out"):
     """The report's two tables, as the cells of each variant."""
     (page,) = Path(folder).glob(f"{name}-*.md")
     cells = {}
-    for line in re.findall(r"^\| (?!Variant|---)(.*) \|$", page.read_text(), re.MULTILINE):
+    for line in re.findall(r"^\| (?!Variant|---)(.*) \|$", page.read_text("utf-8"), re.MULTILINE):
         variant, *rest = line.split(" | ")
         cells.setdefault(variant, []).extend(rest)
     return cells
@@ -174,30 +187,28 @@ def test_a_question_that_cannot_be_answered_is_refused(capsys, words, cause):
     assert cause in line and not Path("runs").exists()
 
 
+KILLED = [-9, 1]  # the exit status on Linux and on Windows
 SPREAD = f"pretraining {STATEFUL} --batch-size 50 --layers 9 --pretrain-epochs 4 --finetune-epochs 8 --seeds 2"
 
 
 def test_processes_that_are_interrupted_or_killed_give_the_same_runs_and_leave_none_behind():
     experiment(f"{SPREAD} --out whole")
     moments = random.Random(3)
-    for send, number, status in [(os.killpg, signal.SIGINT, 130), (os.kill, signal.SIGKILL, -9)]:
-        with start(
-            f"experiment {SPREAD} --jobs 2 --out out",
-            start_new_session=True,
-            stderr=subprocess.PIPE,
-        ) as job:
+    for stop, statuses in [(press_ctrl_c, [130]), (subprocess.Popen.kill, KILLED)]:
+        with start_in_a_terminal(f"experiment {SPREAD} --jobs 2 --out out") as job:
+            for _ in range(moments.randint(4, 8)):
+                job.stdout.readline()
+            family = [psutil.Process(job.pid), *psutil.Process(job.pid).children()]
             try:
-                for _ in range(moments.randint(4, 8)):
-                    job.stdout.readline()
                 time.sleep(moments.uniform(0, 0.01))
-                send(job.pid, number)
-                _, errors = job.communicate(
-                    timeout=60
-                )  # the workers hold the pipes too, so they must have ended
+                stop(job)
+                # The workers hold the pipes too, so this returns only when they have ended.
+                _, errors = job.communicate(timeout=60)
             finally:
-                with contextlib.suppress(ProcessLookupError):
-                    os.killpg(job.pid, signal.SIGKILL)
-        assert job.returncode == status and "Traceback" not in errors
+                for process in family:
+                    with contextlib.suppress(psutil.NoSuchProcess):
+                        process.kill()
+        assert job.returncode in statuses and "Traceback" not in errors
     assert experiment(f"{SPREAD} --jobs 2 --out out") == 0
     assert_same_experiment("out", "whole")
 
@@ -205,9 +216,8 @@ def test_processes_that_are_interrupted_or_killed_give_the_same_runs_and_leave_n
 def test_a_dask_cluster_that_loses_a_worker_gives_the_same_runs(monkeypatch, tmp_path):
     distributed = pytest.importorskip("distributed")
     experiment(f"{SPREAD} --out whole")
-    status_page = {
-        "dashboard_address": "127.0.0.1:0"
-    }  # which is served even with no dashboard, and needs a free port
+    # This page is served even with no dashboard, and needs a free port.
+    status_page = {"dashboard_address": "127.0.0.1:0"}
     loopback = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": status_page}
     with (
         distributed.LocalCluster(
@@ -216,9 +226,8 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_runs(monkeypatch, tmp
         distributed.Client(cluster, set_as_default=False) as client,
     ):
         (tmp_path / "elsewhere").mkdir()
-        client.run(
-            os.chdir, tmp_path / "elsewhere"
-        )  # so the workers can reach neither digits.npz nor out
+        # So the workers can reach neither digits.npz nor out.
+        client.run(os.chdir, tmp_path / "elsewhere")
         save, saves, lost = results.Results.save, [], []
 
         def save_and_kill(self, checkpoint):
@@ -229,12 +238,9 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_runs(monkeypatch, tmp
                 lost.extend(
                     nanny for nanny in cluster.workers.values() if nanny.worker_address == busy[0]
                 )
-                lost[
-                    0
-                ].status = (
-                    distributed.core.Status.closing_gracefully
-                )  # or its nanny would start another
-                os.kill(lost[0].pid, signal.SIGKILL)
+                # Or its nanny would start another.
+                lost[0].status = distributed.core.Status.closing_gracefully
+                psutil.Process(lost[0].pid).kill()
 
         monkeypatch.setattr(results.Results, "save", save_and_kill)
         assert experiment(f"{SPREAD} --scheduler {cluster.scheduler_address} --out out") == 0

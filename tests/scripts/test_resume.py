@@ -2,7 +2,6 @@ import os
 import random
 import shutil
 import signal
-import subprocess
 import time
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from commands import (
     metrics,
     saved,
     start,
+    start_in_a_terminal,
     train,
     write_table,
 )
@@ -57,7 +57,7 @@ def test_ctrl_c_during_a_native_build_changes_no_bit(monkeypatch):
     monkeypatch.setenv("CC", str(compiler))
     Path("armed").touch()
     flags = f"{TINY} --native auto"
-    with start(f"train {flags} --out out", stderr=subprocess.PIPE, start_new_session=True) as job:
+    with start_in_a_terminal(f"train {flags} --out out") as job:
         _, errors = job.communicate()
     assert job.returncode == 130 and "Go on with" in errors and "NumPy" not in errors
     assert train(f"{flags} --out out --resume") == train(f"{flags} --out whole") == 0
