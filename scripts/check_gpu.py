@@ -20,11 +20,8 @@ from tinygraph.backends.cuda.device import gpu
 from tinygraph.scripts.benchmark.works import WORKS
 
 TESTS = Path(__file__).resolve().parents[1] / "tests" / "cuda"
-SECONDS = {
-    "train": 60,
-    "tests": 300,
-    "benchmark": 460,
-}  # by when each stage must end, counted from the start
+# By when each stage must end, counted from the start.
+SECONDS = {"train": 60, "tests": 300, "benchmark": 460}
 TRAINING = "--data sample --layers 100,50 --batch-size 10 --pretrain-epochs 2 --finetune-epochs 2"
 
 

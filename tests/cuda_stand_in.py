@@ -18,9 +18,8 @@ import scipy.special
 
 cupy = ModuleType("cupy")
 counts = Counter()  # upload, download, their bytes, kernel and gemm
-machine = SimpleNamespace(
-    gpus=2, current=0, largest=float("inf")
-)  # `largest` is the most bytes in one allocation
+# `largest` is the most bytes in one allocation.
+machine = SimpleNamespace(gpus=2, current=0, largest=float("inf"))
 kernels = {}  # the text of each kernel so far, and its options
 _built = {}
 
@@ -130,17 +129,14 @@ for _name in """absolute add arccos arccosh arcsin arcsinh arctan arctan2 arctan
     setattr(cupy, _name, ufunc(getattr(np, _name)))
 cupy.floor_divide, cupy.power = ufunc(_floor_divide), ufunc(_power)
 cupy.remainder = ufunc(lambda a, b: a - _floor_divide(a, b) * b if a.dtype.kind == "f" else a % b)
-_SPECIAL = {
-    "erf": ufunc(scipy.special.erf),
-    "erfc": ufunc(scipy.special.erfc),
-}  # found in cupyx.scipy.special
+# Found in cupyx.scipy.special.
+_SPECIAL = {"erf": ufunc(scipy.special.erf), "erfc": ufunc(scipy.special.erfc)}
 
 
 class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
     def __init__(self, shape, dtype, memptr, strides=None):
-        self._array = np.ndarray(
-            shape, dtype, memptr.memory, memptr.offset, strides
-        )  # refuses to leave the memory
+        # NumPy refuses an array that would reach outside the memory.
+        self._array = np.ndarray(shape, dtype, memptr.memory, memptr.offset, strides)
         self.device = SimpleNamespace(id=memptr.gpu)
         assert self._array.flags.aligned
 
@@ -353,9 +349,8 @@ class RawKernel:
         ]
 
     def compile(self):
-        if (
-            self.code not in _built
-        ):  # a test at float64 is often run next at float32, so those are built ahead
+        if self.code not in _built:
+            # A test at float64 is often run next at float32, so those are built ahead.
             waiting = [text for text in kernels if text not in _built]
             _build(
                 list(

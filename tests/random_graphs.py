@@ -81,9 +81,8 @@ EXACT = {
     "MaxPool",
     "Recall",
 }
-UNITS = np.random.RandomState(0).permutation(
-    np.r_[-8:-2:5000j, 2:8:5000j]
-)  # shakes, in units of the last place
+# Shakes, in units of the last place.
+UNITS = np.random.RandomState(0).permutation(np.r_[-8:-2:5000j, 2:8:5000j])
 
 
 def positive(x):
@@ -197,9 +196,8 @@ class Graph:
         if dtype.startswith("float"):
             values = self.numbers.uniform(-2, 2, shape)
             values = np.round(values * 2) / 2 if self.chance(0.15) else values  # ties and halves
-            return np.array(
-                values * (self.numbers.rand(*shape) < self.pick([1, 1, 0.3])) + 0.0, dtype
-            )  # zeros
+            is_kept = self.numbers.rand(*shape) < self.pick([1, 1, 0.3])  # the others become zeros
+            return np.array(values * is_kept + 0.0, dtype)
         return np.array(
             self.numbers.randint(-5 if dtype[0] == "i" else 0, 2 if dtype == "bool" else 6, shape),
             dtype,
@@ -494,9 +492,8 @@ class Graph:
 
     def write(self, x=None):
         increase = self.chance(0.6)
-        part = self.part(
-            x or self.tensor(), repeats=increase
-        )  # which of two values set stays is not promised
+        # Which of two values set stays is not promised.
+        part = self.part(x or self.tensor(), repeats=increase)
         value = self.beside(self.shape(part))
         value = value if is_float(part) else abs(small(value)).astype(part.dtype)
         return (T.inc_subtensor if increase else T.set_subtensor)(part, value)
@@ -803,9 +800,8 @@ def shaken(roots, given, seed, sign):
             value.shape
         )
         limits = np.finfo(value.dtype)
-        flushed = np.where(
-            np.abs(value) < limits.tiny, 0, value
-        )  # a path may treat subnormal numbers as 0
+        # A path may treat subnormal numbers as 0.
+        flushed = np.where(np.abs(value) < limits.tiny, 0, value)
         return np.asarray(flushed * (1 + units * float(limits.eps)), value.dtype)
 
     values = dict(given)
@@ -815,12 +811,10 @@ def shaken(roots, given, seed, sign):
                 values.setdefault(node, getattr(node, "data", None))
                 continue
             arguments = [values[x] for x in node.inputs]
-            if (inexact := rounds(node)) and not isinstance(
-                node.op, Elemwise
-            ):  # a sum's error is that of its terms
-                count = (
-                    1 if isinstance(node.op, SumPool | Unpool) else None
-                )  # their other inputs are only compared
+            if (inexact := rounds(node)) and not isinstance(node.op, Elemwise):
+                # A sum's error is that of its terms.
+                # The other inputs of a pooling are only compared.
+                count = 1 if isinstance(node.op, SumPool | Unpool) else None
                 arguments[:count] = map(shake, arguments[:count])
             value = perform(node, cpu, *arguments)
             values[node] = shake(value) if inexact else value
@@ -887,9 +881,8 @@ def check(seed, size=5, **options):
     for call, which in enumerate(CALLS):
         where = f"seed {seed}, size {size}, call {call}"
         arguments, before = graph.arguments(which), {x: x.get_value() for x in state}
-        for position, x in enumerate(
-            graph.inputs
-        ):  # an argument may be a shared variable's own memory
+        for position, x in enumerate(graph.inputs):
+            # An argument may be a shared variable's own memory.
             same_type = [
                 s
                 for s in state

@@ -159,9 +159,8 @@ def test_integer_tensors_divide_as_integers(tmp_path):
 
 
 def test_a_pickled_array_from_python2_loads(tmp_path):
-    data = pickle.dumps(np.array([200], "uint8"), 3).replace(
-        b"C\x01\xc8", b"U\x01\xc8"
-    )  # bytes, as Python 2's str
+    # Bytes, as Python 2's str.
+    data = pickle.dumps(np.array([200], "uint8"), 3).replace(b"C\x01\xc8", b"U\x01\xc8")
     with pytest.raises(UnicodeDecodeError):
         pickle.loads(data)
     (tmp_path / "data.gz").write_bytes(gzip.compress(data))

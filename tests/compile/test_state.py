@@ -162,11 +162,8 @@ def test_no_rewrite_hides_a_nan():
 
 
 def test_a_nan_in_a_product_reaches_the_updated_matrix():
-    V, x, rate = (
-        shared(MATRIX),
-        T.dmatrix(),
-        T.dscalar(),
-    )  # only at a rate of 0 may BLAS skip the product
+    # Only at a rate of 0 may BLAS skip the product.
+    V, x, rate = shared(MATRIX), T.dmatrix(), T.dscalar()
     function([x, rate], updates=[(V, V - rate * T.dot(x.T, x))])(np.full((2, 3), np.nan), 0.1)
     assert np.isnan(V.get_value()).all()
 

@@ -57,9 +57,8 @@ def test_every_row_of_the_scalar_table_gives_the_cpus_values(mode, dtype):
         operands = [x, y, x][: op.arity]
         if op.name == "pow" and not floats:
             operands[1] = y & np.array(3).astype(dtype)
-        if (
-            is_cast(op) and floats and not op.name.startswith("float")
-        ):  # C leaves the rest undefined
+        if is_cast(op) and floats and not op.name.startswith("float"):
+            # C leaves the rest undefined.
             operands = [T.switch(abs(x) < 101, abs(x), 0)]
         try:
             outputs.append(op(*operands))
@@ -71,9 +70,8 @@ def test_every_row_of_the_scalar_table_gives_the_cpus_values(mode, dtype):
         tolerance = 20 * np.finfo(got.dtype).eps if got.dtype.kind == "f" else 0
         assert got.dtype == wanted.dtype
         if tolerance:
-            assert_allclose(
-                got, wanted, tolerance, 1e-37, err_msg=str(output)
-            )  # a GPU flushes subnormals to zero
+            # A GPU flushes subnormals to zero.
+            assert_allclose(got, wanted, tolerance, 1e-37, err_msg=str(output))
         else:
             assert_array_equal(got, wanted, err_msg=str(output))
 

@@ -32,10 +32,8 @@ def test_each_step_of_the_stack_makes_at_most_one_upload_and_one_download(stand_
     for step, width in zip(model.pretraining_functions(sets[0][0], batch), [784, 12]):
         counts = counted(stand_in, step, 3)
         assert (counts["upload"], counts["download"]) == (1, 1)
-        assert (counts["bytes_up"], counts["bytes_down"]) == (
-            4 * batch * width,
-            4,
-        )  # the mask, and the cost
+        # The mask, and the cost.
+        assert (counts["bytes_up"], counts["bytes_down"]) == (4 * batch * width, 4)
     finetune, score, _ = model.build_finetune_functions(sets, batch, 0.1)
     counts = counted(stand_in, finetune, 3)
     assert counts["upload"] <= 1 and counts["download"] == 1 and counts["bytes_down"] <= 32
@@ -122,9 +120,8 @@ def test_a_pickled_function_goes_on_where_it_was_on_the_other_device():
 def classifier_step(streams):
     W, x, y = tinygraph.shared(np.eye(3)), T.dmatrix(), T.lmatrix()
     chances = T.nnet.softmax(T.dot(x * streams(1).uniform(x.shape), W))
-    cost = T.nnet.categorical_crossentropy(
-        chances, y.max(axis=1)
-    ).mean()  # the GPU finds the labels
+    # The GPU finds the labels.
+    cost = T.nnet.categorical_crossentropy(chances, y.max(axis=1)).mean()
     return tinygraph.function([x, y], cost, updates={W: W - T.grad(cost, W)}), W
 
 

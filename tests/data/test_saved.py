@@ -16,9 +16,8 @@ from tinygraph.models import (
     save_model,
 )
 
-VERSION_1 = Path(__file__).with_name(
-    "model_version_1.npz"
-)  # never to be written again: users have such files
+# Never to be written again: users have such files.
+VERSION_1 = Path(__file__).with_name("model_version_1.npz")
 ROWS = np.array([[0, 100], [10, 300], [2.5, 150]])
 
 
@@ -30,9 +29,8 @@ def test_a_version_1_file_still_gives_its_results():
     )
     first = expit(np.array([[-2, 2], [2, -2], [-1, 1]]))
     code = expit(first @ [[2], [-2]])
-    rebuilt = expit(
-        2 * expit(code @ [[2, -2]] + [-1, 1]) - 1
-    )  # layer 1 is tied, and layer 0 is not
+    # Layer 1 is tied, and layer 0 is not.
+    rebuilt = expit(2 * expit(code @ [[2, -2]] + [-1, 1]) - 1)
     assert model.predict(ROWS).tolist() == ["small", "größer", "small"]
     assert_allclose(model.encode(ROWS), code, rtol=1e-5)
     assert_allclose(model.encode(ROWS.tolist(), depth=1), first, rtol=1e-5)

@@ -11,9 +11,8 @@ def native_on(restored_settings, monkeypatch):
     except toolchain.BuildError:
         pytest.skip("needs a C compiler")
     tinygraph.config.native = "on"
-    monkeypatch.setattr(
-        "tinygraph.compile.engine._native_at_once", False
-    )  # a training command may have set it
+    # A training command may have set it.
+    monkeypatch.setattr("tinygraph.compile.engine._native_at_once", False)
 
 
 @pytest.fixture

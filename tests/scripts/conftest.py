@@ -16,9 +16,8 @@ def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(datasets, "MIRRORS", {})
     for name in ["floatX", "device"]:
         monkeypatch.setattr(tinygraph.config, name, getattr(tinygraph.config, name))
-    monkeypatch.setattr(
-        tinygraph.config, "native", "off"
-    )  # compiling each small model would take most of the time
+    # Compiling each small model would take most of the time.
+    monkeypatch.setattr(tinygraph.config, "native", "off")
     monkeypatch.setenv("TINYGRAPH_FLAGS", "native=off")
     digits.write_npz(tmp_path / "digits.npz")
     with patch.dict(os.environ):

@@ -97,7 +97,8 @@ def _sign_of_python2(source: str, path: Path) -> str | None:
                 ast.Expr(ast.Name("print"))
                 | ast.BinOp(ast.Name("print") | ast.Call(ast.Name("print")))
                 | ast.Attribute(ast.Call(ast.Name("print")))
-            ):  # such as `print (a + b).eval()`
+            ):
+                # Such as `print (a + b).eval()`.
                 return f"line {node.lineno} has its syntax"
             case ast.ImportFrom():
                 continue  # as in `from io import StringIO`

@@ -121,9 +121,8 @@ def _rebuild_all(value: Any) -> None:
             rebuild(item)
         if isinstance(item, np.ndarray):
             waiting.extend(item.flat if item.dtype == object else ())
-        elif not isinstance(
-            item, Saved
-        ):  # an op stays one, and its attributes are Theano's business
+        elif not isinstance(item, Saved):
+            # An op stays one, and its attributes are Theano's business.
             waiting.extend(gc.get_referents(item))
 
 

@@ -39,12 +39,12 @@ def why_zero(cost: Variable, wrt: Variable, values: Values | None = None) -> Fin
         raise TypeError(f"why_zero takes one variable, not {wrt!r:.60}")
     turns = {turn.node: turn for turn in sweep(_seeds(cost, {}), [wrt])}
     subject, every_cut = f"The gradient for {called(wrt)}", dict(_cuts(cost, wrt, turns))
+    # Keep the cuts that the user wrote, and none that a rewrite made.
     every_cut = {
         node: why for node, why in every_cut.items() if node.origin.rule in (None, "gradient")
-    }  # the user's
-    cuts = {
-        node: why for node, why in every_cut.items() if not isinstance(node.op, ShapeOf | Fill)
-    }  # as in any mean
+    }
+    # Reading a shape is a cut too, but a harmless one: any mean does it.
+    cuts = {node: why for node, why in every_cut.items() if not isinstance(node.op, ShapeOf | Fill)}
     if wrt not in turns or turns[wrt].gradient is None:
         if not every_cut:
             return Finding(f"{subject} is zero: the cost does not depend on it.")
@@ -115,9 +115,8 @@ def _cuts(
         if node in turns and turns[node].stabilised:
             continue
         for x in (x for x in node.inputs if x in reads_wrt and x not in passed):
-            if x is not wrt and (
-                _is_discrete(x) or x not in turns and x in data_inputs(node)
-            ):  # cut further down
+            if x is not wrt and (_is_discrete(x) or x not in turns and x in data_inputs(node)):
+                # The cut is further down.
                 stack.append(x)
             elif isinstance(node.op, Marker):
                 yield node, "stops the gradient on purpose"
@@ -190,10 +189,8 @@ def first_fault(roots: Sequence[Variable], given: Mapping[Variable, Any]) -> Fin
 
     lines = []
     blamed: list[Variable] = []
-    for word, test in (
-        ("NaN", np.isnan),
-        ("infinity", np.isinf),
-    ):  # inf - inf and 0 * inf begin with an infinity
+    for word, test in (("NaN", np.isnan), ("infinity", np.isinf)):
+        # inf - inf and 0 * inf begin with an infinity.
         if (node := first(data_inputs(blamed[0]) if blamed else roots, test)) is not None:
             place = (
                 tuple(np.argwhere(test(known[node]))[0].tolist())

@@ -22,9 +22,8 @@ def trace(function: Function, /, *arguments: Any, **named: Any) -> Finding:
     _, _, outputs, updates, *_ = function._definition
     log: list[Rewrite] = []
     written = [*outputs, *updates.values()]
-    optimised(
-        written, function.maker.mode, log
-    )  # the rewrites depend on the graph alone, so they come out as before
+    # The rewrites depend on the graph alone, so they come out as before.
+    optimised(written, function.maker.mode, log)
     names = Names(x for x in toposort([*written, *(found.after for found in log)]) if is_given(x))
     known = {x: symbol(name) for x, name in names.items()}
     lines = [f"Rewrites: {len(log)}"]

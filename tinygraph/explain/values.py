@@ -17,9 +17,8 @@ from tinygraph.printing.notation import printable
 from tinygraph.rewrite.engine import rewrite
 from tinygraph.rewrite.stabilise import FOR_VALUES, marker
 
-Values = Mapping[
-    Any, Any
-]  # by variable or by name; shared variables have their own unless they are given one
+# By variable or by name; shared variables have their own unless they are given one.
+Values = Mapping[Any, Any]
 
 
 @dataclass(frozen=True, repr=False)

@@ -31,9 +31,8 @@ def _multinomial(generator: np.random.RandomState, shape: Shape, n: Any, p: Any)
     counts = np.empty((*shape, p.shape[-1]), "int64")
     trials, chances = np.broadcast_to(n, shape), np.broadcast_to(p, counts.shape).astype("float64")
     for row in np.ndindex(shape):
-        total = chances[
-            row
-        ].sum()  # rounding to float32 may have lifted it just over 1, which NumPy refuses
+        # Rounding to float32 may have lifted the total just over 1, which NumPy refuses.
+        total = chances[row].sum()
         counts[row] = generator.multinomial(
             trials[row], chances[row] / total if 1 < total < 1 + 1e-5 else chances[row]
         )

@@ -47,9 +47,8 @@ def rewrite(
 ) -> list[Variable]:
     """`outputs` once no rule applies to any of their nodes. `log` is told of each rewrite."""
     final: dict[Variable, Variable] = {}  # what has taken each node's place
-    first_with: dict[
-        Hashable, Variable
-    ] = {}  # by identity: the node that stands for all its equals
+    # By identity: the node that stands for all its equals.
+    first_with: dict[Hashable, Variable] = {}
     # A rule's result is rewritten in turn, before it takes the node's place.
     awaiting: dict[Variable, Rewrite] = {}
     stack = toposort(outputs)[::-1]
