@@ -61,6 +61,7 @@ def only_python3(source: str) -> bool:
 
 
 def _sign_of_python2(source: str, path: Path) -> str | None:
+    """Why this file must be Python 2, in words for the user. None if nothing says so."""
     try:
         pending: list[ast.AST] = [tree := parse(source)]
     except SyntaxError as error:

@@ -152,6 +152,7 @@ def _restore_arithmetic(node: ast.AST, text: Text, has_true_division: bool) -> N
 
 
 def _restore_strings(node: ast.AST, text: Text) -> None:
+    """Wrap the places where Python 2 took bytes and text for the same thing."""
     match node:
         case ast.Call(ast.Attribute(owner)) if text.dotted(owner):
             pass  # a module's function, such as os.path.join

@@ -159,6 +159,7 @@ def _counted_as_used(node: Variable) -> Sequence[Variable]:
 def _check_inputs(
     inputs: Sequence[Variable], read: Sequence[Variable], used: set[Variable], on_unused_input: str
 ) -> None:
+    """Refuse inputs that cannot be supplied, are listed twice, are unused or are missing."""
     if on_unused_input not in ("raise", "warn", "ignore"):
         raise ValueError(f"on_unused_input must be raise, warn or ignore, not {on_unused_input!r}")
     supplied = set()

@@ -245,6 +245,8 @@ def load_model(path: str | os.PathLike[str]) -> SavedModel:
 
 
 def _checked(arrays: dict[str, np.ndarray]) -> SavedModel:
+    """The model in a file's arrays, or a ValueError that says what is wrong with them."""
+
     def take(name: str) -> np.ndarray:
         if name not in arrays:
             raise ValueError(f"it is not a whole tinygraph model, for it has no {name}")

@@ -143,6 +143,8 @@ def parse_formula(text: str, ranks: Mapping[str, int | None]) -> Variable:
 
 
 def _guessed_ranks(tree: ast.expr) -> dict[str, int]:
+    """The number of axes of those names that the formula uses as vectors or matrices."""
+
     def tensors_in(part: ast.expr) -> list[str]:
         match part:
             case ast.Name(name):

@@ -231,6 +231,7 @@ class Derivation(Sequence[Step]):
         self._titles: dict[str, Formula] = {"Backward": plain(text, latex)}
 
     def _sweep_forward(self) -> None:
+        """Write the derivation in forward mode: one sweep for each variable."""
         working = self._working
         pairs = list(zip(self._wrt, self.directions))
         self._sweeps = [forward_sweep([self._cost], {x: seed}, self._rules) for x, seed in pairs]

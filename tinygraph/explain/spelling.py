@@ -159,6 +159,7 @@ def refuse(node: Variable, what: str | None = None) -> Any:
 
 
 def _template(node: Variable) -> str:
+    """The NumPy code for a node, in which {0}, {1} and so on stand for its inputs."""
     op, x, every = node.op, node.inputs[0], ", ".join(slots(len(node.inputs)))
     sizes = "".join(f"{slot}, " for slot in slots(len(node.inputs) - 1, 1))
     sizes = sizes[:-1] if len(node.inputs) == 2 else sizes[:-2]

@@ -219,6 +219,7 @@ class Tidier:
     # One node
 
     def _converted(self, node: Variable) -> Expr:
+        """A node as a SymPy expression. Its inputs are already in `terms`."""
         op, inputs = node.op, node.inputs
         if is_single_number(node):
             data = node.data.reshape(())  # type: ignore[attr-defined]

@@ -115,6 +115,7 @@ def _length(x: Variable, axis: int, named: Container[Variable], sizes: Sizes) ->
 
 
 def _call(node: Variable) -> Layout:
+    """How to write a composed op: as a call of the function that built it."""
     op = node.op
     operands = dict(zip(op.operands, node.inputs))
     if op.name == "onehot":

@@ -164,6 +164,7 @@ class Working:
         self.known[g] = self.gradients[node]
 
     def _send(self, turn: Turn) -> None:
+        """Write a step for each share of gradient that a node sends to its inputs."""
         several = isinstance(turn.gradient, dict)
         incoming = list(turn.gradient.values()) if several else [turn.gradient]
         through_time: dict[int, Formula] = {}

@@ -139,6 +139,7 @@ class TensorType:
         return np.asarray(value, order="C")
 
     def _convert(self, value: Any, allow_downcast: bool | None) -> np.ndarray:
+        """`value` as an array of this dtype. Precision is lost only where that is allowed."""
         if type(value) is float and allow_downcast is None and self.dtype == config.floatX:
             return np.array(value, self.dtype)
         if type(value) is int and is_float(self.dtype) and abs(value) >= 2**64:

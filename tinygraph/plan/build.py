@@ -61,6 +61,7 @@ class Builder:
         return self.known(np.full(shape if 0 in shape else (), value, dtype)).broadcast(shape)
 
     def elemwise(self, op: Elemwise, *operands: View) -> View:
+        """An elementwise op on broadcast operands. What is known already is worked out now."""
         shape = operands[0].shape
         if any(view.shape != shape for view in operands):
             shape = np.broadcast_shapes(*[view.shape for view in operands])

@@ -168,6 +168,7 @@ class Hoisting:
         return is_possible and all(self.is_affordable(x.size) for x in [array, *needed])
 
     def _for_all_iterations(self, array: Array) -> View:
+        """`array` for every iteration at once, with the iterations along a new first axis."""
         builder, op, shape = self.builder, array.op, (self.count, *array.shape)
         operands = [self.stacked(view) for view in array.operands]
         match op:

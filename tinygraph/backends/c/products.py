@@ -109,6 +109,7 @@ class Contraction:
     batch: tuple[int, ...] = (1, 0, 0, 0)  # how many such products, and their strides in a, b and c
 
     def calls(self, threads: int) -> list[KernelCall]:
+        """The kernel calls that work out this product, on at most that many threads."""
         a, b, c, dtype = self.a, self.b, self.c, self.c.dtype
         depth_axes = a.ndim - self.row_axes
         axes = [
