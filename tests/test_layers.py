@@ -46,7 +46,7 @@ def layer_of(source):
 
 def imported(source):
     """Every dotted name that the file imports, inside functions too."""
-    for node in ast.walk(ast.parse((ROOT / source).read_text())):
+    for node in ast.walk(ast.parse((ROOT / source).read_text("utf-8"))):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -78,7 +78,7 @@ def test_the_only_arrow_that_points_back_is_the_one_by_which_a_variable_reaches_
     """`x + y` needs an op, and ops need `Variable`. So graph/variable.py has `_later`."""
 
     def calls_of(names, source):
-        nodes = ast.walk(ast.parse((ROOT / source).read_text()))
+        nodes = ast.walk(ast.parse((ROOT / source).read_text("utf-8")))
         calls = [node for node in nodes if isinstance(node, ast.Call)]
         return [call for call in calls if ast.unparse(call.func).split(".")[-1] in names]
 
@@ -131,7 +131,9 @@ def test_no_back_end_knows_of_another():
 
 
 def test_only_its_owner_touches_a_stored_value():
-    touching = [x for x in SOURCES if re.search(r"\._(host|gpu|is_ours)\b", (ROOT / x).read_text())]
+    touching = [
+        x for x in SOURCES if re.search(r"\._(host|gpu|is_ours)\b", (ROOT / x).read_text("utf-8"))
+    ]
     assert touching == ["tinygraph/graph/storage.py"]
 
 

@@ -129,14 +129,12 @@ def test_a_ported_folder_prints_what_the_runner_printed(write, tmp_path, capsys)
     assert run("main.py").stdout == "float32 6.0 1.0\n"
     assert cli.main(["port", "."]) == 0
     assert "+from tinygraph import function, grad\n" in capsys.readouterr().out
-    assert {
-        str(path.relative_to(tmp_path)): path.read_text() for path in tmp_path.rglob("*.py*")
-    } == OLD
+    files = tmp_path.rglob("*.py*")
+    assert {path.relative_to(tmp_path).as_posix(): path.read_text() for path in files} == OLD
 
     assert cli.main(["port", ".", "--write"]) == 0
-    assert (tmp_path / "main.py.orig").read_text() == OLD["main.py"] and "# stays" in (
-        tmp_path / "main.py"
-    ).read_text()
+    assert (tmp_path / "main.py.orig").read_text() == OLD["main.py"]
+    assert "# stays" in (tmp_path / "main.py").read_text()
     assert python("main.py").stdout == "float32 6.0 1.0\n"
     capsys.readouterr()
     assert cli.main(["port", "."]) == 0 and capsys.readouterr().out == ""

@@ -3,6 +3,7 @@
 import gc
 import multiprocessing
 import os
+import shutil
 import subprocess
 import sys
 import warnings
@@ -10,11 +11,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import platformdirs
 import pytest
 
 import tinygraph
 import tinygraph.tensor as T
 from tinygraph.backends.c import toolchain
+
+NEEDS_CC = pytest.mark.skipif(not shutil.which("cc"), reason="needs cc")
 
 
 def doubling():
@@ -26,11 +30,17 @@ def is_native(function):
     return "The machine runs" in "".join(function._program.sources())
 
 
+def keep_the_cache_in(folder, monkeypatch):
+    """Returns the folder of its entries."""
+    for name in ("XDG_CACHE_HOME", "WIN_PD_OVERRIDE_LOCAL_APPDATA"):
+        monkeypatch.setenv(name, str(folder))
+    return platformdirs.user_cache_path("tinygraph", appauthor=False) / "native"
+
+
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     doubling()([1.0])  # this loads the machine, so that only steps go into the new folder
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    return tmp_path / "tinygraph" / "native"
+    return keep_the_cache_in(tmp_path, monkeypatch)
 
 
 def test_auto_waits_for_many_calls_and_then_switches_at_the_same_one():
@@ -58,7 +68,7 @@ def test_without_a_working_compiler_auto_says_so_once_and_on_raises(compiler, mo
 
 def test_a_cache_folder_that_cannot_be_made_is_named(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file"))
+    keep_the_cache_in(tmp_path / "file", monkeypatch)
     with pytest.raises(toolchain.BuildError, match="cannot keep"):
         doubling()([1.0])
 
@@ -69,7 +79,8 @@ def test_an_entry_is_reused_and_a_damaged_one_is_rebuilt(folder):
     whole, inode = entry.read_bytes(), entry.stat().st_ino
     doubling()([1.0])
     assert [path.stat().st_ino for path in folder.iterdir()] == [inode]
-    entry.unlink()  # this process has it mapped
+    gc.collect()  # Windows deletes no library that is loaded
+    entry.unlink()  # this process may have it mapped
     entry.write_bytes(whole[: len(whole) // 2])
     assert doubling()([1.0]) == 2
     assert [path.stat().st_size for path in folder.iterdir()] == [len(whole)]
@@ -97,7 +108,7 @@ def test_subnormal_numbers_are_kept_so_what_is_finite_stays_finite(dtype):
     "name, value",
     [
         ("CFLAGS", "-Ofast -ffinite-math-only -fsingle-precision-constant -march=nocona -std=c89"),
-        ("CC", "cc -ffast-math"),
+        pytest.param("CC", "cc -ffast-math", marks=NEEDS_CC),
     ],
 )
 def test_the_users_flags_change_no_result(name, value, monkeypatch):
@@ -112,7 +123,7 @@ def test_the_users_flags_change_no_result(name, value, monkeypatch):
     assert np.finfo(float).tiny / 4 > 0  # -ffast-math can make a library flush for the process
 
 
-@pytest.mark.parametrize("name, value", [("CC", "cc 'open"), ("CFLAGS", '"'), ("CFLAGS", "--no")])
+@pytest.mark.parametrize("name, value", [("CC", 'cc "open'), ("CFLAGS", '"'), ("CFLAGS", "--no")])
 def test_an_unusable_setting_falls_back_and_is_named(name, value, monkeypatch):
     monkeypatch.setenv(name, value)
     tinygraph.config.native = "auto"
@@ -121,7 +132,7 @@ def test_an_unusable_setting_falls_back_and_is_named(name, value, monkeypatch):
         assert all(function([1.0]) == 2 for _ in range(10_000))
 
 
-@pytest.mark.skipif(not os.path.exists("/proc/self/maps"), reason="needs Linux")
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 def test_a_library_is_unloaded_with_the_last_function_that_uses_it(folder):
     def is_loaded():
         gc.collect()
@@ -173,7 +184,8 @@ def test_threads_and_forked_children_share_the_runtime(monkeypatch):
     monkeypatch.setattr(toolchain, "thread_limit", lambda: 2)
     with ThreadPoolExecutor(3) as threads:
         assert all(threads.map(large_product, [1.0, 2.0, 3.0]))
-    with multiprocessing.get_context("fork").Pool(2) as children:
+    method = "spawn" if sys.platform == "win32" else "fork"
+    with multiprocessing.get_context(method).Pool(2) as children:
         assert all(children.map_async(large_product, [4.0, 5.0]).get(60))
 
 

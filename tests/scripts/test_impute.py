@@ -1,5 +1,6 @@
 """`impute` and `outliers`."""
 
+import os
 import re
 from pathlib import Path
 
@@ -103,7 +104,10 @@ def test_outliers_ranks_a_planted_row_first_and_names_its_column():
         ("impute orchard.csv --draws 2", "needs --out"),
         ("impute orchard.csv --ignore weight", "no columns named 'weight'"),
         ("impute digits.npz", "is not a table"),
-        ("outliers nothing.csv", "nothing.csv: No such file"),
+        (
+            "outliers nothing.csv",
+            "nothing.csv: No such file" if os.name == "posix" else "nothing.csv",
+        ),
         ("outliers stray.csv", "row 4, column 'length' has 'long'"),
     ],
 )

@@ -111,6 +111,24 @@ def test_a_checkpoint_of_format_version_2_still_resumes(no_pictures, capsys):
     assert_allclose(saved()["net1.W_0"], saved("whole")["net1.W_0"], atol=1e-3)
 
 
+def test_a_run_resumes_on_a_processor_that_rounds_otherwise(no_pictures, monkeypatch):
+    stop_at(monkeypatch, 10)
+    assert train(f"{ORCHARD} --out out") == 130
+    arcsinh = np.arcsinh
+    monkeypatch.setattr(np, "arcsinh", lambda x: np.nextafter(arcsinh(x), np.inf))
+    assert train(f"{ORCHARD} --out out --resume") == 0
+
+
+@pytest.mark.parametrize("column, cell", [(1, 5.55), (2, None), (3, "blue"), (5, "plum")])
+def test_a_run_does_not_resume_once_a_cell_has_changed(no_pictures, capsys, column, cell):
+    flags = f"{ORCHARD} --nets 1 --finetune-epochs 1 --out out --resume"
+    assert train(flags) == 0
+    rows = orchard.rows()
+    rows[0][column] = cell
+    orchard.write("orchard.csv", rows)
+    assert train(flags) == 2 and "other data" in capsys.readouterr().err
+
+
 def test_without_labels_pretraining_gets_the_whole_budget(no_pictures):
     assert train("--data orchard.csv --layers 12 --nets 1 --out out") == 0
     frame = pd.read_csv("orchard.csv")
@@ -128,7 +146,7 @@ def test_a_run_of_the_quick_preset_resumes_as_one_without_naming_it(no_pictures,
     for where in ("", "--out runs/quick-1"):
         capsys.readouterr()
         assert train(f"{flags} --resume {where}") == 0
-        assert "into runs/quick-1\nresuming after" in capsys.readouterr().out
+        assert f"into {Path('runs/quick-1')}\nresuming after" in capsys.readouterr().out
 
 
 def test_the_sigmoid_presets_and_experiments_take_text_and_gaps_too(no_pictures):

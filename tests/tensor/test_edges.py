@@ -51,7 +51,7 @@ def test_a_symbolic_shape_must_have_the_stated_length():
     ],
 )
 def test_an_integer_that_is_too_large_is_named_with_its_line(write):
-    with pytest.raises(TypeError, match="(?s)too large.*test_edges.py"):
+    with pytest.raises(TypeError, match="(?s)too (large|big).*test_edges.py"):
         write()
 
 

@@ -4,8 +4,8 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from tinygraph.data._pictures import Pictures
 from tinygraph.data._scaling import as_rows, measure, scaled
 from tinygraph.data._sheet import check_rows, check_summary
 from tinygraph.data._table import Column, Table, without_gaps
-from tinygraph.data.encoding import Encoding, Style, encoding_for
+from tinygraph.data.encoding import Encoding, Number, Style, encoding_for
 
 _CLASSES = 10  # in MNIST's forms
 _MOST_CLASSES = 10_000
@@ -44,6 +44,7 @@ class Dataset:
     scaling: np.ndarray | None = None  # each column's lowest and highest value; not for MNIST
     images: bool = True
     encoding: Encoding | None = None  # in place of `scaling`
+    _table_fingerprint: str = ""  # with an `encoding`, that of the table before it was encoded
 
     @property
     def width(self) -> int:
@@ -53,15 +54,10 @@ class Dataset:
     @property
     def fingerprint(self) -> str:
         """Equal for data that gives the same run and model file, whatever form it was read from."""
-        parts = (*self.train, *self.valid, *self.test, self.scaling)
-        arrays = [array for array in parts if array is not None]
-        shapes = [array.shape for array in arrays]
-        digest = hashlib.sha256(repr((self.classes, self.columns, shapes)).encode())
-        for array in arrays:
-            digest.update(np.ascontiguousarray(array).data)
-        if self.encoding:
-            digest.update(json.dumps(self.encoding.to_json()).encode())
-        return digest.hexdigest()
+        if self._table_fingerprint:
+            return self._table_fingerprint
+        arrays = (*self.train, *self.valid, *self.test, self.scaling)
+        return _digest((self.classes, self.columns), arrays)
 
     def shared(self) -> list[tuple[SharedVariable, Any]]:
         """The pairs as shared variables, which borrow the arrays."""
@@ -189,8 +185,37 @@ def encoded_dataset(
         (encoding.encode(values[part]), y[part] if classes else None) for part in parts
     )
     columns = tuple(coder.name for coder in encoding.columns) if table.named else ()
-    data = Dataset(train, valid, test, classes, columns, None, bool(table.picture), encoding)
+    fingerprint = _fingerprint_of_table(encoding, classes, values, y, parts)
+    images = bool(table.picture)
+    data = Dataset(train, valid, test, classes, columns, None, images, encoding, fingerprint)
     return data, [*notes, *kinds.notes, encoding.summary(encoding.gaps(table, values))]
+
+
+def _fingerprint_of_table(
+    encoding: Encoding,
+    classes: tuple[int | str, ...],
+    values: np.ndarray,
+    y: np.ndarray,
+    parts: list[np.ndarray],
+) -> str:
+    """Of what the features are made from, since asinh rounds differently on each processor."""
+    exact_coders = [
+        replace(coder, mean=0, deviation=1, knots=()) if isinstance(coder, Number) else coder
+        for coder in encoding.columns
+    ]
+    exact_encoding = json.dumps(replace(encoding, columns=exact_coders).to_json())
+    values = np.where(np.isnan(values), np.nan, values)  # a NaN has many patterns of bits
+    arrays = [array[part] for part in parts for array in (values, y)]
+    return _digest((classes, exact_encoding, encoding.width), arrays)
+
+
+def _digest(facts: tuple[Any, ...], arrays: Iterable[np.ndarray | None]) -> str:
+    present = [array for array in arrays if array is not None]
+    shapes = [array.shape for array in present]
+    digest = hashlib.sha256(repr((*facts, shapes)).encode())
+    for array in present:
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()
 
 
 def _own_dataset(rows: Rows, seed: int, where: str) -> Dataset:
