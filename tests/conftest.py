@@ -1,6 +1,5 @@
 """No test sees the user's Theano settings or cache folder, or what another test set."""
 
-import gc
 import os
 import signal
 import tempfile
@@ -23,13 +22,6 @@ pytest.register_assert_rewrite("conformance_cases")
 
 def pytest_unconfigure():
     CACHE.cleanup()
-
-
-@pytest.fixture(autouse=True, scope="module")
-def quick_garbage_collection():
-    """Training collects garbage before each phase. That need not search all that earlier files imported and kept."""
-    gc.collect()
-    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

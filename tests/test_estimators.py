@@ -41,6 +41,12 @@ def test_scikit_learns_own_checks_pass(make):
     assert sum(result["status"] == "passed" for result in results) > 35
 
 
+def test_a_rows_score_does_not_depend_on_the_rows_beside_it():
+    model = detector().fit(X)
+    one_by_one = [model.score_samples(X[row : row + 1])[0] for row in range(20)]
+    np.testing.assert_allclose(one_by_one, model.score_samples(X)[:20], rtol=1e-12)
+
+
 def test_the_classifier_takes_a_raw_frame_and_an_unseen_category_is_a_gap():
     model = classifier().fit(X, Y)
     assert model.left_out_ == ["id"] and model.score(X, Y) > 0.95

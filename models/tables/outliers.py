@@ -129,17 +129,21 @@ def _train(
 
 
 def _residuals(encoding: Encoding, weights: list[Arrays], values: np.ndarray) -> np.ndarray:
-    """(rows, columns) -> (rows, features), with NaN for the gaps"""
-    rows = nets.matrix("rows")
+    """(rows, columns) -> (rows, features), with NaN for the gaps
+
+    A residual is a small difference of large numbers. In float32 it would show how BLAS rounds,
+    which depends on the other rows of the batch.
+    """
+    rows = T.dmatrix("rows")
     rebuilt = [_rebuilt(nets.share(arrays), rows) for arrays in weights]
-    function = tinygraph.function([rows], sum(rebuilt[1:], rebuilt[0]) / np.float32(len(rebuilt)))
+    function = tinygraph.function([rows], sum(rebuilt[1:], rebuilt[0]) / len(rebuilt))
 
     def residuals(values: np.ndarray) -> np.ndarray:
-        x, gaps = encoding.encode(values), np.isnan(values)[:, encoding.owners]
+        x, gaps = encoding.encode(values, "float64"), np.isnan(values)[:, encoding.owners]
         # A gap's 0 would pull the other cells' expected values towards the average row's.
         for _ in range(3 if gaps.any() else 0):
             x = np.where(gaps, function(x), x)
-        return np.where(gaps, np.nan, x - function(x)).astype(float)
+        return np.where(gaps, np.nan, x - function(x))
 
     with one_back_end():
         return nets.in_large_batches(residuals, values)

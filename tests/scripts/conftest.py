@@ -1,3 +1,4 @@
+import gc
 import os
 from unittest.mock import patch
 
@@ -7,6 +8,14 @@ import pytest
 import tinygraph
 from tinygraph.compile import engine
 from tinygraph.scripts import datasets
+
+
+@pytest.fixture(autouse=True, scope="module")
+def quick_garbage_collection():
+    """Training collects garbage before each phase. That need not search all that pytest holds."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture
