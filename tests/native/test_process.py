@@ -91,7 +91,8 @@ def test_the_cache_is_bounded(folder, monkeypatch):
     x = y = T.vector()
     for count in range(1, 8):
         y = y + x
-        assert y.eval({x: [1.0]}) == count + 1
+        assert tinygraph.function([x], y)([1.0]) == count + 1
+        gc.collect()  # Windows deletes no library that is loaded
     assert 0 < len(list(folder.iterdir())) <= 4
 
 
@@ -179,13 +180,18 @@ def large_product(scale):
     return all((function(np.ones(400)) == 400 * scale).all() for _ in range(200))
 
 
-@pytest.mark.filterwarnings("ignore:.*fork")
-def test_threads_and_forked_children_share_the_runtime(monkeypatch):
+def test_threads_share_the_runtime(monkeypatch):
     monkeypatch.setattr(toolchain, "thread_limit", lambda: 2)
     with ThreadPoolExecutor(3) as threads:
         assert all(threads.map(large_product, [1.0, 2.0, 3.0]))
-    method = "spawn" if sys.platform == "win32" else "fork"
-    with multiprocessing.get_context(method).Pool(2) as children:
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_starts_threads_of_its_own(monkeypatch):
+    monkeypatch.setattr(toolchain, "thread_limit", lambda: 2)
+    assert large_product(1.0)
+    with multiprocessing.get_context("fork").Pool(2) as children:
         assert all(children.map_async(large_product, [4.0, 5.0]).get(60))
 
 
