@@ -34,7 +34,7 @@ LAYERS = [
 ]
 RANKS = {name: rank for rank, names in enumerate(LAYERS) for name in names}
 SOURCES = sorted(
-    str(path.relative_to(ROOT))
+    path.relative_to(ROOT).as_posix()
     for folder in ("tinygraph", "models", "scripts")
     for path in (ROOT / folder).rglob("*.py")
 )
