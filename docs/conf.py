@@ -23,5 +23,6 @@ default_role = "code"  # so that `x` in a docstring is code, as it is in Markdow
 add_module_names = False
 autodoc_member_order = "bysource"
 autodoc_preserve_defaults = True
+suppress_warnings = ["ref.python"]  # `Variable` has several names, and a link may lead to any
 python_use_unqualified_type_names = True
 maximum_signature_line_length = 90

@@ -1,22 +1,25 @@
 """The Deep Learning Tutorial's models, written on tinygraph's public API."""
 
-import sys
+from typing import TYPE_CHECKING
 
-from tinygraph.data import Dataset, SavedModel, load_data, load_model, read_dataset, save_model
-from tinygraph.data import datasets as data, saved
-from tinygraph.models.autoencoder import (
-    Autoencoder,
-    BottleneckAutoencoder,
-    DenoisingAutoencoder,
-    dA,
-)
-from tinygraph.models.layers import MLP, HiddenLayer, LogisticRegression
-from tinygraph.models.optimisers import adam, sgd
-from tinygraph.models.stack import SdA, StackedDenoisingAutoencoder
+from tinygraph.namespaces import imports_on_first_use
 
-# Programs and pickles also know these two modules of tinygraph.data by these names.
-sys.modules["tinygraph.models.data"] = data
-sys.modules["tinygraph.models.saved"] = saved
+if TYPE_CHECKING:
+    from tinygraph.data import Dataset, SavedModel, load_data, load_model, read_dataset, save_model
+    from tinygraph.models.denoising_autoencoder import dA
+    from tinygraph.models.hidden_layer import HiddenLayer
+    from tinygraph.models.logistic_regression import LogisticRegression
+    from tinygraph.models.mlp import MLP
+    from tinygraph.models.optimisers import adam, sgd
+    from tinygraph.models.stacked_autoencoder import SdA
+    from tinygraph.models.variants import (
+        Autoencoder,
+        BottleneckAutoencoder,
+        DenoisingAutoencoder,
+        StackedDenoisingAutoencoder,
+    )
+else:
+    __getattr__, __dir__ = imports_on_first_use(__name__)
 
 __all__ = [
     "MLP",

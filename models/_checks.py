@@ -1,20 +1,28 @@
 """Mistakes that would train without complaint and give nonsense, turned into errors.
 
 The data is checked once, when a function is built. Each step then only checks two numbers: the
-index that goes in and the cost that comes out.
+index that goes in and the cost that comes out. The decorators here keep the checks out of the
+tutorial's methods.
 """
 
+import functools
+import inspect
 import math
 import warnings
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
 import tinygraph
 from tinygraph import SharedVariable, Variable
+from tinygraph.compile import Function
+from tinygraph.pickles import Picklable
 
 _ROUNDING = 1e-5  # scaling data to the range 0 to 1 may overshoot by this much
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 
 def _value_of(data: Variable) -> np.ndarray:
@@ -43,8 +51,9 @@ def check_rows(data: Variable, label: str, for_cross_entropy: bool = False) -> N
         )
 
 
-def check_examples(x: Variable, y: Variable, n_classes: int, purpose: str) -> None:
-    """Each row must be finite, and have one label from 0 to n_classes - 1."""
+def check_examples(x: Variable, y: Variable, class_biases: SharedVariable, purpose: str) -> None:
+    """Each row must be finite, and have as its label the number of one of the classes."""
+    n_classes = len(class_biases.get_value())
     check_rows(x, f"the {purpose} set")
     labels = _value_of(y)
     n_rows = _count_rows(x)
@@ -61,14 +70,65 @@ def check_examples(x: Variable, y: Variable, n_classes: int, purpose: str) -> No
     if purpose == "training":
         raise ValueError(complaint)
     # Nothing is learnt from the other sets, and their labels may be stand-ins for unknown ones.
-    warnings.warn(f"{complaint}; such a row always counts as an error", stacklevel=3)
+    warnings.warn(f"{complaint}; such a row always counts as an error", stacklevel=4)
 
 
 def _count_rows(data: Variable) -> int:
     return int(tinygraph.function([], data.shape[0], no_default_updates=True)())
 
 
-class CheckedStep:
+class _First:
+    """A decorator that first calls `check` with a method's arguments, by their names."""
+
+    def __init__(self, check: Callable[..., None]) -> None:
+        self.check = check
+
+    def __call__(self, method: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+        @functools.wraps(method)
+        def checked(*arguments: Arguments.args, **named: Arguments.kwargs) -> Result:
+            given = inspect.signature(method).bind(*arguments, **named)
+            given.apply_defaults()
+            self.check(**given.arguments)
+            return method(*arguments, **named)
+
+        return checked
+
+
+@_First
+def with_integer_labels(y: Variable, **others: object) -> None:
+    if y.ndim != 1 or not np.issubdtype(y.dtype, np.integer):
+        raise TypeError(
+            f"labels must be a vector of integers, but {y} has {y.ndim} axes and dtype {y.dtype}"
+        )
+
+
+@_First
+def with_sizes(theano_rng: object, hidden_layers_sizes: Sequence[int], **others: object) -> None:
+    if isinstance(theano_rng, int):
+        raise TypeError(
+            f"SdA's second argument is theano_rng, not a size; pass n_ins={theano_rng} by name"
+        )
+    if len(hidden_layers_sizes) == 0 or min(hidden_layers_sizes) < 1:
+        raise ValueError(
+            f"hidden_layers_sizes needs one or more positive sizes, got {hidden_layers_sizes}"
+        )
+
+
+@_First
+def with_rows(self: Any, train_set_x: Variable, **others: object) -> None:
+    loss = getattr(self.dA_layers[0], "loss", "cross-entropy")  # only a variant has a choice
+    check_rows(train_set_x, "train_set_x", loss == "cross-entropy")
+
+
+@_First
+def with_examples(
+    self: Any, datasets: Sequence[tuple[Variable, Variable]], **others: object
+) -> None:
+    for (x, y), purpose in zip(datasets, ["training", "validation", "test"]):
+        check_examples(x, y, self.logLayer.b, purpose)
+
+
+class CheckedStep(Picklable):
     """A compiled `function` of a batch's index, which refuses to go on with a meaningless cost.
 
     An index past the data would give the mean of no rows, which is NaN. A cost that is NaN or
@@ -77,7 +137,7 @@ class CheckedStep:
 
     def __init__(
         self,
-        function: Any,
+        function: Function,
         data: Variable,
         batch_size: int,
         updates: Sequence[tuple[SharedVariable, Variable]] = (),
@@ -104,7 +164,7 @@ class CheckedStep:
             )
         return cost
 
-    def on_whole_batches(self) -> list[Any]:
+    def on_whole_batches(self) -> list[np.ndarray]:
         """The result for each batch.
 
         A short last batch would weigh too much in their mean, so it counts only if it is alone.

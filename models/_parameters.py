@@ -1,9 +1,18 @@
-"""How every model here starts its parameters."""
+"""How every model here starts its parameters, and the types that they all use."""
+
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 import tinygraph
-from tinygraph import SharedVariable
+from tinygraph import SharedVariable, Variable
+
+if TYPE_CHECKING:
+    from tinygraph.tensor.mrg_randomstreams import MRG_RandomStreams
+    from tinygraph.tensor.shared_randomstreams import RandomStreams
+
+Streams: TypeAlias = "RandomStreams | MRG_RandomStreams"
+Updates = list[tuple[SharedVariable, Variable]]
 
 
 def zeros(shape: int | tuple[int, ...], name: str) -> SharedVariable:

@@ -4,23 +4,16 @@ import argparse
 import json
 from contextlib import ExitStack
 
-import tinygraph
-import tinygraph.tensor as T
-from tinygraph.models.tables.nets import in_large_batches
-from tinygraph.scripts import train
-from tinygraph.scripts.epochs import Epochs
+from tinygraph.scripts.common.flags import count, level, rate, size
 from tinygraph.scripts.refusal import Refusal, one_line_endings
-from tinygraph.scripts.settings import (
-    Settings,
-    add_common_settings,
-    count,
-    level,
-    rate,
-    settings_from,
-    size,
-)
+from tinygraph.scripts.trainer.presets import add_common_settings, settings_from
+from tinygraph.scripts.trainer.session import add_folder_arguments, draw, prepare, train
+from tinygraph.scripts.trainer.settings import StackSettings
+from tinygraph.scripts.trainer.stack import StackTraining
 
-DEFAULTS = Settings(
+_MOST_CODES = 2000  # in the picture
+
+DEFAULTS = StackSettings(
     data="sample",
     layers=(500,),
     corruption=(0.3,),
@@ -41,35 +34,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     passes = "passes over the rows (default: 15)"
     add("--epochs", dest="pretrain_epochs", type=count, metavar="N", help=passes)
     add("--lr", dest="pretrain_lr", type=rate, metavar="X", help="learning rate (default: 0.1)")
-    train.add_folder_arguments(parser)
+    add_folder_arguments(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:
     with one_line_endings(arguments.command), ExitStack() as locks:
         settings = settings_from(arguments, DEFAULTS)
-        training, results = train.prepare(arguments, settings, "autoencoder", locks)
+        training, results = prepare(arguments, settings, "autoencoder", locks, StackTraining)
         try:
-            train.train(training, results)
+            train(training, results)
         except Refusal as refusal:
             raise Refusal(str(refusal).replace("--pretrain-lr", "--lr")) from refusal
         errors = {
-            "valid": reconstruction_errors(training, "valid"),
-            "test": reconstruction_errors(training, "test"),
+            "valid": training.reconstruction_errors(training.data.valid[0]),
+            "test": training.reconstruction_errors(training.data.test[0]),
         }
         (results.folder / "reconstruction_error.json").write_text(json.dumps(errors) + "\n")
-        train.draw(training, results.folder, codes=True)
+        draw(training, results.folder, codes=training.codes(training.data.test[0][:_MOST_CODES]))
         for name, found in zip(["validation", "test"], errors.values()):
             loss = f"{training.settings.loss} loss {found['loss']:.4f} a row"
             squared = f"mean squared error {found['mean_squared_error']:.6f} an entry"
             print(f"{name} reconstruction error: {loss}, {squared}")
     return 0
-
-
-def reconstruction_errors(training: Epochs, part: str) -> dict[str, float]:
-    """How well layer 0 rebuilds the clean rows of "valid" or "test"."""
-    first, x = training.model.autoencoder_layers[0], training.model.x
-    rows, _ = getattr(training.data, part)
-    rebuilt = first.get_reconstructed_input(first.get_hidden_values(x))
-    by_row = T.stack([first.get_losses(x), T.mean((rebuilt - x) ** 2, axis=1)], axis=1)
-    means = in_large_batches(tinygraph.function([x], by_row), rows).mean(axis=0, dtype="float64")
-    return dict(zip(["loss", "mean_squared_error"], means.tolist()))

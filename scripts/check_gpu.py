@@ -1,12 +1,14 @@
-"""Check tinygraph on a real GPU, from a checkout: `python scripts/check_gpu.py`. It uses no network.
+"""Check tinygraph on a real GPU: `python scripts/check_gpu.py`, in a checkout.
 
-It trains on both devices and compares the costs, runs tests/cuda on CuPy itself, and times the benchmark's steps
-beside PyTorch and JAX where they are installed. CUDA_VISIBLE_DEVICES chooses the GPU.
+It trains on both devices and compares the costs, runs tests/backends/cuda, and times the benchmark's
+steps beside PyTorch and JAX where they are installed. It ends within nine minutes, uses no network,
+and does not need tinygraph to be installed. CUDA_VISIBLE_DEVICES chooses the GPU.
 """
 
 import argparse
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -16,86 +18,103 @@ from pathlib import Path
 
 import numpy as np
 
-from tinygraph.backends.cuda.device import gpu
-from tinygraph.scripts.benchmark.works import WORKS
+CHECKOUT = Path(__file__).resolve().parents[1]
+TESTS = CHECKOUT / "tests" / "backends" / "cuda"
 
-TESTS = Path(__file__).resolve().parents[1] / "tests" / "cuda"
-# By when each stage must end, counted from the start.
-SECONDS = {"train": 60, "tests": 300, "benchmark": 460}
-TRAINING = "--data sample --layers 100,50 --batch-size 10 --pretrain-epochs 2 --finetune-epochs 2"
+# By when each stage must end, counted from the start. A program then has a little time to report.
+SECONDS = {"train": 60, "tests": 300, "benchmark": 520}
+SECONDS_TO_REPORT = 10
+
+TRAINING = "--batch-size 10 --pretrain-epochs 2 --finetune-epochs 2"
+# Each group is timed and printed by itself, so running out of time loses only the last.
+WORKS = ["pretrain0 finetune da_b20 softmax_b1", "char_rnn lstm rbm", "lenet convnet mlp_adam"]
 
 
-def python(deadline: float, *words: str | Path, **environment: str) -> None:
-    subprocess.run(
-        [sys.executable, "-m", *words],
-        check=True,
-        timeout=deadline - time.monotonic(),
-        env=os.environ | environment,
-    )
+class StageFailed(Exception):
+    """The message says why."""
+
+
+def python(deadline: float, *words: str | Path) -> None:
+    """Run a module. At the deadline it gets a Ctrl-C, at which pytest still names its failures."""
+    if time.monotonic() >= deadline:
+        raise StageFailed("it ran out of time")
+    paths = filter(None, [str(CHECKOUT), os.environ.get("PYTHONPATH")])
+    environment = os.environ | {
+        "PYTHONPATH": os.pathsep.join(paths),
+        "TINYGRAPH_FLAGS": "native=off",  # the CPU's side then needs no compiler
+        "TINYGRAPH_TEST_GPU": "1",
+    }
+    with subprocess.Popen([sys.executable, "-m", *words], env=environment) as process:
+        try:
+            process.wait(deadline - time.monotonic())
+        except subprocess.TimeoutExpired:
+            process.send_signal(signal.SIGTERM if sys.platform == "win32" else signal.SIGINT)
+            try:
+                process.wait(SECONDS_TO_REPORT)
+            except subprocess.TimeoutExpired:
+                process.kill()
+            raise StageFailed("it ran out of time") from None
+    if process.returncode:
+        raise StageFailed(f"{words[0]} ended with status {process.returncode}")
 
 
 def train(deadline: float, arguments: argparse.Namespace) -> None:
-    costs = []
-    for device in ("cuda", "cpu"):
-        with tempfile.TemporaryDirectory() as folder:
-            python(
-                deadline,
-                "tinygraph",
-                "train",
-                *TRAINING.split(),
-                "--device",
-                device,
-                "--out",
-                folder,
-            )
-            costs.append(
-                [
-                    json.loads(line)["cost"]
-                    for line in Path(folder, "metrics.jsonl").read_text().splitlines()
-                ]
-            )
-    print(f"each epoch's cost on cuda: {costs[0]}\neach epoch's cost on cpu:  {costs[1]}")
-    np.testing.assert_allclose(costs[0], costs[1], rtol=1e-3, equal_nan=False)
+    from tinygraph.scripts.datasets import SAMPLE
+
+    costs = {}
+    with tempfile.TemporaryDirectory() as folder:
+        data, layers = str(SAMPLE), "100,50"
+        if arguments.small:
+            data, layers = str(Path(folder, "digits.npz")), "4,3"
+            with np.load(SAMPLE) as sample:
+                np.savez(data, **{name: sample[name][:60] for name in sample})
+        for device in ("cuda", "cpu"):
+            out = Path(folder, device)
+            words = ["--data", data, "--layers", layers, "--device", device, *TRAINING.split()]
+            python(deadline, "tinygraph", "train", *words, "--out", out)
+            records = (out / "metrics.jsonl").read_text().splitlines()
+            costs[device] = [json.loads(record)["cost"] for record in records]
+            print(f"each epoch's cost on {device}: {costs[device]}", flush=True)
+    if not np.allclose(costs["cuda"], costs["cpu"], rtol=1e-3, atol=0):
+        raise StageFailed("the costs differ by more than 0.1%")
 
 
 def tests(deadline: float, arguments: argparse.Namespace) -> None:
-    # Most of the time goes into compiling kernels, which takes only the host's cores.
-    python(
-        deadline, "pytest", TESTS, "-q", "-n", "auto", "--maxprocesses", "8", TINYGRAPH_TEST_GPU="1"
-    )
+    words = ["-q", "-rfE", "--tb=short", "-p", "no:cacheprovider"]
+    words += [] if arguments.small else ["-m", ""]  # the exhaustive ones too
+    if find_spec("xdist"):  # most of the time goes into compiling kernels, on the host's cores
+        words += ["-n", "auto", "--maxprocesses", "8"]
+    python(deadline, "pytest", TESTS, *words)
 
 
 def benchmark(deadline: float, arguments: argparse.Namespace) -> None:
+    named = [entry.partition("=")[0] for entry in arguments.python]
     for peer in ("torch", "jax"):
-        if not find_spec(peer) and not any(
-            entry.startswith(f"{peer}=") for entry in arguments.python
-        ):
+        if peer not in named and not find_spec(peer):
             print(f"{peer} is not installed, so it is not timed; see --python", flush=True)
-    python(
-        deadline,
-        "tinygraph",
-        "benchmark",
-        "--device",
-        "cuda",
-        "--rounds",
-        "5",
-        "--works",
-        *WORKS,
-        *[f"--python={peer}" for peer in arguments.python],
-    )
+    words = ["--device", "cuda", "--rounds", "5", *(f"--python={x}" for x in arguments.python)]
+    failures = []
+    for works in ["softmax_b1"] if arguments.small else WORKS:
+        try:
+            python(deadline, "tinygraph", "benchmark", *words, "--works", *works.split())
+        except StageFailed as failure:
+            failures.append(f"for {works}, {failure}")
+    if failures:
+        raise StageFailed("; ".join(failures))
+
+
+STAGES = {"train": train, "tests": tests, "benchmark": benchmark}
 
 
 def main() -> int:
-    began, stages, failed = (
-        time.monotonic(),
-        {"train": train, "tests": tests, "benchmark": benchmark},
-        [],
-    )
+    from tinygraph.backends.cuda.device import gpu
+
+    began = time.monotonic()
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--only", nargs="+", choices=stages, default=list(stages), help="the stages to run"
-    )
-    parser.add_argument(
+    add = parser.add_argument
+    add("--only", nargs="+", choices=STAGES, default=list(STAGES), help="the stages to run")
+    add("--small", action="store_true", help="few rows, tests and works, as for the emulated GPU")
+    add(
         "--python",
         action="append",
         default=[],
@@ -107,15 +126,16 @@ def main() -> int:
         cupy = gpu(0).cupy
     except RuntimeError as error:
         parser.exit(2, f"check_gpu: {error}\n")
-    machine = (
-        f"{cupy.cuda.runtime.getDeviceProperties(0)['name'].decode()}, CuPy {cupy.__version__}"
-    )
-    for name in (chosen := [name for name in stages if name in arguments.only]):
+    card = cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
+    machine = f"{card}, CuPy {cupy.__version__}"
+
+    chosen, failed = [name for name in STAGES if name in arguments.only], []
+    for name in chosen:
         print(f"\n== {name} on {machine}", flush=True)
         try:
-            stages[name](began + SECONDS[name], arguments)
-        except (subprocess.SubprocessError, AssertionError) as error:
-            print(f"{name} failed: {error}", flush=True)
+            STAGES[name](began + SECONDS[name], arguments)
+        except StageFailed as failure:
+            print(f"{name} failed: {failure}", flush=True)
             failed.append(name)
     verdict = f"FAILED: {', '.join(failed)}" if failed else f"passed: {', '.join(chosen)}"
     print(f"\n{verdict} ({machine}; {time.monotonic() - began:.0f} s)")
@@ -123,4 +143,5 @@ def main() -> int:
 
 
 if __name__ == "__main__":
+    sys.path[0] = str(CHECKOUT)  # in place of scripts/, whose files would hide other packages
     sys.exit(main())

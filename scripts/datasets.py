@@ -3,9 +3,8 @@
 import sys
 from pathlib import Path
 
+from tinygraph.data import SAMPLE
 from tinygraph.scripts.refusal import Refusal
-
-SAMPLE = Path(__file__).with_name("mnist_sample.npz")
 
 MIRRORS = {
     "mnist": [

@@ -71,14 +71,11 @@ def compiler() -> str:
 
 def native_step_is_right() -> bool:
     """Build and run a step with a loop and a product."""
-    config, x = tinygraph.config, T.fmatrix("x")
+    x = T.fmatrix("x")
     values = np.linspace(-1, 1, 400, dtype="float32").reshape(20, 20)
-    before = config.device, config.native
-    config.device, config.native = "cpu", "on"
-    try:
-        result = tinygraph.function([x], T.tanh(T.dot(x, x)), mode="FAST_RUN")(values)
-    finally:
-        config.device, config.native = before
+    in_c = tinygraph.Mode(native="on")
+    with tinygraph.change_flags(device="cpu"):
+        result = tinygraph.function([x], T.tanh(T.dot(x, x)), mode=in_c)(values)
     return np.allclose(result, np.tanh(values @ values), atol=1e-5)
 
 
@@ -89,7 +86,9 @@ def blas() -> str:
 
 
 def threads() -> str:
-    limit = "VECLIB_MAXIMUM_THREADS or " * (sys.platform == "darwin") + "OMP_NUM_THREADS"
+    limit = "OMP_NUM_THREADS"
+    if sys.platform == "darwin":
+        limit = f"VECLIB_MAXIMUM_THREADS or {limit}"
     return f"up to {toolchain.thread_limit()} in a native step; {limit} sets a lower limit"
 
 

@@ -4,80 +4,16 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-from tinygraph.scripts.autoencoder import reconstruction_errors
-from tinygraph.scripts.loading import labelled_count, load
+from tinygraph.scripts.common.flags import size
+from tinygraph.scripts.comparison.questions import EXPERIMENTS
+from tinygraph.scripts.comparison.runs import Runs, key
 from tinygraph.scripts.refusal import Refusal, one_line_endings
-from tinygraph.scripts.results import check_folder
-from tinygraph.scripts.runs import Runs, key
-from tinygraph.scripts.settings import (
-    PRESETS,
-    Settings,
-    add_settings,
-    settings_from,
-    size,
-    with_depth,
-)
-from tinygraph.scripts.training import Training
-
-Variants = dict[tuple[str, str], Settings]  # by (case, group), where the group may be ""
-
-
-def denoising(base: Settings, rows: int) -> Variants:
-    """No corruption against the given levels."""
-    both = [replace(base, corruption=(0.0,) * len(base.layers)), base]
-    return {
-        ("corruption " + "/".join(f"{level:g}" for level in one.corruption), ""): one
-        for one in both
-    }
-
-
-def with_and_without(cases: dict[str, Settings]) -> Variants:
-    """Each case twice: pretrained and not."""
-    groups = {
-        "pretrained": lambda one: one,
-        "not pretrained": lambda one: replace(one, pretrain_epochs=0),
-    }
-    return {
-        (case, group): change(one)
-        for case, one in cases.items()
-        for group, change in groups.items()
-    }
-
-
-def pretraining(base: Settings, rows: int) -> Variants:
-    """With against without."""
-    return {(group, ""): one for (_, group), one in with_and_without({"": base}).items()}
-
-
-def depth(base: Settings, rows: int) -> Variants:
-    """One to six layers, with and without pretraining."""
-    return with_and_without(
-        {
-            f"depth {n}": replace(
-                base, layers=with_depth(base.layers, n), corruption=with_depth(base.corruption, n)
-            )
-            for n in range(1, 7)
-        }
-    )
-
-
-def labels(base: Settings, rows: int) -> Variants:
-    """Few to many labels, with and without pretraining."""
-    counts = sorted({min(count, rows) for count in (100, 1000, 10000)})
-    return with_and_without({f"{count:,} labels": replace(base, labels=count) for count in counts})
-
-
-def features(base: Settings, rows: int) -> Variants:
-    """The first layer alone, plain against denoising."""
-    noisy = replace(
-        base, layers=base.layers[:1], corruption=(max(base.corruption),), finetune_epochs=0
-    )
-    return {("plain", ""): replace(noisy, corruption=(0.0,)), ("denoising", ""): noisy}
-
-
-EXPERIMENTS = {
-    function.__name__: function for function in [denoising, pretraining, depth, labels, features]
-}
+from tinygraph.scripts.trainer.epochs import Epochs
+from tinygraph.scripts.trainer.loading import load
+from tinygraph.scripts.trainer.presets import PRESETS, add_settings, settings_from
+from tinygraph.scripts.trainer.results import check_folder
+from tinygraph.scripts.trainer.settings import Settings
+from tinygraph.scripts.trainer.stack import StackTraining
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -88,8 +24,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seeds", type=size, default=3, metavar="N", help=runs)
     out = Path("runs/experiments")
     add("--out", type=Path, default=out, metavar="DIR", help="for the reports and reusable runs")
-    always = "changes nothing: an experiment always goes on from its checkpoints"
-    add("--resume", action="store_true", help=always)
     reuse = "a folder of `train` with a run, or its start"
     add("--reuse", type=Path, action="append", metavar="DIR", help=reuse)
     add = parser.add_mutually_exclusive_group().add_argument
@@ -138,7 +72,7 @@ def main(arguments: argparse.Namespace) -> int:
                 f"{arguments.name} needs labels, and {base.data} has none; see --label-column"
             )
         seeds = [(base.seed + number) % 2**32 for number in range(arguments.seeds)]
-        variants = EXPERIMENTS[arguments.name](base, labelled_count(data))
+        variants = EXPERIMENTS[arguments.name](base, data.labelled_count)
         seeded = {
             name: [replace(one, seed=seed) for seed in seeds] for name, one in variants.items()
         }
@@ -155,39 +89,42 @@ def main(arguments: argparse.Namespace) -> int:
         runs.finish(arguments.jobs, arguments.scheduler)
         # Named after its runs, so that the same question on other data replaces no earlier answer.
         stem = folder / f"{arguments.name}-{key(base.essentials(), seeds, runs.fingerprint)[:8]}"
-        report(arguments.name, base, seeded, runs, stem)
+        write_report(arguments.name, base, seeded, runs, stem)
     return 0
 
 
-def report(
+def write_report(
     name: str, base: Settings, seeded: dict[tuple[str, str], list[Settings]], runs: Runs, stem: Path
 ) -> None:
-    """Write STEM.md and STEM.png."""
-    from tinygraph.scripts import comparison  # matplotlib is slow to import
+    """Write STEM.md and, unless it would show the filters of a table, STEM.png."""
+    from tinygraph.scripts.comparison import report  # matplotlib is slow to import
 
     page, picture = stem.with_suffix(".md"), stem.with_suffix(".png")
+    has_picture = name != "features" or runs.data.images
     if name == "features":
         trained = {
-            variant: [Training(runs.checkpoint(one), runs.data) for one in several]
+            variant: [StackTraining(runs.checkpoint(one), runs.data) for one in several]
             for variant, several in seeded.items()
         }
         errors = {
-            variant: [reconstruction_errors(one, "test") for one in several]
+            variant: [one.reconstruction_errors(runs.data.test[0]) for one in several]
             for variant, several in trained.items()
         }
-        table = comparison.reconstruction_table(errors)
-        comparison.draw_features(
-            {case: first.model for (case, _), (first, *_) in trained.items()}, runs.data, picture
-        )
+        table = report.reconstruction_table(errors)
+        if has_picture:
+            firsts: dict[str, Epochs] = {case: each[0] for (case, _), each in trained.items()}
+            report.draw_features(firsts, picture)
     else:
         ends = {
             variant: [runs.finished[runs.folder(one)] for one in several]
             for variant, several in seeded.items()
         }
-        table = comparison.error_table(ends)
-        comparison.draw_errors(ends, picture)
+        table = report.error_table(ends)
+        report.draw_errors(ends, picture)
     folders = {
         variant: [runs.folder(one).name for one in several] for variant, several in seeded.items()
     }
-    page.write_text(comparison.page(name, base, table, picture.name, folders), encoding="utf-8")
-    print(f"\n{table}\n\nwrote {page} and {picture}")
+    text = report.page(name, base, table, picture.name if has_picture else None, folders)
+    page.write_text(text, encoding="utf-8")
+    written = f"{page} and {picture}" if has_picture else page
+    print(f"\n{table}\n\nwrote {written}")

@@ -5,16 +5,17 @@ import io
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import tinygraph
 import tinygraph.tensor as T
 from tinygraph import MissingInputError, Variable, explain, models
-from tinygraph.explain.parsing import parse_formula, parse_names, parse_values
+from tinygraph.explain.checking import Check
+from tinygraph.explain.parsing import parse_formulas, parse_names, parse_values
 from tinygraph.graph.traverse import toposort
-from tinygraph.printing.formulas import Names, is_given, is_random
+from tinygraph.printing.formulas import Names, is_given
 from tinygraph.scripts.refusal import Refusal
 from tinygraph.tensor.signal.pool import pool_2d
 
@@ -60,6 +61,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="",
         help="show the ops within these functions, such as relu,mean; or within all",
     )
+    question = parser.add_mutually_exclusive_group()
+    question.add_argument(
+        "--jacobian", action="store_true", help="of a vector, or of several formulas between commas"
+    )
+    question.add_argument("--hessian", action="store_true", help="the matrix of second derivatives")
+    question.add_argument(
+        "--check",
+        metavar="MINE",
+        help="say whether this formula is the gradient; the status is 1 if not",
+    )
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--latex", action="store_true", help="print a LaTeX document")
     form.add_argument("--numpy", action="store_true", help="print a NumPy module")
@@ -70,8 +81,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--picture", metavar="FILE", type=Path, help="draw both passes: .png, .svg, .pdf or .dot"
     )
     parser.add_argument(
-        "--plot", metavar="FILE", type=Path, help="plot a loop's gradient at each step: .png, ..."
+        "--plot", metavar="FILE", type=Path, help="plot the gradient's norm by step or by layer"
     )
+    parser.add_argument("--overwrite", action="store_true", help="replace a FILE that exists")
     _allow_a_leading_minus(parser)
 
 
@@ -100,10 +112,13 @@ def _layered_model(name: str) -> Example:
     elif name == "mlp":
         model = models.MLP(generator, x, 6, 4, 3)
         cost = model.negative_log_likelihood(y)
+    elif name == "autoencoder":
+        model = models.Autoencoder(generator, input=x, n_visible=6, n_hidden=4)
+        cost, _ = model.get_cost_updates(learning_rate=0.1)
+        del values["y"]
     else:
-        kind = models.Autoencoder if name == "autoencoder" else models.DenoisingAutoencoder
-        model = kind(generator, input=x, n_visible=6, n_hidden=4)
-        cost = model.get_cost_updates(*[0.3, 0.1][name == "autoencoder" :])[0]
+        model = models.DenoisingAutoencoder(generator, input=x, n_visible=6, n_hidden=4)
+        cost, _ = model.get_cost_updates(corruption_level=0.3, learning_rate=0.1)
         del values["y"]
     # A softmax layer starts training from zeros, and through those no gradient would pass.
     for parameter in model.params:
@@ -118,9 +133,7 @@ def _layered_model(name: str) -> Example:
     for number, layer in enumerate(hidden, 1):
         layer.name = f"h{number}" if hidden[1:] else "h"
     for position, parameter in enumerate(model.params if hidden and "y" in values else ()):
-        parameter.name += str(position // 2 + 1)
-    for mask in filter(is_random, toposort([cost])):
-        mask.name = "mask"
+        parameter.name = f"{parameter.name[0]}{position // 2 + 1}"
     return cost, model.params, values
 
 
@@ -159,27 +172,25 @@ def _variables(names: str, variables: dict[str, Variable], flag: str) -> list[Va
     return [variables[name] for name in parse_names(names)]
 
 
-def _problem(arguments: argparse.Namespace) -> tuple[Variable, list[Variable], Any]:
-    """The cost, the variables to differentiate for, and the values."""
+class Problem(NamedTuple):
+    outputs: list[Variable]  # only a Jacobian may have several
+    wrt: list[Variable]
+    values: dict[str, Any] | None
+
+
+def _problem(arguments: argparse.Namespace) -> Problem:
+    """What to differentiate, for which variables, and at which values."""
     values = None if arguments.at is None else parse_values(arguments.at)
     if arguments.model:
         build = {"rnn": _rnn, "convnet": _convnet}.get(arguments.model)
         cost, wrt, example = build() if build else _layered_model(arguments.model)
-        if values is not None or arguments.html or arguments.plot:
+        outputs = [cost]
+        if values is not None or arguments.html or arguments.plot or arguments.check is not None:
             values = example | (values or {})
     else:
-        ranks: dict[str, int | None] = dict.fromkeys(parse_names(arguments.wrt or ""))
-        ranks |= {name: value.ndim for name, value in (values or {}).items()}
-        ranks |= dict.fromkeys(parse_names(arguments.vectors), 1)
-        ranks |= dict.fromkeys(parse_names(arguments.matrices), 2)
-        cost = parse_formula(arguments.expression, ranks)
-        wrt = [x for x in toposort([cost]) if type(x) is Variable and x.op is None]
-        if cost.ndim and arguments.mode != "forward":
-            raise Refusal(
-                f"the expression must be one number, not a {cost.type}; "
-                "take its sum(...) or its mean(...)"
-            )
-    named = Names(x for x in toposort([cost]) if is_given(x) or x.name)
+        outputs = _formulas(arguments, values or {})
+        wrt = [x for x in toposort(outputs) if type(x) is Variable and x.op is None]
+    named = Names(x for x in toposort(outputs) if is_given(x) or x.name)
     variables = {name: x for x, name in named.items()}
     _variables(f"{arguments.vectors} {arguments.matrices}", variables, "--vectors or --matrices")
     if arguments.wrt is not None:
@@ -187,8 +198,32 @@ def _problem(arguments: argparse.Namespace) -> tuple[Variable, list[Variable], A
     if not wrt:
         raise Refusal("there is no variable to differentiate for")
     if arguments.order > 1 and len(wrt) > 1:
-        raise Refusal("--order is for one variable: choose it with --wrt")
-    return cost, wrt, values
+        raise Refusal("--order is for one variable: choose it with --wrt, or ask for the --hessian")
+    return Problem(outputs, wrt, values)
+
+
+def _formulas(arguments: argparse.Namespace, values: dict[str, Any]) -> list[Variable]:
+    ranks: dict[str, int | None] = dict.fromkeys(parse_names(arguments.wrt or ""))
+    ranks |= {name: value.ndim for name, value in values.items()}
+    ranks |= dict.fromkeys(parse_names(arguments.vectors), 1)
+    ranks |= dict.fromkeys(parse_names(arguments.matrices), 2)
+    formulas = parse_formulas(arguments.expression, ranks)
+    if formulas[1:] and not arguments.jacobian:
+        raise Refusal("several formulas have no gradient; ask for their --jacobian")
+    if formulas[0].ndim and arguments.mode != "forward" and not arguments.jacobian:
+        raise Refusal(
+            f"the expression must be one number, not a {formulas[0].type}; "
+            "take its sum(...) or its mean(...), or ask for its --jacobian"
+        )
+    return formulas
+
+
+def _refuse_beside(arguments: argparse.Namespace, question: str, flags: str) -> None:
+    """These flags would have no effect."""
+    usual = {"mode": ("backward", "reverse"), "order": (1,)}
+    for flag in flags.split():
+        if getattr(arguments, flag) not in usual.get(flag, (None, False, "")):
+            raise Refusal(f"--{flag} does not go with {question}")
 
 
 def _drawn(worked: explain.Derivation, kind: str) -> bytes:
@@ -213,7 +248,30 @@ def _plotted(worked: explain.Derivation, kind: str) -> bytes:
     return image.getvalue()
 
 
-def _explained(arguments: argparse.Namespace) -> str:
+def _matrix_of_derivatives(arguments: argparse.Namespace) -> str:
+    question = "--hessian" if arguments.hessian else "--jacobian"
+    _refuse_beside(arguments, question, "mode order literal unfold numpy html picture plot")
+    outputs, wrt, values = _problem(arguments)
+    variables = wrt if wrt[1:] else wrt[0]
+    if arguments.hessian:
+        matrix = explain.hessian(outputs[0], variables, values)
+    else:
+        matrix = explain.jacobian(outputs if outputs[1:] else outputs[0], variables, values)
+    return matrix.latex(document=True) if arguments.latex else f"{matrix}\n"
+
+
+def _marked(arguments: argparse.Namespace) -> Check:
+    _refuse_beside(arguments, "--check", "mode literal unfold latex numpy html picture plot")
+    (cost,), wrt, values = _problem(arguments)
+    if arguments.order != 1:
+        if wrt[0].ndim or arguments.order < 1:
+            raise Refusal("with --check, --order is 1 or more, and for a scalar")
+        (lower,) = explain.derivation(cost, wrt, order=arguments.order - 1).gradients
+        cost = lower + 0 * cost  # which has every variable, and is defined where the formula is
+    return explain.check_formula(cost, wrt, arguments.check, values)
+
+
+def _derived(arguments: argparse.Namespace) -> str:
     """Write the files that are asked for, and return what is to be printed."""
     unfold = parse_names(arguments.unfold)
     options: dict[str, Any] = {
@@ -221,13 +279,15 @@ def _explained(arguments: argparse.Namespace) -> str:
         "unfold": True if unfold == ["all"] else unfold,
         "order": arguments.order,
     }
+    (cost,), wrt, values = _problem(arguments)
     if arguments.mode == "both":
-        for flag in "latex", "numpy", "html", "picture", "plot":
-            if getattr(arguments, flag):
-                raise Refusal(f"--{flag} shows one mode: choose --mode backward or forward")
-        return f"{explain.compare_modes(*_problem(arguments), **options)}\n"
+        _refuse_beside(arguments, "--mode both: it shows one mode", "latex numpy picture plot")
+        comparison = explain.compare_modes(cost, wrt, values, **options)
+        if arguments.html:
+            arguments.html.write_bytes(comparison.html().encode("utf-8"))
+        return f"{comparison}\n"
 
-    worked = explain.derivation(*_problem(arguments), mode=arguments.mode, **options)
+    worked = explain.derivation(cost, wrt, values, mode=arguments.mode, **options)
     text = f"{worked}\n"
     if arguments.latex or arguments.numpy:
         text = worked.latex(document=True) if arguments.latex else worked.code()
@@ -242,17 +302,30 @@ def _explained(arguments: argparse.Namespace) -> str:
     return text
 
 
+def _answer(arguments: argparse.Namespace) -> tuple[str, int]:
+    """What is to be printed, and the exit status."""
+    if arguments.check is not None:
+        check = _marked(arguments)
+        return f"{check}\n", 0 if check else 1
+    if arguments.jacobian or arguments.hessian:
+        return _matrix_of_derivatives(arguments), 0
+    return _derived(arguments), 0
+
+
 def main(arguments: argparse.Namespace) -> int:
     """Print the derivation. Bad input is refused in one line."""
     if (arguments.expression is None) == (arguments.model is None):
         raise Refusal(f"give either an expression or --model ({', '.join(MODELS)})")
-    if len(arguments.expression or "") > LONGEST:
-        raise Refusal(
-            f"an expression may have {LONGEST} characters, "
-            f"and this one has {len(arguments.expression)}"
-        )
+    for formula in arguments.expression or "", arguments.check or "":
+        if len(formula) > LONGEST:
+            raise Refusal(
+                f"an expression may have {LONGEST} characters, and this one has {len(formula)}"
+            )
+    for path in arguments.html, arguments.picture, arguments.plot:
+        if path and path.is_file() and not arguments.overwrite:
+            raise Refusal(f"{path} exists; choose another file, or pass --overwrite")
     try:
-        text = _explained(arguments)
+        text, status = _answer(arguments)
     except RecursionError:
         raise Refusal("the expression is nested too deeply") from None
     except MissingInputError as error:
@@ -260,4 +333,4 @@ def main(arguments: argparse.Namespace) -> int:
     except (TypeError, ValueError, IndexError, OverflowError, OSError) as error:
         raise Refusal(str(error).partition("\n")[0]) from None
     print(text, end="")
-    return 0
+    return status

@@ -5,12 +5,12 @@ import sys
 
 import numpy as np
 
-from tinygraph.data._table import as_cell
+from tinygraph.data.table import as_cell
 from tinygraph.models.tables import outliers
-from tinygraph.scripts import _studying
-from tinygraph.scripts._output import add_output_flags, check_out, copied, tell, write_table
+from tinygraph.scripts.common import studying
+from tinygraph.scripts.common.flags import size
+from tinygraph.scripts.common.output import add_output_flags, check_out, copied, tell, write_table
 from tinygraph.scripts.refusal import one_line_endings
-from tinygraph.scripts.settings import size
 
 _A_SCREENFUL = 20
 
@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_output_flags(parser, "a .csv or .tsv file (default: CSV on standard output)")
     summary = f"only the N oddest rows (default: all, or {_A_SCREENFUL} on a terminal)"
     parser.add_argument("--top", type=size, metavar="N", help=summary)
-    _studying.add_arguments(parser)
+    studying.add_arguments(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -27,15 +27,17 @@ def main(arguments: argparse.Namespace) -> int:
         out = arguments.out
         if out:
             check_out(out, [".csv", ".tsv"], [arguments.table], arguments.overwrite)
-        table, encoding, values, identifiers = _studying.study(arguments, outliers.STYLE)
+        table, encoding, values, identifiers = studying.study(arguments, outliers.STYLE)
         detector = outliers.train_detector(encoding, values, arguments.seed, steps=arguments.steps)
-        scores = detector.distances(values)
+        unseen = encoding.is_unseen(table)
+        scores = detector.distances(values, unseen)
         top = arguments.top or (_A_SCREENFUL if not out and sys.stdout.isatty() else len(table))
         ranked = np.argsort(-scores, kind="stable")[:top]
 
         names, sources = [column.texts() for column in identifiers], encoding.sources(table)
+        odd_columns = detector.odd_columns(values[ranked], unseen[ranked])
         lines = []
-        for rank, (row, odd) in enumerate(zip(ranked, detector.odd_columns(values[ranked])), 1):
+        for rank, (row, odd) in enumerate(zip(ranked, odd_columns), 1):
             cells = [f"{sources[n].name} = {as_cell(sources[n].cells[row])}" for n in odd]
             known_as = [copied(texts[row]) for texts in names]
             score = round(float(scores[row]), 2)

@@ -1,29 +1,28 @@
 """`tinygraph port`: show what `run` changes in memory, with tinygraph imported in Theano's place."""
 
 import argparse
-import ast
 import difflib
+import os
 import re
 import shutil
 import sys
 import tokenize
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import accumulate
 from pathlib import Path
 
-from tinygraph import compat
-from tinygraph.compat._dialect import only_python3, why_notebook_is_python2, why_python2
-from tinygraph.compat._edits import Text, imported
-from tinygraph.compat._loader import name_of, translated_cells
-from tinygraph.compat._notebook import Notebook
-from tinygraph.compat._translate import translate
-from tinygraph.compat.removed import REMOVED
-from tinygraph.data._files import replacing
+from tinygraph.compat.translation.dialect import only_python3, why_notebook_is_python2, why_python2
+from tinygraph.compat.translation.loader import name_of, translated_cells, translated_file
+from tinygraph.compat.translation.notebook import Notebook
+from tinygraph.compat.translation.porting import Porter
+from tinygraph.compat.translation.translate import Surroundings
+from tinygraph.data.files import replacing
 from tinygraph.scripts.refusal import Refusal
 from tinygraph.scripts.run import Dialect, add_dialect_arguments, choose_dialect
 
-_BUILT_ON_THEANO = {"lasagne", "keras", "nolearn", "blocks", "pylearn2", "theanets"}
+_MANY_FILES = 20  # from here on, progress is shown
+_ENDS_IN_A_COMMA = re.compile(rb"(?m)^[^#\n]*\bprint\b[^(\n].*, *\r?$")
+_IMPORT_OF_ALL = re.compile(rb"(\w+)\s+import\s*\*")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,6 +32,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--write",
         action="store_true",
         help="make the changes, and keep each original as NAME.py.orig",
+    )
+    parser.add_argument(
+        "--thorough",
+        action="store_true",
+        help="as run does, put a shim wherever one could matter, even if the file shows no need",
     )
     add_dialect_arguments(parser)
 
@@ -46,14 +50,25 @@ def main(arguments: argparse.Namespace) -> int:
     dialects: dict[Path, Dialect] = {}
     changed: dict[Path, bytes] = {}
     problems: list[str] = []
-    for path in paths:
+    shims: list[str] = []
+    has_open_lines = any(map(_has_an_open_line, paths))
+    star_imported = _star_imported(paths if top.is_dir() else top.parent.glob("*.py"))
+    for number, path in enumerate(paths, 1):
+        if len(paths) >= _MANY_FILES and number % (len(paths) // 10) == 0:
+            print(f"tinygraph port: file {number} of {len(paths)}, {path}", file=sys.stderr)
+        porter = Porter(problems, shims)
         try:
             if path.suffix.lower() == ".ipynb":
-                ported = _port_notebook(path, arguments, problems)
+                ported = _port_notebook(path, arguments, porter)
             else:
                 folder = _import_root(path, top)
                 dialect = _dialect_of(folder, arguments, dialects)
-                ported = _port_script(path, dialect, folder != path.parent, problems)
+                around = Surroundings(dialect.python2, arguments.thorough, folder != path.parent)
+                around.futures |= {"softspace"} if has_open_lines else set()
+                module = path.resolve().parent.name if path.stem == "__init__" else path.stem
+                around.is_star_imported = module in star_imported
+                porter.leaves_neighbours = not top.is_dir() and len(list(folder.glob("*.py"))) > 1
+                ported = _port_script(path, dialect, around, porter)
         except (OSError, SyntaxError, ValueError) as error:
             cause = getattr(error, "msg", None) or getattr(error, "strerror", None) or error
             place = error.filename if isinstance(error, SyntaxError) and error.filename else path
@@ -62,7 +77,7 @@ def main(arguments: argparse.Namespace) -> int:
             if ported is not None:
                 changed[path] = ported
     sys.stdout.flush()
-    sys.stderr.writelines(f"{problem}\n" for problem in problems)
+    sys.stderr.writelines(f"{line}\n" for line in shims + problems)
     outcome = "would change with --write"
     if arguments.write:
         _write(changed)
@@ -81,6 +96,23 @@ def _sources(folder: Path) -> Iterator[Path]:
         is_installed = path.name in ("site-packages", "dist-packages")
         if not is_installed and not (path / "pyvenv.cfg").exists():
             yield from _sources(path)
+
+
+def _has_an_open_line(path: Path) -> bool:
+    """Whether it has a `print x,`, whose line a `print` in another file may continue."""
+    return (
+        path.suffix == ".py"
+        and os.access(path, os.R_OK)
+        and bool(_ENDS_IN_A_COMMA.search(path.read_bytes()))
+    )
+
+
+def _star_imported(paths: Iterable[Path]) -> set[str]:
+    """The last name of each module from which one of these files does an `import *`."""
+    readable = [path for path in paths if path.is_file() and os.access(path, os.R_OK)]
+    return {
+        name.decode() for path in readable for name in _IMPORT_OF_ALL.findall(path.read_bytes())
+    }
 
 
 def _import_root(path: Path, top: Path) -> Path:
@@ -103,32 +135,28 @@ def _dialect_of(folder: Path, arguments: argparse.Namespace, known: dict[Path, D
 
 
 def _port_script(
-    path: Path, dialect: Dialect, in_package: bool, problems: list[str]
+    path: Path, dialect: Dialect, around: Surroundings, porter: Porter
 ) -> bytes | None:
     """The new contents of the file, or None if they are the old ones."""
     with tokenize.open(path) as file:
         source = file.read()
-    modern, lines = source, list(range(1, source.count("\n") + 2))
     if only_python3(source):
         dialect = Dialect(False, "1.0")
-    if dialect.python2:
-        modern, lines = translate(source, path, in_package)
-    ported = _with_tinygraph(Text(modern, str(path)), path, lines, dialect, problems)
+    ported = porter.ported(translated_file(source, path, around), path, *dialect)
     if not _show_changes(source, ported, path):
         return None
     return ported.replace("\n", "\r\n" if file.newlines == "\r\n" else "\n").encode(file.encoding)
 
 
-def _port_notebook(path: Path, arguments: argparse.Namespace, problems: list[str]) -> bytes | None:
+def _port_notebook(path: Path, arguments: argparse.Namespace, porter: Porter) -> bytes | None:
     notebook = Notebook(path)
     dialect = choose_dialect(arguments, path, partial(why_notebook_is_python2, notebook, path))
-    imports: dict[str, str] = {}
     changes = []
-    for cell, modern, lines in translated_cells(notebook, path, dialect.python2):
+    for cell, translation in translated_cells(notebook, path, dialect.python2, arguments.thorough):
+        if isinstance(translation, SyntaxError):
+            raise translation
         name = name_of(cell, path)
-        text = Text(modern, str(name))
-        text.imports = imports = imports | text.imports
-        ported = cell.with_magics(_with_tinygraph(text, name, lines, dialect, problems))
+        ported = cell.with_magics(porter.ported(translation, name, *dialect))
         if _show_changes(cell.source, ported, name):
             changes.append((cell, ported.rstrip("\n")))
     for cell, ported in changes:
@@ -144,60 +172,6 @@ def _show_changes(source: str, ported: str, path: Path) -> bool:
     for line in difflib.unified_diff(before, after, str(path), str(path)):
         print(line, end="" if line.endswith("\n") else "\n\\ No newline at end of file\n")
     return True
-
-
-def _with_tinygraph(
-    text: Text, path: Path, lines: list[int], dialect: Dialect, problems: list[str]
-) -> str:
-    """Python 3 source with tinygraph in Theano's place. What it lacks is added to `problems`."""
-    uses = set()
-    for node in text.nodes:
-        uses |= {(alias.lineno, name.removesuffix(".*")) for alias, name in imported(node).items()}
-        if isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load):
-            uses.add((node.end_lineno or 1, text.dotted(node)))
-    for line, name in sorted({(line, _first_missing(name)) for line, name in uses}):
-        if name:
-            problems.append(f"{path}:{lines[line - 1]}: {compat.missing(name)}")
-    if b"tinygraph.compat.removed" not in text.data:
-        _add_preparations(text, {name for _, name in uses}, dialect)
-    text.rename_imports(_our_name)
-    return text.edited()
-
-
-def _add_preparations(text: Text, names: set[str], dialect: Dialect) -> None:
-    """`run` prepares the whole process. A ported file asks only for what it needs."""
-
-    def first_import_of(packages: set[str]) -> ast.AST | None:
-        for node in text.nodes:
-            if packages & {name.split(".")[0] for name in imported(node).values()}:
-                return node
-        return None
-
-    if {name.removeprefix("tinygraph.compat.old.") for name in names} & REMOVED:
-        text.add_first("from tinygraph.compat.removed import restore as _restore; _restore()")
-    if any(re.fullmatch(r"(.*\.)?(_?pickle|cPickle)\.(loads?|Unpickler)", name) for name in names):
-        if first_import_of(_BUILT_ON_THEANO | {"theano"}) and not dialect.python2:
-            text.add_first(
-                "from tinygraph.compat import pickles as _pickles; _pickles.use_everywhere()"
-            )
-    if dialect.theano == "0.8" and first_import_of(_BUILT_ON_THEANO | {"theano"}):
-        text.add_first('from tinygraph import config as _config; _config.semantics = "0.8"')
-    needs_the_start = re.search(rb"THEANO_FLAGS|config\.device *=", text.data)
-    start = first_import_of(_BUILT_ON_THEANO | ({"theano"} if needs_the_start else set()))
-    if start:
-        text.wrap(start, "from tinygraph.compat.removed import start_theano; start_theano(); ", "")
-
-
-def _our_name(name: str) -> str:
-    shadowed = r"^theano\.tensor\.(var|sort)(?=\.)"  # in Theano, modules as well as functions
-    return re.sub(r"^theano\b", "tinygraph", re.sub(shadowed, "theano.tensor", name))
-
-
-def _first_missing(name: str) -> str:
-    """A Theano name, cut after the first part that tinygraph lacks. Empty if it lacks none."""
-    name = re.sub(r"^tinygraph\b", "theano", _our_name(name)) if name.startswith("theano") else name
-    prefixes = accumulate(name.split("."), "{}.{}".format) if name.split(".")[0] == "theano" else ()
-    return next((prefix for prefix in prefixes if compat.home(prefix) is None), "")
 
 
 def _write(changed: dict[Path, bytes]) -> None:

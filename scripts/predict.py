@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from tinygraph.data import SavedModel
-from tinygraph.scripts import _using
+from tinygraph.models.saved import SavedModel
+from tinygraph.scripts.common import using
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    _using.add_arguments(parser, depth=False)
+    using.add_arguments(parser, depth=False)
     summary = "add a column with the probability of each class; an .npy file gets only those"
     parser.add_argument("--probabilities", action="store_true", help=summary)
 
@@ -21,9 +21,9 @@ def main(arguments: argparse.Namespace) -> int:
             return ["class"], model.predict(rows)
         probabilities = model.predict_proba(rows)
         header = [f"p({name})" for name in model.classes]
-        if _using.wants_array(arguments):
+        if using.wants_array(arguments):
             return header, probabilities
         likeliest = np.array(model.classes, object)[probabilities.argmax(axis=1)]
         return ["class", *header], np.column_stack([likeliest, probabilities.round(6)])
 
-    return _using.use_model(arguments, predict)
+    return using.use_model(arguments, predict)

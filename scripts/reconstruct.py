@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from tinygraph.data.saved import SavedModel
-from tinygraph.scripts import _using
+from tinygraph.models.saved import SavedModel
+from tinygraph.scripts.common import using
 
-add_arguments = _using.add_arguments
+add_arguments = using.add_arguments
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -16,4 +16,4 @@ def main(arguments: argparse.Namespace) -> int:
         rebuilt = model.reconstruct(rows, depth=arguments.depth)
         return model.columns or [f"x_{n}" for n in range(rebuilt.shape[1])], rebuilt
 
-    return _using.use_model(arguments, reconstruct)
+    return using.use_model(arguments, reconstruct)

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.testing import assert_equal
 
 import tinygraph
-from tinygraph.scripts import cli, training
+from tinygraph.scripts import cli
+from tinygraph.scripts.trainer import stack
 
 TINY = "--data digits.npz --layers 8 --batch-size 100 --pretrain-epochs 1 --finetune-epochs 1"
 # Every kind of state is in play: two layers, two generators with a spare Gaussian, Adam, a schedule and dropout.
@@ -19,7 +20,7 @@ STATEFUL = (
     "--data digits.npz --layers 9,7 --batch-size 125 --pretrain-epochs 2 --finetune-epochs 3 --untied --noise gaussian "
     "--optimiser adam --pretrain-lr 0.01 --finetune-lr 0.1 --schedule linear --input-dropout 0.2"
 )
-ARGUMENTS = training.Training.arguments
+ARGUMENTS = stack.StackTraining.arguments
 
 
 def run(words):
@@ -89,7 +90,7 @@ def assert_same_run(folder, other):
 
 def at_step(monkeypatch, number, action):
     """Call action(training) just before that step from now, counted from 1. Returns a list of the steps' arguments."""
-    monkeypatch.setattr(training, "STEPS_FOR_ONE_WAIT", 2)  # so that short epochs can be cut too
+    monkeypatch.setattr(stack, "STEPS_FOR_ONE_WAIT", 2)  # so that short epochs can be cut too
     calls = []
 
     def watched(self, *place):
@@ -98,7 +99,7 @@ def at_step(monkeypatch, number, action):
             action(self)
         return calls[-1]
 
-    monkeypatch.setattr(training.Training, "arguments", watched)
+    monkeypatch.setattr(stack.StackTraining, "arguments", watched)
     return calls
 
 

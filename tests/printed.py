@@ -43,6 +43,9 @@ WORDS = {
     "onehot": lambda y: T.eye(CLASSES)[y],
     "pi": np.pi,
     "pool_2d": pool_2d,
+    "softmax": lambda x: T.nnet.softmax(x)[0] if x.ndim == 1 else T.nnet.softmax(x),
+    "logsoftmax": lambda x: T.nnet.logsoftmax(x)[0] if x.ndim == 1 else T.nnet.logsoftmax(x),
+    "row_softmax": T.nnet.softmax,  # which makes a matrix of a vector
     "sum": total,
 }
 
@@ -133,6 +136,18 @@ def module(source):
 def named(variable, name):
     variable.name = name
     return variable
+
+
+def random_formula(choices, depth):
+    if depth == 0:
+        return choices.choice(["x", "x", "x", "y", "(2*x)", "(x + 1)", "(x - 3)", "(x**2)"])
+    a, b = random_formula(choices, depth - 1), random_formula(choices, choices.randrange(depth))
+    function = choices.choice(["sin", "cos", "exp", "log", "sqrt", "tanh", "arctan"])
+    power = choices.choice(["2", "3", "(-1)"])
+    forms = (
+        [f"({a} {sign} {b})" for sign in "+-**/"] + [f"{function}({a})"] * 3 + [f"({a})**{power}"]
+    )
+    return choices.choice(forms)
 
 
 def autoencoder(noisy=False):

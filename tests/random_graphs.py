@@ -103,6 +103,7 @@ DOMAINS = {
     **dict.fromkeys(["arcsin", "arccos", "arctanh", "tan"], [within_one]),
     **dict.fromkeys(["exp", "exp2", "expm1", "sinh", "cosh"], [small]),
     **dict.fromkeys(["true_div", "int_div", "mod", "arctan2"], [None, positive]),
+    "log1mexp": [lambda x: -positive(x)],
     "arccosh": [lambda x: abs(x) + 2],
     "pow": [positive, lambda x: abs(small(x))],
     **dict.fromkeys(

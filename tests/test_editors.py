@@ -40,6 +40,11 @@ def python(tmp_path_factory):
     return shutil.which("python", path=paths["scripts"])
 
 
+@pytest.fixture(autouse=True)
+def nothing_else_on_the_path(monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+
+
 def completions(python, folder, code):
     environment = jedi.create_environment(python, safe=False)
     script = jedi.Script(PREAMBLE + code, project=jedi.Project(folder), environment=environment)
@@ -67,7 +72,21 @@ def test_jedi_completes_constructors_and_methods(python, tmp_path):
     assert "get_value" in completions(python, tmp_path, "tinygraph.shared(0).get")
 
 
+def test_jedi_completes_theanos_paths(python, tmp_path):
+    assert "rng_mrg" in completions(python, tmp_path, "from tinygraph.sandbox import rng_")
+    line = "from tinygraph.sandbox.rng_mrg import MRG_"
+    assert "MRG_RandomStreams" in completions(python, tmp_path, line)
+    assert "ifelse" in completions(python, tmp_path, "from tinygraph.ifelse import if")
+    assert "inputs" in completions(python, tmp_path, "tinygraph.gof.graph.inp")
+
+
+def test_a_folder_of_stubs_does_not_hide_its_module(python, tmp_path):
+    program = "from tinygraph.gof import Op; from tinygraph.sandbox.cuda.dnn import dnn_conv"
+    subprocess.run([python, "-I", "-c", program], cwd=tmp_path, check=True)
+
+
 @pytest.mark.parametrize("errors", [mypy_errors, pyright_errors])
+@pytest.mark.exhaustive
 def test_a_checker_accepts_the_examples_and_rejects_each_typo(python, tmp_path, errors):
     shutil.copytree(ROOT / "docs" / "examples", tmp_path, dirs_exist_ok=True)
     (tmp_path / "typos.py").write_text(PREAMBLE + "\n".join(TYPOS))

@@ -5,11 +5,13 @@ import graphlib
 import re
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 LAYERS = [
-    ["configuration", "namespaces"],
+    ["migrations"],
+    ["configuration", "namespaces", "pickles"],
     ["graph"],
     ["ops"],
     ["rewrite"],
@@ -19,12 +21,10 @@ LAYERS = [
     ["plan"],
     ["backends"],
     ["compile"],
-    ["gradient", "ifelse"],
+    ["gradient"],
     ["tensor"],
-    ["configparser", "gof", "gpuarray", "scalar", "sparse", "updates"],
-    ["scan_module"],
-    ["sandbox"],
-    ["explain", "compat", "misc"],
+    ["sparse"],
+    ["explain", "compat"],
     ["__init__"],
     ["data"],
     ["models"],
@@ -40,13 +40,26 @@ SOURCES = sorted(
 )
 
 
+def module_of(source):
+    parts = Path(source).with_suffix("").parts
+    name = ".".join(parts if parts[0] == "tinygraph" else ("tinygraph", *parts))
+    return name.removesuffix(".__init__")
+
+
+PACKAGES = {module_of(source) for source in SOURCES if source.endswith("__init__.py")}
+
+
 def layer_of(source):
     return Path(source).with_suffix("").parts[source.startswith("tinygraph")]
 
 
 def imported(source):
-    """Every dotted name that the file imports, inside functions too."""
-    for node in ast.walk(ast.parse((ROOT / source).read_text("utf-8"))):
+    """Every dotted name that the file imports, inside functions too, but not for type checkers."""
+    tree = ast.parse((ROOT / source).read_text("utf-8"))
+    for node in tree.body:
+        if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING":
+            node.body = []
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -75,22 +88,14 @@ def test_no_module_imports_from_a_later_layer():
 
 
 def test_the_only_arrow_that_points_back_is_the_one_by_which_a_variable_reaches_the_ops():
-    """`x + y` needs an op, and ops need `Variable`. So graph/variable.py has `_later`."""
+    """`x + y` needs an op, and ops need `Variable`. So graph/spelling.py imports ops late."""
 
-    def calls_of(names, source):
-        nodes = ast.walk(ast.parse((ROOT / source).read_text("utf-8")))
-        calls = [node for node in nodes if isinstance(node, ast.Call)]
-        return [call for call in calls if ast.unparse(call.func).split(".")[-1] in names]
+    def calling(name):
+        return [x for x in SOURCES if re.search(rf"\b{name}\(", (ROOT / x).read_text("utf-8"))]
 
-    below_tensor = [source for source in SOURCES if RANKS[layer_of(source)] < RANKS["tensor"]]
-    late_imports = [
-        source
-        for source in below_tensor
-        for call in calls_of(("import_module", "__import__"), source)
-        if "tinygraph" in ast.unparse(call)
-    ]
-    assert late_imports == ["tinygraph/graph/variable.py"]
-    assert [source for source in SOURCES if calls_of(["_later"], source)] == late_imports
+    assert calling("LaterModule") == ["tinygraph/graph/spelling.py"]
+    engine = [x for x in calling("import_module") if 1 < RANKS[layer_of(x)] < RANKS["tensor"]]
+    assert [x for x in engine if layer_of(x) != "backends"] == ["tinygraph/graph/later.py"]
 
 
 def test_models_use_only_the_public_api():
@@ -100,7 +105,37 @@ def test_models_use_only_the_public_api():
         if layer_of(source) == "models"
         for layer in layers_imported(source)
     }
-    assert used <= {"__init__", "tensor", "gradient", "sandbox", "ifelse", "data", "models"}
+    public = {"__init__", "tensor", "gradient", "compile", "data", "models"}
+    assert used <= {*public, "namespaces", "pickles"}
+
+
+def test_no_folder_imports_what_is_private_to_another():
+    trespasses = []
+    for source in SOURCES:
+        folder = module_of(Path(source).with_name("__init__.py").as_posix())
+        for name in imported(source):
+            public, is_private, _ = name.partition("._")
+            owner = public if public in PACKAGES else public.rpartition(".")[0]
+            if name.startswith("tinygraph") and is_private and "__" not in name and owner != folder:
+                trespasses.append((source, name))
+    assert not trespasses
+
+
+def test_the_wheel_has_every_folder():
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
+    assert set(settings["tool"]["setuptools"]["packages"]) == PACKAGES
+    assert len([name for name in ROOT.glob("tinygraph/*/__init__.py")]) <= 14
+
+
+def test_reading_files_needs_no_engine_and_the_models_need_no_reader():
+    readers = [source for source in SOURCES if layer_of(source) == "data"]
+    assert {layer for x in readers for layer in layers_imported(x)} <= {"data", "namespaces"}
+    program = """
+import sys
+from tinygraph.models import MLP, SdA, StackedDenoisingAutoencoder
+assert "tinygraph.data" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 def test_importing_needs_only_numpy_and_aliases_nothing():
@@ -132,7 +167,9 @@ def test_no_back_end_knows_of_another():
 
 def test_only_its_owner_touches_a_stored_value():
     touching = [
-        x for x in SOURCES if re.search(r"\._(host|gpu|is_ours)\b", (ROOT / x).read_text("utf-8"))
+        x
+        for x in SOURCES
+        if re.search(r"\._(host|gpu|is_writable)\b", (ROOT / x).read_text("utf-8"))
     ]
     assert touching == ["tinygraph/graph/storage.py"]
 
@@ -148,15 +185,11 @@ assert tinygraph.explain.derivation and tinygraph.compat.install
 
 CIRCULAR_BY_NATURE = [
     ("tinygraph.sparse.type", "tinygraph.sparse"),  # `x + y` of a sparse variable needs an op too
-    ("tinygraph.compat.python2", "tinygraph.compat._loader"),  # Python 2's `execfile` translates
-    ("tinygraph.tensor", "tinygraph.tensor.basic"),  # an alias, imported only by type checkers
+    (
+        "tinygraph.compat.python2",
+        "tinygraph.compat.translation.loader",
+    ),  # Python 2's `execfile` translates
 ]
-
-
-def module_of(source):
-    parts = Path(source).with_suffix("").parts
-    name = ".".join(parts if parts[0] == "tinygraph" else ("tinygraph", *parts))
-    return name.removesuffix(".__init__")
 
 
 def test_no_modules_import_each_other_in_a_circle():

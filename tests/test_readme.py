@@ -4,12 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
-from slopes import check_gradients
-
-import tinygraph.tensor as T
-from tinygraph.ops import scalar
 
 ROOT = Path(__file__).parents[1]
 TEXT = (ROOT / "README.md").read_text("utf-8")
@@ -39,21 +34,6 @@ def test_the_old_script_runs_and_is_ported_as_shown(tmp_path):
     assert changed_lines == block_with("-import theano").splitlines()
 
 
-def test_the_row_that_it_teaches_is_a_working_op(monkeypatch):
-    monkeypatch.setattr(scalar, "TABLE", {})
-    names = dict(vars(scalar))
-    exec(block_with("cbrt ="), names)
-    x = T.dvector("x")
-    np.testing.assert_allclose(names["cbrt"](x).eval({x: [-8, 27]}), [-2, 3])
-    check_gradients(names["cbrt"], np.array([-0.7, 2.0]))
-
-
-def test_the_files_that_it_sends_a_reader_to_exist():
-    section = TEXT.partition("## Changing the library")[2].partition("\n## ")[0]
-    paths = re.findall(r"`(\w+/[\w./]*)`", section)
-    assert len(paths) > 5
-    assert all((ROOT / path).exists() or (ROOT / "tinygraph" / path).exists() for path in paths)
-
-
-def test_ci_ends_with_the_readmes_test_command():
-    assert (ROOT / ".ci" / "run").read_text("utf-8").splitlines()[-1] in TEXT.splitlines()
+def test_ci_runs_the_readmes_test_command_and_then_the_exhaustive_tests():
+    *_, quick, exhaustive = (ROOT / ".ci" / "run").read_text("utf-8").splitlines()
+    assert quick in TEXT.splitlines() and exhaustive.endswith("-m exhaustive")

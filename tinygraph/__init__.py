@@ -8,26 +8,20 @@ array(6.)
 """
 
 import os as _os
+import sys as _sys
 from typing import TYPE_CHECKING
 
-from tinygraph import compile, gradient, ifelse, printing, tensor
+from tinygraph.autodiff.grad import grad
 from tinygraph.compile.arguments import In, Out, Param
 from tinygraph.compile.assemble import MissingInputError, UnusedInputError
 from tinygraph.compile.function import function
 from tinygraph.compile.modes import Mode, ProfileStats
-from tinygraph.compile.cloning import clone
 from tinygraph.configuration import change_flags, config
-from tinygraph.gradient import Lop, Rop, grad, subgraph_grad
 from tinygraph.graph.leaves import shared
 from tinygraph.graph.variable import Apply, Constant, SharedVariable, Variable
-from tinygraph.loops import OrderedUpdates, foldl, foldr, map, reduce, scan
-from tinygraph.namespaces import on_first_use
-from tinygraph.ops.custom import Op
-from tinygraph.ops.external import as_op
-from tinygraph.printing import pp, pprint
-from tinygraph.tensor import dot
+from tinygraph.namespaces import TableFinder, imports_on_first_use
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     # Variables and ops
@@ -46,36 +40,31 @@ __all__ = [
     "compat", "compile", "explain", "gradient", "ifelse", "printing", "sandbox", "tensor",
 ]  # fmt: skip
 
-# Few programs need these, so they are imported when first used.
+# These are imported when first used.
 if TYPE_CHECKING:
-    from tinygraph import (
-        compat,
-        configparser,
-        explain,
-        gof,
-        gpuarray,
-        misc,
-        sandbox,
-        scalar,
-        scan_module,
-        sparse,
-        updates,
-    )
+    import tinygraph.gof as gof
+    import tinygraph.ifelse as ifelse
+    import tinygraph.sandbox as sandbox
+    import tinygraph.scan_module as scan_module
+    from tinygraph import compat, compile, explain, gradient, printing, sparse, tensor
+    from tinygraph.compat.api.array_utils import asarray as _asarray
+    from tinygraph.compat.api.custom_ops import TheanoOp as Op
+    from tinygraph.compat.api.op_from_graph import OpFromGraph
+    from tinygraph.compat.api.profile_mode import ProfileMode
+    from tinygraph.compat.api.scan_checkpoints import scan_checkpoints
     from tinygraph.compat.removed import load_ipython_extension
-    from tinygraph.compile.builders import OpFromGraph
-    from tinygraph.scan_module import scan_checkpoints
+    from tinygraph.compile.cloning import clone
+    from tinygraph.gradient import Lop, Rop, subgraph_grad
+    from tinygraph.loops import OrderedUpdates, foldl, foldr, map, reduce, scan
+    from tinygraph.ops.external import as_op
+    from tinygraph.printing import pp, pprint
+    from tinygraph.tensor.products import dot
     from tinygraph.tensor.seldom import get_scalar_constant_value, sparse_grad
 else:
-    __getattr__ = on_first_use(
-        __name__,
-        "compat configparser explain gof gpuarray misc sandbox scalar scan_module sparse updates".split(),
-        {
-            "compat.removed": "load_ipython_extension",
-            "compile.builders": "OpFromGraph",
-            "scan_module": "scan_checkpoints",
-            "tensor.seldom": "get_scalar_constant_value sparse_grad",
-        },
-    )
+    __getattr__, __dir__ = imports_on_first_use(__name__)
+
+# Theano's paths, such as tinygraph.sandbox.rng_mrg, are rows of a table.
+_sys.meta_path.insert(0, TableFinder())
 
 # In a checkout, models/ and scripts/ lie beside this package. Once installed they lie inside it.
 if not _os.path.isdir(_os.path.join(__path__[0], "models")):

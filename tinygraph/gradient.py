@@ -1,33 +1,44 @@
-"""`grad` and its kin: the public face of the backward and the forward sweep."""
+"""The kin of `grad`, which is in autodiff/grad.py: `Lop`, `Rop`, Jacobians and Hessians."""
 
-import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
+from tinygraph.autodiff import forward
 from tinygraph.autodiff.chain_rule import data_inputs
-from tinygraph.compile.verify import GradientError, numeric_grad, verify_grad
-from tinygraph.configuration import config
-from tinygraph.graph.leaves import as_variable, constant
-from tinygraph.graph.op import NullTypeGradError
-from tinygraph.graph.origin import derived_from
-from tinygraph.graph.traverse import toposort
-from tinygraph.graph.types import TensorType, is_float
-from tinygraph.graph.variable import TensorLike, Variable
-from tinygraph.loops.guards import gradients
-from tinygraph.loops.loop import loop
-from tinygraph.loops.tangents import forward_sweep
-from tinygraph.ops.broadcast import Fill
-from tinygraph.ops.custom import (
-    DisconnectedType,
-    NullType,
-    disconnected_type,
-    grad_not_implemented,
-    grad_undefined,
+from tinygraph.autodiff.grad import (
+    DisconnectedInputError,
+    Variables,
+    check_choice,
+    fitted_to,
+    grad,
+    listed,
+    or_zeros,
+    report_disconnected,
+    shaped_like,
 )
+from tinygraph.compile.verify import GradientError, numeric_grad, verify_grad
+from tinygraph.graph.op import NullTypeGradError
+from tinygraph.graph.traverse import toposort
+from tinygraph.graph.types import TensorType
+from tinygraph.graph.variable import TensorLike, Variable
+from tinygraph.loops.loop import loop
+from tinygraph.namespaces import imports_on_first_use
+from tinygraph.ops.broadcast import Fill
 from tinygraph.ops.integers import ARange
 from tinygraph.ops.markers import ClipGrad, DisconnectedGrad, ScaleGrad, UndefinedGrad, ZeroGrad
-from tinygraph.ops.scalar import cast
-from tinygraph.ops.shape import Rebroadcast, patternbroadcast
+from tinygraph.ops.shape import Rebroadcast
+
+# For the `grad` methods of ops that are written in Theano's manner
+if TYPE_CHECKING:
+    from tinygraph.compat.api.custom_ops import (
+        DisconnectedType,
+        NullType,
+        disconnected_type,
+        grad_not_implemented,
+        grad_undefined,
+    )
+else:
+    __getattr__, __dir__ = imports_on_first_use(__name__)
 
 __all__ = [
     "DisconnectedInputError",
@@ -54,112 +65,9 @@ __all__ = [
     "zero_grad",
 ]
 
-Variables = Variable | Iterable[Variable]  # one gives one result, and several give a list
-
-
-class DisconnectedInputError(ValueError):
-    """The cost does not depend on a variable in `wrt`."""
-
-
-def grad(
-    cost: Variable | None,
-    wrt: Variables,
-    consider_constant: Sequence[Variable] | None = None,
-    disconnected_inputs: str = "raise",
-    add_names: bool = True,
-    known_grads: Mapping[Variable, Any] | None = None,
-    return_disconnected: str = "zero",
-    null_gradients: str = "raise",
-) -> Any:
-    """The gradient of the scalar `cost` for `wrt`: one variable, or a list or tuple of them.
-
-    Each gradient has the shape of its variable. Nothing flows on through the variables in
-    `consider_constant`. `known_grads` gives the whole gradient of some nodes.
-    """
-    _check_choice("disconnected_inputs", disconnected_inputs, ("raise", "warn", "ignore"))
-    _check_choice("return_disconnected", return_disconnected.lower(), ("zero", "none"))
-    _check_choice("null_gradients", null_gradients, ("raise",))
-    variables, known = _listed(wrt), known_grads or {}
-    found = gradients(_seeds(cost, known), variables, _listed(consider_constant or []), known)
-    for x in variables:
-        if x not in found and disconnected_inputs != "ignore":
-            finding = f"the cost does not depend on {x} ({x.origin})"
-            _disconnected(finding, "disconnected_inputs", disconnected_inputs)
-    return _shaped_like(wrt, _or_zeros(found, variables, return_disconnected))
-
-
-def _check_choice(name: str, value: str, choices: Sequence[str]) -> None:
-    if value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
-
-
-def _or_zeros(
-    found: Mapping[Variable, Any], variables: Sequence[Variable], return_disconnected: str
-) -> list[Variable | None]:
-    results: list[Variable | None] = []
-    for x in variables:
-        if x not in found and return_disconnected.lower() == "none":
-            results.append(None)
-        else:
-            results.append(found.get(x) or _filled(0, x))
-    return results
-
-
-def _disconnected(finding: str, option: str, choice: str) -> None:
-    message = f"{finding}; pass {option}='ignore' to get zeros for it"
-    if choice == "raise":
-        raise DisconnectedInputError(message)
-    warnings.warn(message, stacklevel=3)
-
-
-def _seeds(cost: Any, known: Mapping[Variable, Any]) -> dict[Variable, Variable]:
-    if cost is None and not known:
-        raise ValueError("grad needs a cost or known_grads")
-    seeds = {x: _fitted_to(x, g, "the gradient") for x, g in known.items()}
-    if cost is not None:
-        if not isinstance(cost, Variable) or cost.ndim:
-            raise TypeError(
-                f"the cost must be a symbolic scalar, but {cost} is {getattr(cost, 'type', type(cost))}; "
-                "take its sum or its mean"
-            )
-        with derived_from(cost, "gradient"):
-            seeds.setdefault(cost, _filled(1, cost))
-    return seeds
-
-
-def _fitted_to(x: Variable, derivative: TensorLike, what: str) -> Variable:
-    """A gradient or a tangent that the caller gave for x, as floats with the axes of x."""
-    given = as_variable(derivative)
-    if given.ndim != x.ndim:
-        raise TypeError(
-            f"{what} {given} must have {x.ndim} dimensions, like its variable, not {given.ndim}"
-        )
-    floats = given if is_float(given.dtype) else cast(given, config.floatX)
-    return patternbroadcast(floats, x.broadcastable)
-
-
-def _filled(value: int, like: Variable) -> Variable:
-    number = constant(value, dtype=like.dtype if is_float(like.dtype) else config.floatX)
-    return Fill()(number, like) if like.ndim else number
-
-
-def _listed(variables: Any) -> list[Variable]:
-    is_single = isinstance(variables, Variable) or hasattr(variables, "dtype")
-    listed = [variables] if is_single else list(variables)
-    for x in listed:
-        if not isinstance(x, Variable):
-            raise TypeError(f"expected a symbolic variable, got {type(x).__name__}")
-    return listed
-
-
-def _shaped_like(model: Any, results: list[Any]) -> Any:
-    if isinstance(model, Variable):
-        return results[0]
-    return tuple(results) if isinstance(model, tuple) else results
-
 
 def _with_points(variables: Any, points: Any) -> list[tuple[Variable, Any]]:
-    variables = _listed(variables)
+    variables = listed(variables)
     points = points if isinstance(points, list | tuple) else [points]
     if len(points) != len(variables):
         raise ValueError(f"expected {len(variables)} eval_points, got {len(points)}")
@@ -187,26 +95,42 @@ def Rop(
     f: Variables,
     wrt: Variables,
     eval_points: Any,
-    disconnected_outputs: str = "raise",
+    disconnected_outputs: str = "ignore",
     return_disconnected: str = "zero",
 ) -> Any:
     """J v, for the Jacobian J of `f` and v = `eval_points`, by one forward sweep.
 
     Each point has the shape of its variable in `wrt`, and each result that of its output in `f`.
-    `Rop(grad(cost, w), w, v)` is the Hessian times v.
+    `Rop(grad(cost, w), w, v)` is the Hessian times v. An output that `wrt` does not affect gets
+    zeros, unless `disconnected_outputs` is "raise".
     """
-    _check_choice("disconnected_outputs", disconnected_outputs, ("raise", "warn", "ignore"))
-    outputs = _listed(f)
+    check_choice("disconnected_outputs", disconnected_outputs, ("raise", "warn", "ignore"))
+    outputs = listed(f)
     seeds: dict[Variable, Variable] = {}
     for x, point in _with_points(wrt, eval_points):
-        tangent = _fitted_to(x, point, "the point")
+        tangent = fitted_to(x, point, "the point")
         seeds[x] = seeds[x] + tangent if x in seeds else tangent
-    found = {turn.node: turn.tangent for turn in forward_sweep(outputs, seeds)}
+    found = {turn.node: turn.tangent for turn in forward.sweep(outputs, seeds)}
     for y in outputs:
         if y not in found and disconnected_outputs != "ignore" and not _is_filled_from(y, seeds):
             finding = f"{y} does not depend on {wrt}"
-            _disconnected(finding, "disconnected_outputs", disconnected_outputs)
-    return _shaped_like(f, _or_zeros(found, outputs, return_disconnected))
+            report_disconnected(finding, "disconnected_outputs", disconnected_outputs)
+    results = []
+    for y, change in zip(outputs, or_zeros(found, outputs, return_disconnected)):
+        sources = [y, *seeds.values()] if y in found else [y]
+        if change is not None and (change.op is None or change in sources):
+            change = forward.new_node_for(change)  # the caller's own node must stay as it is
+        results.append(change and _counting_as_used(sources, change))
+    return shaped_like(f, results)
+
+
+def _counting_as_used(sources: Sequence[Variable], change: Variable) -> Variable:
+    """`change`, for which `function` accepts the inputs of `sources`, as Theano's does.
+
+    The change of `dot(x, w) + b` along w reads no b, but Theano's read the shape of b.
+    """
+    change.origin = change.origin._replace(companions=(*change.origin.companions, *sources))
+    return change
 
 
 def _is_filled_from(y: Variable, moving: Mapping[Variable, Variable]) -> bool:
@@ -233,8 +157,8 @@ def jacobian(
     if not expression.ndim:
         return grad(expression, wrt, consider_constant, disconnected_inputs)
     count, i = expression.shape[0], TensorType("int64", ())("i")
-    rows = grad(expression[i], _listed(wrt), consider_constant, disconnected_inputs)
-    return _shaped_like(wrt, loop(count, {i: ARange("int64")(0, count, 1)}, {}, [], rows)[1])
+    rows = grad(expression[i], listed(wrt), consider_constant, disconnected_inputs)
+    return shaped_like(wrt, loop(count, {i: ARange("int64")(0, count, 1)}, {}, [], rows)[1])
 
 
 def hessian(
@@ -244,12 +168,12 @@ def hessian(
     disconnected_inputs: str = "raise",
 ) -> Any:
     """The matrix of second derivatives of the scalar `cost`, for each vector in `wrt`."""
-    variables = _listed(wrt)
+    variables = listed(wrt)
     for x in variables:
         if x.ndim != 1:
             raise TypeError(f"hessian is taken for vectors, but {x} is {x.type}")
     slopes = grad(cost, variables, consider_constant, disconnected_inputs)
-    return _shaped_like(
+    return shaped_like(
         wrt, [jacobian(g, x, consider_constant, "ignore") for g, x in zip(slopes, variables)]
     )
 

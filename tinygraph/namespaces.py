@@ -1,21 +1,31 @@
-"""Parts of a package that are imported when first used, and what to say of a name that is missing.
+"""Names that are imported when first used, modules that are rows of a table, and missing names.
 
-Few programs need `tinygraph.explain` or `T.slinalg`, and the others should not wait for them. So a
-package lists such parts twice, once for type checkers and once for Python:
+Few programs need `tinygraph.explain` or `T.erfinv`, and the others should not wait for them. So a
+package writes such imports for editors and type checkers, and Python carries each out when its name
+is first used:
 
     if TYPE_CHECKING:
-        from tinygraph import explain
+        from tinygraph.tensor.special import erfinv
     else:
-        __getattr__ = on_first_use(__name__, ["explain"])
+        __getattr__, __dir__ = imports_on_first_use(__name__)
+
+Its own modules are then imported when first used too, and need no line.
 """
 
+import ast
 import difflib
 import functools
 import importlib
+import importlib.util
+import inspect
 import sys
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
+
+# For each module below tinygraph, the names that are taken from it, as in compat/paths.py.
+Sources = Mapping[str, str]
 
 # What each package offers without having imported it yet.
 _WAITING: dict[str, list[str]] = {}
@@ -44,7 +54,6 @@ _INSTEAD = {
     ".gof.link": _FOR_PICKLES,
     ".gof.utils": _FOR_PICKLES,
     ".misc.pycuda": "tinygraph.as_op",
-    ".ProfileMode": "tinygraph.function with profile=True",
     ".tests.breakpoint": "tinygraph.printing.Print, whose global_fn can stop in a debugger",
     ".typed_list": "tinygraph.tensor.stack",
 }
@@ -52,27 +61,129 @@ _INSTEAD = {
 _NEAR = 0.75  # the share of their letters that two names must have in common
 
 
-def on_first_use(
-    package: str, submodules: Collection[str] = (), names: Mapping[str, str] | None = None
-) -> Callable[[str], Any]:
-    """A `__getattr__` for `package` that imports `submodules` and further names when asked.
+def imports_on_first_use(package: str) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """A `__getattr__` and a `__dir__` that serve what `package` imports under `if TYPE_CHECKING`."""
+    module = sys.modules[package]
+    sources: dict[str, str] = {}
+    for block in ast.parse(inspect.getsource(module)).body:
+        if isinstance(block, ast.If) and ast.unparse(block.test) == "TYPE_CHECKING":
+            for line in block.body:
+                if isinstance(line, ast.ImportFrom) and line.module != package:
+                    source = str(line.module).removeprefix("tinygraph.")
+                    words = [f"{alias.asname or alias.name}={alias.name}" for alias in line.names]
+                    sources[source] = " ".join([sources.get(source, ""), *words])
+    load = on_first_use(package, sources)
 
-    `names` gives, for a module below the package, its names with spaces between.
-    """
-    homes = {name: module for module, words in (names or {}).items() for name in words.split()}
-    _WAITING[package] = [*submodules, *homes]
+    def load_and_keep(name: str) -> Any:
+        value = vars(module)[name] = load(name)
+        return value
+
+    def names() -> list[str]:
+        return sorted({*vars(module), *_public_names(module), *_WAITING[package]})
+
+    return load_and_keep, names
+
+
+def on_first_use(package: str, sources: Sources | None = None) -> Callable[[str], Any]:
+    """A `__getattr__` for `package` that imports its modules and the names of `sources` when asked."""
+    homes: dict[str, tuple[str, str]] = {}  # for each name, its module and its name there
+    whole_modules = []
+    for source, words in (sources or {}).items():
+        for word in words.split():
+            name, _, real_name = word.partition("=")
+            if name == "*":
+                whole_modules.append(source)
+            else:
+                homes[name] = source, real_name or name
+    _WAITING[package] = list(homes)
 
     def load(name: str) -> Any:
-        if name in submodules:
-            return importlib.import_module(f"{package}.{name}")
         if name in homes:
-            return getattr(importlib.import_module(f"{package}.{homes[name]}"), name)
+            source, real_name = homes[name]
+            return getattr(_imported(source), real_name)
+        if not name.startswith("_") and _is_module(package, name):
+            return importlib.import_module(f"{package}.{name}")
+        if not name.startswith("__"):
+            for module in map(_imported, whole_modules):
+                if hasattr(module, name):
+                    return getattr(module, name)
         if name.startswith("_"):
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
         # Given a `name` of its own, Python adds no second guess to the message.
         raise AttributeError(missing(f"{package}.{name}"), name="")
 
     return load
+
+
+def _imported(source: str) -> ModuleType:
+    return importlib.import_module(f"tinygraph.{source}".rstrip("."))
+
+
+def _is_module(package: str, name: str) -> bool:
+    if not name.isidentifier() or "__path__" not in vars(sys.modules[package]):
+        return False
+    try:
+        spec = importlib.util.find_spec(f"{package}.{name}")
+    except ModuleNotFoundError:  # the alias `theano` raises this, to word the message itself
+        return False
+    return spec is not None and spec.origin is not None  # a mere folder has no origin
+
+
+@functools.cache
+def _rows() -> dict[str, Sources]:
+    """They are read only once a module turns out to be no file."""
+    rows = _imported("compat.paths").PATHS | _imported("migrations").MOVED
+    return {f"tinygraph.{path}": sources for path, sources in rows.items()}
+
+
+def moved_names(module: str) -> Callable[[str], Any]:
+    """A `__getattr__` for a module that is still a file, and has a row in migrations.py."""
+
+    def load(name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return on_first_use(module, _rows()[module])(name)
+
+    return load
+
+
+class TableFinder:
+    """For `sys.meta_path`: makes a module of a row of compat/paths.py or of migrations.py."""
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if not name.startswith("tinygraph."):
+            return None
+        real = PathFinder.find_spec(name, path)
+        if real is not None and real.origin is not None:
+            return None
+        # A folder of stubs, or one that only holds an old __pycache__, must not hide its row.
+        if name not in _rows():
+            return None
+        return ModuleSpec(name, self, origin="a table", is_package=True)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        sources = _rows()[module.__name__]
+        load = on_first_use(module.__name__, sources)
+        public = [*_WAITING[module.__name__], *_modules_in_rows(module.__name__)]
+        for source, words in sources.items():
+            if "*" in words.split():
+                public += _public_names(_imported(source))
+        public = sorted({name for name in public if not name.startswith("_")})
+        vars(module).update(__getattr__=load, __all__=public, __dir__=public.copy)
+
+
+def _modules_in_rows(package: str) -> list[str]:
+    parts = [path.rpartition(".") for path in _imported("compat.paths").PATHS]
+    return [name for parent, _, name in parts if f"tinygraph.{parent}".rstrip(".") == package]
+
+
+def _public_names(module: ModuleType) -> list[str]:
+    return list(vars(module).get("__all__", vars(module)))
 
 
 def missing(name: str) -> str:
@@ -89,6 +200,8 @@ def _nearest(path: str) -> str | None:
     if keys:
         return _INSTEAD[max(keys, key=len)]
     parent, _, word = ("tinygraph" + path).rpartition(".")
+    for module in _NEIGHBOURS:
+        importlib.import_module(module)
     homes: dict[str, str] = {}
     for module in (parent, *_NEIGHBOURS):  # of equal names, the first counts
         for name in _offered(module):
@@ -100,7 +213,7 @@ def _nearest(path: str) -> str | None:
 def _offered(module: str) -> list[str]:
     """The public names of a module, without those that it imports from other libraries."""
     contents = vars(sys.modules[module]) if module in sys.modules else {}
-    names = [*contents.get("__all__", ()), *_WAITING.get(module, ())]
+    names = [*contents.get("__all__", ()), *_WAITING.get(module, ()), *_modules_in_rows(module)]
     for name, value in contents.items():
         home = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
         if not name.startswith("_") and str(home).startswith("tinygraph"):

@@ -9,8 +9,8 @@ from matplotlib import pyplot
 
 import tinygraph
 import tinygraph.tensor as T
-from tinygraph.models import BottleneckAutoencoder, adam, load_data
-from tinygraph.scripts.datasets import SAMPLE
+from tinygraph.data import SAMPLE, load_data
+from tinygraph.models import BottleneckAutoencoder, adam
 
 
 def main(epochs: int = 30, n_hidden: int = 32) -> list[float]:

@@ -9,8 +9,8 @@ from matplotlib import pyplot
 
 import tinygraph
 import tinygraph.tensor as T
-from tinygraph.models import dA, load_data
-from tinygraph.scripts.datasets import SAMPLE
+from tinygraph.data import SAMPLE, load_data
+from tinygraph.models import dA
 
 
 def main(epochs: int = 30, n_hidden: int = 200, corruption_level: float = 0.5) -> list[float]:

@@ -9,8 +9,8 @@ import numpy as np
 import tinygraph
 import tinygraph.tensor as T
 from tinygraph import Variable
-from tinygraph.models import LogisticRegression, adam, load_data
-from tinygraph.scripts.datasets import SAMPLE
+from tinygraph.data import SAMPLE, load_data
+from tinygraph.models import LogisticRegression, adam
 
 
 def main(epochs: int = 15, n_hidden: int = 64) -> float:

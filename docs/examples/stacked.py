@@ -7,8 +7,8 @@ Run it as `python stacked.py`. For the tutorial's own experiment, pass the path 
 import numpy as np
 
 import tinygraph
-from tinygraph.models import SdA, load_data
-from tinygraph.scripts.datasets import SAMPLE
+from tinygraph.data import SAMPLE, load_data
+from tinygraph.models import SdA
 
 
 def main(pretraining_epochs: int = 5, finetuning_epochs: int = 15, width: int = 300) -> float:

@@ -11,21 +11,30 @@ from dataclasses import dataclass
 
 import numpy as np
 
-import tinygraph
 import tinygraph.tensor as T
 from tinygraph import Variable
-from tinygraph.data._back_end import one_back_end
-from tinygraph.data.encoding import Encoding, Style
 from tinygraph.gradient import disconnected_grad
+from tinygraph.models.repeatable import in_large_batches, repeatable_function
 from tinygraph.models.tables import nets
-from tinygraph.models.tables.nets import Arrays, Descent, Parameters, affine, generator
+from tinygraph.models.tables.encoding import Encoding, Style
+from tinygraph.models.tables.nets import FLOAT, Arrays, Parameters, affine
+from tinygraph.models.tables.noise import corrupted
+from tinygraph.models.tables.training import (
+    Batch,
+    Descent,
+    DrawBatch,
+    Phase,
+    Schedule,
+    generator,
+    random_rows,
+)
 
 ACTIVATIONS = ["relu", "linear"]  # of each encoder and decoder, as a model file names them
-NOISES = ("swap", "masking", "gaussian", "salt-and-pepper")
 _FEWEST_STEPS = 20  # in an epoch, which goes over a small table several times
 _RAMP_NOISE = 0.6  # or a net would tell single rows apart by their ramps
 _SPARSITY = 2.0  # over the number of labels, as are the weight decays
 _DECAYS = (6, 2, 18)  # noisy labels want much and clean ones little, so the nets differ
+_FEWEST_LABELS = 100  # that those count, or they would leave a net nothing to learn with
 _START, _PRETRAIN, _FINETUNE = range(3)  # the places where random numbers are drawn
 
 
@@ -71,14 +80,6 @@ def epochs_for(rows: int, batch_size: int) -> tuple[int, int]:
     return math.ceil(150 / epoch), max(3, round(steps / epoch))
 
 
-@dataclass(frozen=True)
-class Phase:
-    """The pretraining of one layer, or the fine-tuning, for all nets."""
-
-    step: Callable[[int], float]  # takes the step with that number, and returns the mean cost
-    state: Parameters  # the optimiser's
-
-
 class TableClassifier:
     """Relu layers under a softmax, each with a linear decoder. It learns from the features `x`."""
 
@@ -94,112 +95,110 @@ class TableClassifier:
                 arrays |= nets.dense(rng, units, below, f"prime_{layer}", gain=0.5)
                 below = units
             arrays |= nets.dense(rng, below, max(1, classes), "out", gain=0)
-            self.nets.append(nets.share(arrays))
+            self.nets.append(nets.as_shared(arrays))
 
     def named_parameters(self) -> Parameters:
         """Every parameter under its name in a saved file."""
-        return _joined(self.nets)
+        return nets.joined(self.nets)
 
     def fit(self, labelled: np.ndarray, y: np.ndarray) -> None:
         """The whole recipe. `labelled` are the rows of `x` whose classes are `y`."""
-        recipe = self.recipe
-        with one_back_end(), np.errstate(all="ignore"):
-            for layer in range(len(recipe.layers) if recipe.pretrain_epochs else 0):
-                self._run(self.pretraining(layer), recipe.pretrain_epochs)
-            self._run(self.finetuning(labelled, y), recipe.finetune_epochs)
+        if self.recipe.pretrain_epochs:
+            for layer in range(len(self.recipe.layers)):
+                self.pretraining(layer).run()
+        self.finetuning(labelled, y).run()
+        with np.errstate(all="ignore"):
             self.fit_decoders()
-
-    def _run(self, phase: Phase, epochs: int) -> None:
-        for step in range(epochs * self.steps_per_epoch):
-            if not math.isfinite(phase.step(step)):
-                raise ValueError("the cost is no longer finite; lower the learning rate")
 
     def pretraining(self, layer: int) -> Phase:
         """The layer learns to rebuild its clean input from a corrupted copy."""
-        recipe, descents, inputs = self.recipe, [], []
+        descents = [self._pretraining_descent(net, layer) for net in self.nets]
+        return Phase(descents, lambda step: generator(self.recipe.seed, _PRETRAIN, layer, step))
+
+    def _pretraining_descent(self, net: Parameters, layer: int) -> Descent:
+        recipe = self.recipe
+        clean, noisy = nets.matrix("clean"), nets.matrix("noisy")
+        code = T.nnet.relu(affine(noisy, net, f"{layer}"))
+        rebuilt = affine(code, net, f"prime_{layer}")
+        if recipe.loss == "squared":
+            losses = T.sqr(rebuilt - clean) / 2
+        else:  # the cross-entropy between the two, each squashed into 0 to 1
+            losses = T.nnet.softplus(rebuilt) - T.nnet.sigmoid(clean) * rebuilt
+        cost = losses.sum(axis=1).mean()
+
         # A column's features are corrupted together. Higher up, each unit stands alone.
         owners = self.encoding.owners if layer == 0 else np.arange(recipe.layers[layer - 1])
-        for net in self.nets:
-            clean, noisy = nets.matrix("clean"), nets.matrix("noisy")
-            code = T.nnet.relu(affine(noisy, net, f"{layer}"))
-            rebuilt = affine(code, net, f"prime_{layer}")
-            if recipe.loss == "squared":
-                losses = T.sqr(rebuilt - clean) / 2
-            else:  # the cross-entropy between the two, each squashed into 0 to 1
-                losses = T.nnet.softplus(rebuilt) - T.nnet.sigmoid(clean) * rebuilt
-            moved = {name: net[name] for name in net if name.endswith(f"_{layer}")}
-            steps, adam = recipe.pretrain_epochs * self.steps_per_epoch, recipe.optimiser == "adam"
-            cost = losses.sum(axis=1).mean()
-            # Plain descent on a sum over many features would need a rate for each table.
-            rate = recipe.pretrain_lr if adam else recipe.pretrain_lr / len(owners)
-            descents.append(Descent([clean, noisy], cost, moved, steps, rate, adam=adam))
-            inputs.append(self._encoder(net, layer))
+        layers_below = self._encoder(net, layer)
 
-        def step(number: int) -> float:
-            rng, costs = generator(recipe.seed, _PRETRAIN, layer, number), []
-            for descent, input_of in zip(descents, inputs):
-                clean = input_of(self.x[nets.batch_of(rng, len(self.x), recipe.batch_size)])
-                noisy = corrupted(rng, clean, owners, recipe.noise, recipe.corruption[layer])
-                costs.append(descent(number, clean, noisy))
-            return sum(costs) / len(costs)
+        def draw_batch(rng: np.random.Generator, step: int) -> Batch:
+            rows = layers_below(self._random_batch(rng))
+            return [rows, corrupted(rng, rows, owners, recipe.noise, recipe.corruption[layer])]
 
-        return Phase(step, _joined([descent.state for descent in descents]))
+        adam = recipe.optimiser == "adam"
+        # Plain descent on a sum over many features would need a rate for each table.
+        rate = recipe.pretrain_lr if adam else recipe.pretrain_lr / len(owners)
+        schedule = Schedule(recipe.pretrain_epochs * self.steps_per_epoch, rate, adam=adam)
+        moved = {name: net[name] for name in net if name.endswith(f"_{layer}")}
+        return Descent([clean, noisy], cost, moved, schedule, draw_batch)
+
+    def _random_batch(self, rng: np.random.Generator) -> np.ndarray:
+        """Of all rows, with a label or without."""
+        return self.x[random_rows(rng, len(self.x), self.recipe.batch_size)]
 
     def finetuning(self, labelled: np.ndarray, y: np.ndarray) -> Phase:
         """The fewer the labels, the more noise and weight decay keep the nets from memorising."""
-        recipe, owners = self.recipe, self.encoding.owners
-        steps = recipe.finetune_epochs * self.steps_per_epoch
-        plain_noise = min(0.5, 30 / len(y))
-        jitter = np.where(self.encoding.plain, plain_noise, _RAMP_NOISE).astype(nets.FLOAT)
-        unlabelled_share = 1 - len(y) / len(self.x)
-        descents = [
-            self._finetuning_descent(net, y, strength, steps)
-            for net, strength in zip(self.nets, itertools.cycle(_DECAYS))
-        ]
-
-        def step(number: int) -> float:
-            rng, costs = generator(recipe.seed, _FINETUNE, number), []
-            for descent in descents:
-                batch = nets.batch_of(rng, len(y), recipe.batch_size)
-                rows = self.x[labelled[batch]]
-                rows += jitter * rng.standard_normal(rows.shape, np.float32)
-                if recipe.input_dropout:  # an erased column looks like a gap
-                    rows = corrupted(rng, rows, owners, "masking", recipe.input_dropout)
-                inputs = [rows, y[batch]]
-                if unlabelled_share:
-                    clean = self.x[nets.batch_of(rng, len(self.x), recipe.batch_size)]
-                    noisy = clean + jitter * rng.standard_normal(clean.shape, np.float32)
-                    # A net's own guesses are worth little at first.
-                    trust = unlabelled_share * min(1, 2 * number / steps)
-                    inputs += [clean, noisy, np.float32(trust)]
-                costs.append(descent(number, *inputs))
-            return sum(costs) / len(costs)
-
-        return Phase(step, _joined([descent.state for descent in descents]))
-
-    def _finetuning_descent(
-        self, net: Parameters, y: np.ndarray, strength: float, steps: int
-    ) -> Descent:
         recipe = self.recipe
-        label_count = max(len(y), 100)  # or the penalties would leave a net nothing to learn with
+        steps = recipe.finetune_epochs * self.steps_per_epoch
+        adam = recipe.optimiser == "adam"
+        falls = recipe.schedule == "linear"
+        draw_batch = self._finetuning_batches(labelled, y, steps)
+        descents = []
+        for net, strength in zip(self.nets, itertools.cycle(_DECAYS)):
+            decay = min(0.06, strength / max(len(y), _FEWEST_LABELS))
+            if not adam:  # plain steps are too short to make up for that much
+                decay *= recipe.finetune_lr / 10
+            schedule = Schedule(steps, recipe.finetune_lr, decay, falls, adam)
+            inputs, cost = self._finetuning_cost(net, y)
+            moved = {name: net[name] for name in net if "prime" not in name}
+            descents.append(Descent(inputs, cost, moved, schedule, draw_batch))
+        return Phase(descents, lambda step: generator(recipe.seed, _FINETUNE, step))
+
+    def _finetuning_batches(self, labelled: np.ndarray, y: np.ndarray, steps: int) -> DrawBatch:
+        """What draws the inputs of `_finetuning_cost`."""
+        recipe, owners = self.recipe, self.encoding.owners
+        plain_noise = min(0.5, 30 / len(y))
+        jitter = np.where(self.encoding.plain, plain_noise, _RAMP_NOISE).astype(FLOAT)
+        unlabelled_fraction = 1 - len(y) / len(self.x)
+
+        def draw_batch(rng: np.random.Generator, step: int) -> Batch:
+            chosen = random_rows(rng, len(y), recipe.batch_size)
+            rows = self.x[labelled[chosen]]
+            rows += jitter * rng.standard_normal(rows.shape, np.float32)
+            if recipe.input_dropout:  # an erased column looks like a gap
+                rows = corrupted(rng, rows, owners, "masking", recipe.input_dropout)
+            if not unlabelled_fraction:
+                return [rows, y[chosen]]
+            clean = self._random_batch(rng)
+            noisy = clean + jitter * rng.standard_normal(clean.shape, np.float32)
+            # A net's own guesses are worth little at first.
+            trust = unlabelled_fraction * min(1, 2 * step / steps)
+            return [rows, y[chosen], clean, noisy, np.array(trust, FLOAT)]
+
+        return draw_batch
+
+    def _finetuning_cost(self, net: Parameters, y: np.ndarray) -> tuple[list[Variable], Variable]:
+        """The inputs, and the cost."""
         rows, labels = nets.matrix("rows"), T.ivector("labels")
-        inputs = [rows, labels]
         cost = T.nnet.categorical_crossentropy(self._probabilities(net, rows), labels).mean()
         # A penalty on the length of each feature's weights switches useless features off.
         lengths = T.sqrt(T.sqr(net["W_0"]).sum(axis=1) + np.float32(1e-8))
-        cost += np.float32(_SPARSITY / label_count) * lengths.sum()
-        if len(y) < len(self.x):
-            clean, noisy = nets.matrix("clean"), nets.matrix("noisy")
-            trust = T.scalar("trust", dtype=nets.FLOAT)
-            inputs += [clean, noisy, trust]
-            cost += trust * self._inconsistency(net, clean, noisy, y)
-
-        adam, falls = recipe.optimiser == "adam", recipe.schedule == "linear"
-        decay = min(0.06, strength / label_count)
-        if not adam:  # plain steps are too short to make up for that much
-            decay *= recipe.finetune_lr / 10
-        moved = {name: net[name] for name in net if "prime" not in name}
-        return Descent(inputs, cost, moved, steps, recipe.finetune_lr, decay, falls, adam)
+        cost += np.float32(_SPARSITY / max(len(y), _FEWEST_LABELS)) * lengths.sum()
+        if len(y) == len(self.x):
+            return [rows, labels], cost
+        clean, noisy = nets.matrix("clean"), nets.matrix("noisy")
+        trust = T.scalar("trust", dtype=FLOAT)
+        cost += trust * self._inconsistency(net, clean, noisy, y)
+        return [rows, labels, clean, noisy, trust], cost
 
     def _inconsistency(
         self, net: Parameters, clean: Variable, noisy: Variable, y: np.ndarray
@@ -211,7 +210,7 @@ class TableClassifier:
         guesses = self._probabilities(net, clean) + np.float32(1e-6)
         # Keep the classes as common as they are among the labels, or one would swallow the rest.
         counts = np.bincount(y, minlength=len(net["b_out"].get_value()))
-        balanced = guesses * (counts / len(y)).astype(nets.FLOAT) / guesses.mean(axis=0)
+        balanced = guesses * (counts / len(y)).astype(FLOAT) / guesses.mean(axis=0)
         sharpened = balanced**4
         targets = disconnected_grad(sharpened / sharpened.sum(axis=1, keepdims=True))
         return T.nnet.categorical_crossentropy(self._probabilities(net, noisy), targets).mean()
@@ -226,35 +225,35 @@ class TableClassifier:
             rows = self.x[:: 1 + len(self.x) // 5000]
             below = rows.astype(float)
             for layer in range(len(self.recipe.layers)):
-                code = nets.in_large_batches(self._encoder(net, layer + 1), rows).astype(float)
+                code = in_large_batches(self._encoder(net, layer + 1), rows).astype(float)
                 centred = code - code.mean(axis=0)
                 gram = centred.T @ centred
                 ridge = 1e-4 * gram.diagonal().mean() + 1e-12
                 W = np.linalg.solve(gram + ridge * np.eye(len(gram)), centred.T @ below)
                 b = below.mean(axis=0) - code.mean(axis=0) @ W
-                net[f"W_prime_{layer}"].set_value(W.astype(nets.FLOAT))
-                net[f"b_prime_{layer}"].set_value(b.astype(nets.FLOAT))
+                net[f"W_prime_{layer}"].set_value(W.astype(FLOAT))
+                net[f"b_prime_{layer}"].set_value(b.astype(FLOAT))
                 below = code
 
     def predictor(self) -> Callable[[np.ndarray], np.ndarray]:
         """A function from features to the most likely class, with the weights of the moment."""
         rows = nets.matrix("rows")
         votes = [self._probabilities(net, rows) for net in self.nets]
-        return tinygraph.function([rows], T.argmax(sum(votes[1:], votes[0]), axis=1))
+        return repeatable_function([rows], T.argmax(sum(votes[1:], votes[0]), axis=1))
 
-    def denoised(self, clean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def denoised(self, clean: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
         """A corrupted copy of some features, and what the first net's first layer makes of it."""
         recipe, net, rows = self.recipe, self.nets[0], nets.matrix("rows")
         rng, owners = generator(recipe.seed), self.encoding.owners
-        noisy = corrupted(rng, clean, owners, recipe.noise, recipe.corruption[0])
-        with one_back_end():
-            return noisy, affine(_code(rows, net, 1), net, "prime_0").eval({rows: noisy})
+        noisy = corrupted(rng, clean, owners, recipe.noise, level)
+        rebuild = repeatable_function([rows], affine(_code(rows, net, 1), net, "prime_0"))
+        return noisy, rebuild(noisy)
 
     def _encoder(self, net: Parameters, depth: int) -> Callable[[np.ndarray], np.ndarray]:
         if depth == 0:
             return lambda rows: rows
         rows = nets.matrix("rows")
-        return tinygraph.function([rows], _code(rows, net, depth))
+        return repeatable_function([rows], _code(rows, net, depth))
 
     def weights(self) -> Arrays:
         """The values of `named_parameters`."""
@@ -265,33 +264,3 @@ def _code(rows: Variable, net: Parameters, depth: int) -> Variable:
     for layer in range(depth):
         rows = T.nnet.relu(affine(rows, net, f"{layer}"))
     return rows
-
-
-def _joined(each: list[Parameters]) -> Parameters:
-    """The first net's names stay as they are. The others' start with net1., net2. and so on."""
-    return {
-        f"net{number}.{name}" if number else name: variable
-        for number, variables in enumerate(each)
-        for name, variable in variables.items()
-    }
-
-
-def corrupted(
-    rng: np.random.Generator, rows: np.ndarray, owners: np.ndarray, noise: str, level: float
-) -> np.ndarray:
-    """`level` is the chance that a cell is hit, or the spread of Gaussian noise.
-
-    `owners` gives each feature's column. Swap noise puts another row's cell in a cell's place, so
-    only the rest of the row can show that it is wrong.
-    """
-    if noise == "gaussian":
-        return rows + np.float32(level) * rng.standard_normal(rows.shape, np.float32)
-    cells = (len(rows), owners[-1] + 1)
-    hit = (rng.random(cells) < level)[:, owners]
-    if noise == "swap":
-        donors = rng.integers(len(rows), size=cells)[:, owners]
-        return np.where(hit, np.take_along_axis(rows, donors, axis=0), rows)
-    if noise == "salt-and-pepper":
-        extremes = np.where(rng.random(rows.shape) < 0.5, rows.min(axis=0), rows.max(axis=0))
-        return np.where(hit, extremes, rows)
-    return np.where(hit, np.float32(0), rows)

@@ -9,13 +9,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-import tinygraph
 import tinygraph.tensor as T
 from tinygraph import Variable
-from tinygraph.data._back_end import one_back_end
-from tinygraph.data.encoding import Category, Encoding, Number, Style
+from tinygraph.models.repeatable import in_large_batches, repeatable_function
 from tinygraph.models.tables import nets
-from tinygraph.models.tables.nets import FLOAT, Arrays, Descent, Parameters, affine, generator
+from tinygraph.models.tables.encoding import Category, Encoding, Number, Style
+from tinygraph.models.tables.nets import FLOAT, Arrays, Parameters, affine
+from tinygraph.models.tables.training import Batch, Descent, Phase, Schedule, generator, random_rows
+from tinygraph.pickles import Picklable
 
 STYLE = Style(spread=3)
 _HELD_OUT = 0.1  # of the cells, for each net
@@ -28,7 +29,7 @@ _RATE = 0.01
 
 
 @dataclass(frozen=True)
-class Score:
+class Score(Picklable):
     """A column's error on the cells that were held out, beside that of the plainest guess.
 
     For numbers these are root mean squares in standard deviations, and the guess is the mean. For
@@ -41,7 +42,7 @@ class Score:
 
 
 @dataclass(frozen=True, eq=False)
-class Imputer:
+class Imputer(Picklable):
     """The trained nets. Its methods take and return the values of `encoding`."""
 
     encoding: Encoding
@@ -51,9 +52,8 @@ class Imputer:
 
     def fill(self, values: np.ndarray) -> np.ndarray:
         """(rows, columns) with each gap replaced by the best guess"""
-        with one_back_end():
-            guesses = [_predictor(self.encoding, weights)(values) for weights in self.weights]
-        best = self.encoding.decode(np.mean(guesses, axis=0))
+        guesses = [_predictor(self.encoding, weights)(values) for weights in self.weights]
+        best = self.encoding.decode(np.mean(guesses, axis=0), values)
         return np.where(np.isnan(values), best, values)
 
     def draw(self, values: np.ndarray, seed: int, number: int) -> np.ndarray:
@@ -62,12 +62,11 @@ class Imputer:
         Columns are drawn one after another, so the gaps of one row agree with each other.
         """
         rng, drawn = generator(seed, _DRAWING, number), values.copy()
-        with one_back_end():
-            predict = _predictor(self.encoding, self.weights[number % len(self.weights)])
-            for index in rng.permutation(values.shape[1]):
-                gaps = np.isnan(drawn[:, index])
-                if gaps.any():
-                    drawn[gaps, index] = self._draw(rng, index, predict(drawn[gaps]))
+        predict = _predictor(self.encoding, self.weights[number % len(self.weights)])
+        for index in rng.permutation(values.shape[1]):
+            gaps = np.isnan(drawn[:, index])
+            if gaps.any():
+                drawn[gaps, index] = self._draw(rng, index, predict(drawn[gaps]))
         return drawn
 
     def _draw(self, rng: np.random.Generator, index: int, guesses: np.ndarray) -> np.ndarray:
@@ -93,27 +92,29 @@ def train_imputer(
     count: int = 3,
 ) -> Imputer:
     """Train `count` nets on the `values`, hiding the share `corruption` of the cells each time."""
-    nets.check_width(encoding)
     known = ~np.isnan(values)
     # Cells are dealt into piles, one for each net to do without. Every column deals its own, so
     # that even a sparse one is tested; its first cell stays in, so that something is learnt.
     order = np.where(known, generator(seed, _DEALING).random(values.shape), np.inf)
-    piles = (order.argsort(axis=0).argsort(axis=0) - 1) % max(round(1 / _HELD_OUT), count + 1)
-    weights, guesses = [], np.full((len(values), encoding.width), np.nan, FLOAT)
-    with one_back_end():
-        for net in range(count):
-            held_out = known & (piles == net)
-            seen = np.where(held_out, np.nan, values)
-            budget = steps or steps_for(len(values))
-            weights.append(
-                _train(encoding, seen, generator(seed, _TRAINING, net), layers, corruption, budget)
-            )
-            predicted = _predictor(encoding, weights[-1])(seen)
-            np.copyto(guesses, predicted, where=held_out[:, encoding.owners])
-    errors, scores = zip(
-        *(_judge(encoding, index, values, guesses) for index in range(len(encoding.columns)))
-    )
-    return Imputer(encoding, weights, list(errors), list(scores))
+    place_in_column = order.argsort(axis=0).argsort(axis=0)
+    pile_count = max(round(1 / _HELD_OUT), count + 1)
+    piles = (place_in_column - 1) % pile_count
+    steps = steps or steps_for(len(values))
+    weights = []
+    guesses = np.full((len(values), encoding.width), np.nan, FLOAT)
+    for net in range(count):
+        held_out = known & (piles == net)
+        seen = np.where(held_out, np.nan, values)
+        rng = generator(seed, _TRAINING, net)
+        weights.append(_train(encoding, seen, rng, layers, corruption, steps))
+        predicted = _predictor(encoding, weights[-1])(seen)
+        np.copyto(guesses, predicted, where=held_out[:, encoding.owners])
+    errors, scores = [], []
+    for index in range(len(encoding.columns)):
+        column_errors, score = _judge(encoding, index, values, guesses)
+        errors.append(column_errors)
+        scores.append(score)
+    return Imputer(encoding, weights, errors, scores)
 
 
 def _judge(
@@ -170,12 +171,11 @@ def _train(
     steps: int,
 ) -> Arrays:
     x, known, owners = encoding.encode(values), ~np.isnan(values), encoding.owners
-    arrays = nets.dense(rng, encoding.width + known.shape[1], encoding.width, "skip", gain=0)
-    below = encoding.width + known.shape[1]
-    for layer, units in enumerate(layers):
-        arrays |= nets.dense(rng, below, units, f"{layer}")
-        below = units
-    net = nets.share(arrays | nets.dense(rng, below, encoding.width, "out", gain=0))
+    n_in = encoding.width + known.shape[1]  # the features, and whether each cell is hidden
+    arrays = nets.dense(rng, n_in, encoding.width, "skip", gain=0)
+    arrays |= nets.hidden_layers(rng, n_in, layers)
+    arrays |= nets.dense(rng, layers[-1], encoding.width, "out", gain=0)
+    net = nets.as_shared(arrays)
 
     clean, features = nets.matrix("clean"), nets.matrix("features")
     visible, weight = nets.matrix("visible"), nets.matrix("weight")
@@ -183,26 +183,29 @@ def _train(
     is_category = encoding.is_category[owners].astype(FLOAT)
     losses = (1 - is_category) * nets.huber(outputs - clean) - is_category * clean * outputs
     cost = (weight * losses).sum(axis=1).mean()
-    decay = min(0.05, _DECAY / len(x))
-    descent = Descent([clean, features, visible, weight], cost, net, steps, _RATE, decay)
 
-    for step in range(steps):
-        batch = nets.batch_of(rng, len(x), _BATCH_SIZE)
-        rows, present = x[batch], known[batch]
+    def draw_batch(rng: np.random.Generator, step: int) -> Batch:
+        chosen = random_rows(rng, len(x), _BATCH_SIZE)
+        rows, present = x[chosen], known[chosen]
         shown = present & (rng.random(present.shape) >= corruption)
-        weights = np.where(shown, np.float32(_SEEN_WEIGHT), present)[:, owners] * encoding.plain
-        descent(step, rows, rows * shown[:, owners], shown.astype(FLOAT), weights)
+        cell_weights = np.where(shown, np.float32(_SEEN_WEIGHT), present)
+        feature_weights = cell_weights[:, owners] * encoding.plain
+        return [rows, rows * shown[:, owners], shown.astype(FLOAT), feature_weights]
+
+    schedule = Schedule(steps, _RATE, decay=min(0.05, _DECAY / len(x)))
+    descent = Descent([clean, features, visible, weight], cost, net, schedule, draw_batch)
+    Phase([descent], lambda step: rng).run()
     return nets.values_of(net)
 
 
 def _predictor(encoding: Encoding, weights: Arrays) -> Callable[[np.ndarray], np.ndarray]:
     """A function from values with gaps to features: standardised numbers, and probabilities."""
     features, visible = nets.matrix("features"), nets.matrix("visible")
-    outputs = _outputs(encoding, nets.share(weights), features, visible)
-    function = tinygraph.function([features, visible], outputs)
+    outputs = _outputs(encoding, nets.as_shared(weights), features, visible)
+    function = repeatable_function([features, visible], outputs)
 
     def predict(values: np.ndarray) -> np.ndarray:
         guesses = function(encoding.encode(values), (~np.isnan(values)).astype(FLOAT))
         return np.exp(guesses, out=guesses, where=encoding.is_category[encoding.owners])
 
-    return lambda values: nets.in_large_batches(predict, values)
+    return lambda values: in_large_batches(predict, values)

@@ -25,9 +25,11 @@ def arrays_of(work: Work, x: np.ndarray, y: np.ndarray) -> Arrays:
 
 def shapes(work: Work) -> Shapes:
     """Of every weight. Dense layer n has Wn and bn, and convolution n has Kn and cn."""
+    if work.model == "conv_autoencoder":
+        return {name: shape for name, shape in _convolutions(work).items() if name[0] == "K"}
     width = work.sizes[0]
     match work.model:
-        case "classify":
+        case "classify" | "dropout_net":
             return _dense(work.sizes)
         case "pretrain":
             return _dense(work.sizes) | {"c": (work.sizes[-2],)}
@@ -40,6 +42,17 @@ def shapes(work: Work) -> Shapes:
         case "char_rnn":
             cell = {"U": (width, width), "b": (width,)}
             return {"E": (work.vocabulary, width), **cell, **_dense(work.sizes)}
+        case "attention":  # A makes the keys and Q the query; C brings the context in
+            from_words, square = (work.embedding, width), (width, width)
+            scoring: Shapes = {"A": from_words, "Q": square, "v": (width, 1)}
+            cell = {"W": from_words, "U": square, "C": from_words}
+            return {"E": (work.vocabulary, work.embedding), **scoring, **cell, **_dense(work.sizes)}
+        case "text_cnn":  # a filter spans some words, and all of each word's vector
+            filters: Shapes = {
+                f"K{n}": (layer.maps, 1, layer.side, work.embedding)
+                for n, layer in enumerate(work.convolutions)
+            }
+            return {"E": (work.vocabulary, work.embedding), **filters, **_dense(work.sizes)}
         case "rbm":
             return {"W": work.sizes, "b": work.sizes[1:], "c": work.sizes[:1]}
         case "vae":  # the encoder gives a mean and a variance for each number of the code
@@ -100,7 +113,7 @@ def _bound(work: Work, shape: tuple[int, ...]) -> float:
 def _batches(work: Work, x: np.ndarray, y: np.ndarray) -> list[tuple]:
     rng = np.random.RandomState(1)
     match work.model:
-        case "lstm" | "gru" | "char_rnn":
+        case "lstm" | "gru" | "char_rnn" | "attention" | "text_cnn":
             lengths = rng.permutation(np.resize(work.lengths, BATCHES))
             return [_text(work, length, rng) for length in lengths]
         case "update_row" | "update_slice":
@@ -121,7 +134,7 @@ def _text(work: Work, length: int, rng: np.random.RandomState) -> tuple:
         return letters[:-1], letters[1:]
     words = rng.randint(work.vocabulary, size=(length, work.batch))
     labels = rng.randint(work.sizes[-1], size=work.batch)
-    if work.model == "lstm":
+    if work.model != "gru":
         return words, labels
     own_lengths = rng.randint(length // 2, length + 1, size=work.batch)
     mask = np.arange(length)[:, None] < own_lengths
@@ -130,7 +143,7 @@ def _text(work: Work, length: int, rng: np.random.RandomState) -> tuple:
 
 def _digits(work: Work, x: np.ndarray, y: np.ndarray, number: int) -> tuple:
     rows = np.arange(number * work.batch, (number + 1) * work.batch)
-    if work.model != "convnet":
+    if not work.convolutions:
         return x[rows], y[rows]
     # A colour image has the labelled digit as its first channel, and earlier digits as the others.
     images = np.stack([x[rows - channel] for channel in range(work.channels)], axis=1)

@@ -43,10 +43,24 @@ def multiplications(work: Work) -> float:
     """
     layers = [work.batch * inputs * outputs for inputs, outputs in zip(work.sizes, work.sizes[1:])]
     match work.model:
-        case "classify":
+        case "classify" | "dropout_net":
             return 3 * sum(layers) - layers[0]
         case "pretrain":  # two for the encoder and three for the decoder
             return sum(layers[:-1]) + 5 * layers[-1]
+        case "conv_autoencoder":  # the two layers in the middle see images of half the side
+            sides = (SIDE, SIDE // 2, SIDE // 2, SIDE)
+            filters = map(prod, shapes(work).values())
+            layers = [work.batch * side**2 * size for side, size in zip(sides, filters)]
+            return 3 * sum(layers) - layers[0]
+        case "text_cnn":
+            for n, layer in enumerate(work.convolutions):
+                phrases = work.batch * (work.lengths[0] - layer.side + 1)
+                layers.append(phrases * prod(shapes(work)[f"K{n}"]))
+            return 3 * sum(layers)
+        case "attention":  # each word meets five matrices, and scores every word
+            words = work.lengths[0]
+            word = sum(prod(shapes(work)[name]) for name in "AQWUC") + words * work.sizes[0]
+            return 3 * (work.batch * words * word + sum(layers))
         case "convnet":
             layers = _convolutions(work) + layers
             return 3 * sum(layers) - layers[0]

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from arrays import Arrays, trained_names
 from jax import lax, nn
-from works import GIBBS_STEPS, Work
+from works import GIBBS_STEPS, KEPT_PIXELS, KEPT_UNITS, Work
 
 ACTIVATIONS = {"sigmoid": nn.sigmoid, "tanh": jnp.tanh, "relu": nn.relu}
 Weights = dict[str, Any]
@@ -98,7 +98,19 @@ def cross_entropy(logits: Any, target: Any) -> Any:
 
 def classify(work: Work, p: Weights, x: Any, y: Any) -> Any:
     h, W, b = below_top(work, p, x)
-    return -nn.log_softmax(h @ W + b)[jnp.arange(len(y)), y].mean()
+    return label_loss(h @ W + b, y)
+
+
+def label_loss(logits: Any, y: Any) -> Any:
+    return -nn.log_softmax(logits)[jnp.arange(len(y)), y].mean()
+
+
+def dropout_net(work: Work, p: Weights, h: Any, y: Any, key: Any) -> Any:
+    for n, own_key in enumerate(jax.random.split(key, len(work.sizes) - 1)):
+        h, kept = (ACTIVATIONS[work.activation](h), KEPT_UNITS) if n else (h, KEPT_PIXELS)
+        mask = jax.random.bernoulli(own_key, kept, h.shape)
+        h = (h * mask / kept) @ p[f"W{n}"] + p[f"b{n}"]
+    return label_loss(h, y)
 
 
 def pretrain(work: Work, p: Weights, x: Any, y: Any, key: Any) -> Any:
@@ -108,24 +120,52 @@ def pretrain(work: Work, p: Weights, x: Any, y: Any, key: Any) -> Any:
     return cross_entropy(code @ W.T + p["c"], h)
 
 
+def convolved(work: Work, p: Weights, h: Any, n: int) -> Any:
+    """By layer n. The channels are last, as is usual in JAX."""
+    layer = work.convolutions[n]
+    return lax.conv_general_dilated(
+        h,
+        p[f"K{n}"].transpose(2, 3, 1, 0),
+        window_strides=(layer.stride, layer.stride),
+        padding=[(layer.padding, layer.padding)] * 2,
+        dimension_numbers=("NHWC", "HWIO", "NHWC"),
+    )
+
+
+def pooled(work: Work, h: Any) -> Any:
+    rows, side, _, maps = h.shape
+    squares = h.reshape(rows, side // 2, 2, side // 2, 2, maps)
+    return squares.max((2, 4)) if work.pooling == "max" else squares.mean((2, 4))
+
+
 def convnet(work: Work, p: Weights, x: Any, y: Any) -> Any:
-    h = x.transpose(0, 2, 3, 1)  # channels last, as is usual in JAX
-    for n, layer in enumerate(work.convolutions):
-        h = lax.conv_general_dilated(
-            h,
-            p[f"K{n}"].transpose(2, 3, 1, 0),
-            window_strides=(layer.stride, layer.stride),
-            padding=[(layer.padding, layer.padding)] * 2,
-            dimension_numbers=("NHWC", "HWIO", "NHWC"),
-        )
+    h = x.transpose(0, 2, 3, 1)
+    for n in range(len(work.convolutions)):
+        h = convolved(work, p, h, n)
         if work.batch_normalisation:
             h = nn.standardize(h, axis=(0, 1, 2), epsilon=1e-4) * p[f"gain{n}"]
         if work.pooling:
-            rows, side, _, maps = h.shape
-            squares = h.reshape(rows, side // 2, 2, side // 2, 2, maps)
-            h = squares.max((2, 4)) if work.pooling == "max" else squares.mean((2, 4))
+            h = pooled(work, h)
         h = ACTIVATIONS[work.activation](h + p[f"c{n}"])
     return classify(work, p, h.transpose(0, 3, 1, 2).reshape(len(h), -1), y)
+
+
+def conv_autoencoder(work: Work, p: Weights, x: Any, y: Any) -> Any:
+    images, activation = x.transpose(0, 2, 3, 1), ACTIVATIONS[work.activation]
+    h = pooled(work, activation(convolved(work, p, images, 0)))
+    code = activation(convolved(work, p, h, 1))
+    doubled = activation(convolved(work, p, code, 2)).repeat(2, 1).repeat(2, 2)
+    return ((nn.sigmoid(convolved(work, p, doubled, 3)) - images) ** 2).sum() / work.batch
+
+
+def text_cnn(work: Work, p: Weights, words: Any, y: Any) -> Any:
+    sentences, features = p["E"][words.T], []
+    for n in range(len(work.convolutions)):
+        responses = lax.conv_general_dilated(
+            sentences, p[f"K{n}"][:, 0], (1,), "VALID", dimension_numbers=("NWC", "OWI", "NCW")
+        )
+        features.append(ACTIVATIONS[work.activation](responses.max(2)))
+    return classify(work, p, jnp.concatenate(features, 1), y)
 
 
 def lstm(work: Work, p: Weights, words: Any, y: Any) -> Any:
@@ -152,6 +192,19 @@ def gru(work: Work, p: Weights, words: Any, y: Any, mask: Any) -> Any:
 
     start = jnp.zeros((work.batch, work.sizes[0]))
     last, _ = lax.scan(advance, start, (p["E"][words] @ p["W"] + p["b"], mask))
+    return classify(work, p, last, y)
+
+
+def attention(work: Work, p: Weights, words: Any, y: Any) -> Any:
+    source = p["E"][words]
+    keys = source @ p["A"]
+
+    def advance(h: Any, arriving: Any) -> tuple:
+        scores = jnp.exp(jnp.tanh(keys + h @ p["Q"]) @ p["v"])
+        context = (source * (scores / scores.sum(0))).sum(0)
+        return jnp.tanh(arriving + h @ p["U"] + context @ p["C"]), None
+
+    last, _ = lax.scan(advance, jnp.zeros((work.batch, work.sizes[0])), source @ p["W"])
     return classify(work, p, last, y)
 
 
@@ -189,5 +242,11 @@ def vae(work: Work, p: Weights, x: Any, y: Any, key: Any) -> Any:
 
 
 MODELS: dict[str, Any] = {
-    model.__name__: model for model in (classify, pretrain, convnet, lstm, gru, char_rnn, rbm, vae)
+    model.__name__: model
+    for model in (
+        *(classify, dropout_net, pretrain),
+        *(convnet, conv_autoencoder, text_cnn),
+        *(lstm, gru, attention, char_rnn),
+        *(rbm, vae),
+    )
 }

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from arrays import Arrays, trained_names
-from works import GIBBS_STEPS, Work
+from works import GIBBS_STEPS, KEPT_PIXELS, KEPT_UNITS, Work
 
 SEED = 1
 
@@ -66,7 +66,13 @@ class Training:
         shape = self.weights[name].get_value(borrow=True).shape
         return self.shared(np.zeros(shape, self.work.dtype))
 
-    def random_streams(self, module: str, kind: str) -> Any:
+    def random_streams(self) -> Any:
+        if self.library == "pytensor":
+            module, kind = "tensor.random", "RandomStream"
+        elif self.work.uses_mrg:
+            module, kind = "sandbox.rng_mrg", "MRG_RandomStreams"
+        else:
+            module, kind = "tensor.shared_randomstreams", "RandomStreams"
         streams = getattr(import_module(f"{self.library}.{module}"), kind)(SEED)
         self.streams.append(streams)
         return streams
@@ -124,19 +130,28 @@ class Training:
         return h, p[f"W{top}"], p[f"b{top}"]
 
     def classify(self, x: Any, y: Any) -> Any:
-        T = self.T
         h, W, b = self.below_top(x)
-        chances = self.softmax(T.dot(h, W) + b)
-        return -T.mean(T.log(chances)[T.arange(y.shape[0]), y])
+        return self.label_loss(self.T.dot(h, W) + b, y)
+
+    def label_loss(self, logits: Any, y: Any) -> Any:
+        T = self.T
+        return -T.mean(T.log(self.softmax(logits))[T.arange(y.shape[0]), y])
+
+    def dropout_net(self, h: Any, y: Any) -> Any:
+        p, streams = self.weights, self.random_streams()
+        for n in range(len(self.work.sizes) - 1):
+            h, kept = (self.activation(h), KEPT_UNITS) if n else (h, KEPT_PIXELS)
+            mask = streams.binomial(size=h.shape, n=1, p=kept, dtype=h.dtype)
+            h = self.T.dot(h * mask / kept, p[f"W{n}"]) + p[f"b{n}"]
+        return self.label_loss(h, y)
 
     def pretrain(self, x: Any, y: Any) -> Any:
         T, kept = self.T, 1 - self.work.corruption
         h, W, b = self.below_top(x)
+        streams = self.random_streams()
         if self.library == "pytensor":
-            streams = self.random_streams("tensor.random", "RandomStream")
             mask = streams.bernoulli(kept, size=h.shape).astype(h.dtype)
         else:
-            streams = self.random_streams("tensor.shared_randomstreams", "RandomStreams")
             mask = streams.binomial(size=h.shape, n=1, p=kept, dtype=h.dtype)
         code = self.activation(T.dot(mask * h, W) + b)
         z = self.sigmoid(T.dot(code, W.T) + self.weights["c"])
@@ -144,9 +159,13 @@ class Training:
 
     # Convolutions
 
+    def pooled(self, h: Any) -> Any:
+        pool_2d = import_module(f"{self.library}.tensor.signal.pool").pool_2d
+        mode = "max" if self.work.pooling == "max" else "average_exc_pad"
+        return pool_2d(h, (2, 2), ignore_border=True, mode=mode)
+
     def convnet(self, h: Any, y: Any) -> Any:
         T, p, work = self.T, self.weights, self.work
-        pool_2d = import_module(f"{self.library}.tensor.signal.pool").pool_2d
         for n, layer in enumerate(work.convolutions):
             strides = (layer.stride, layer.stride)
             h = T.nnet.conv2d(
@@ -157,10 +176,28 @@ class Training:
                 gain = p[f"gain{n}"].dimshuffle("x", 0, "x", "x")
                 h, _, _ = T.nnet.bn.batch_normalization_train(h, gain, bias, "spatial", 1e-4)
             if work.pooling:
-                mode = "max" if work.pooling == "max" else "average_exc_pad"
-                h = pool_2d(h, (2, 2), ignore_border=True, mode=mode)
+                h = self.pooled(h)
             h = self.activation(h if work.batch_normalisation else h + bias)
         return self.classify(h.flatten(2), y)
+
+    def conv_autoencoder(self, images: Any, y: Any) -> Any:
+        def layer(h: Any, n: int) -> Any:
+            filters, padding = self.weights[f"K{n}"], self.work.convolutions[n].padding
+            return self.T.nnet.conv2d(h, filters, border_mode=padding, filter_flip=False)
+
+        code = self.activation(layer(self.pooled(self.activation(layer(images, 0))), 1))
+        doubled = self.activation(layer(code, 2)).repeat(2, 2).repeat(2, 3)
+        return ((self.sigmoid(layer(doubled, 3)) - images) ** 2).sum() / self.work.batch
+
+    def text_cnn(self, words: Any, y: Any) -> Any:
+        """Classify each sentence by the strongest response of each filter to its phrases."""
+        T, p = self.T, self.weights
+        sentences = p["E"][words.T].dimshuffle(0, "x", 1, 2)  # (batch, 1, time, embedding)
+        features = []
+        for n in range(len(self.work.convolutions)):
+            responses = T.nnet.conv2d(sentences, p[f"K{n}"], filter_flip=False)[:, :, :, 0]
+            features.append(self.activation(responses.max(2)))
+        return self.classify(T.concatenate(features, 1), y)
 
     # Loops
 
@@ -204,6 +241,21 @@ class Training:
         states, _ = self.theano.scan(advance, [self.arriving(words), mask], start)
         return self.classify(states[-1], y)
 
+    def attention(self, words: Any, y: Any) -> Any:
+        """At each word the state looks back over the whole sentence. Its last value is classified."""
+        T, p = self.T, self.weights
+        source = p["E"][words]  # (time, batch, embedding)
+        keys = T.dot(source, p["A"])
+
+        def advance(arriving: Any, h: Any) -> Any:
+            scores = T.exp(T.dot(T.tanh(keys + T.dot(h, p["Q"])), p["v"])[:, :, 0])
+            context = (source * (scores / scores.sum(0)).dimshuffle(0, 1, "x")).sum(0)
+            return T.tanh(arriving + T.dot(h, p["U"]) + T.dot(context, p["C"]))
+
+        start = T.zeros((self.work.batch, self.work.sizes[0]))
+        states, _ = self.theano.scan(advance, T.dot(source, p["W"]), start)
+        return self.classify(states[-1], y)
+
     def char_rnn(self, letters: Any, following: Any) -> Any:
         """Predict each next letter of one sentence."""
         T, p = self.T, self.weights
@@ -222,7 +274,7 @@ class Training:
         """Contrastive divergence."""
         T = self.T
         W, b, c = (self.weights[name] for name in "Wbc")
-        streams = self.random_streams("sandbox.rng_mrg", "MRG_RandomStreams")
+        streams = self.random_streams()
 
         def sample(logits: Any) -> Any:
             return streams.binomial(logits.shape, p=self.sigmoid(logits), dtype=logits.dtype)
@@ -241,7 +293,7 @@ class Training:
 
     def vae(self, x: Any, y: Any) -> Any:
         T, p, relu = self.T, self.weights, self.T.nnet.relu
-        streams = self.random_streams("sandbox.rng_mrg", "MRG_RandomStreams")
+        streams = self.random_streams()
         code = T.dot(relu(T.dot(x, p["W0"]) + p["b0"]), p["W1"]) + p["b1"]
         half = self.work.sizes[-1] // 2
         mean, log_variance = code[:, :half], code[:, half:]

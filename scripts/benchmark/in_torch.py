@@ -5,7 +5,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from arrays import Arrays, trained_names
-from works import GIBBS_STEPS, Work
+from works import GIBBS_STEPS, KEPT_PIXELS, KEPT_UNITS, Work
 
 ACTIVATIONS = {"sigmoid": torch.sigmoid, "tanh": torch.tanh, "relu": torch.relu}
 Weights = dict[str, Any]
@@ -76,6 +76,14 @@ def classify(work: Work, p: Weights, x: Any, y: Any) -> Any:
     return F.cross_entropy(torch.addmm(b, h, W), y)
 
 
+def dropout_net(work: Work, p: Weights, h: Any, y: Any) -> Any:
+    for n in range(len(work.sizes) - 1):
+        h, kept = (ACTIVATIONS[work.activation](h), KEPT_UNITS) if n else (h, KEPT_PIXELS)
+        mask = torch.rand_like(h) < kept  # on a CPU, quicker than F.dropout
+        h = torch.addmm(p[f"b{n}"], h * mask / kept, p[f"W{n}"])
+    return F.cross_entropy(h, y)
+
+
 def pretrain(work: Work, p: Weights, x: Any, y: Any) -> Any:
     h, W, b = below_top(work, p, x)
     mask = torch.rand_like(h) >= work.corruption
@@ -83,18 +91,40 @@ def pretrain(work: Work, p: Weights, x: Any, y: Any) -> Any:
     return cross_entropy(torch.addmm(p["c"], code, W.T), h)
 
 
+def convolved(work: Work, p: Weights, h: Any, n: int, bias: Any = None) -> Any:
+    """By layer n."""
+    layer = work.convolutions[n]
+    kernel = p[f"K{n}"].to(memory_format=torch.channels_last)  # the quicker layout on a CPU
+    return F.conv2d(h, kernel, bias, layer.stride, layer.padding)
+
+
 def convnet(work: Work, p: Weights, h: Any, y: Any) -> Any:
-    for n, layer in enumerate(work.convolutions):
-        kernel = p[f"K{n}"].to(memory_format=torch.channels_last)  # the quicker layout on a CPU
+    for n in range(len(work.convolutions)):
         if work.batch_normalisation:
-            h = F.conv2d(h, kernel, None, layer.stride, layer.padding)
+            h = convolved(work, p, h, n)
             h = F.batch_norm(h, None, None, p[f"gain{n}"], p[f"c{n}"], training=True, eps=1e-4)
         else:
-            h = F.conv2d(h, kernel, p[f"c{n}"], layer.stride, layer.padding)
+            h = convolved(work, p, h, n, p[f"c{n}"])
         if work.pooling:
             h = F.max_pool2d(h, 2) if work.pooling == "max" else F.avg_pool2d(h, 2)
         h = ACTIVATIONS[work.activation](h)
     return classify(work, p, h.flatten(1), y)
+
+
+def conv_autoencoder(work: Work, p: Weights, images: Any, y: Any) -> Any:
+    activation = ACTIVATIONS[work.activation]
+    h = F.max_pool2d(activation(convolved(work, p, images, 0)), 2)
+    code = activation(convolved(work, p, h, 1))
+    doubled = F.interpolate(activation(convolved(work, p, code, 2)), scale_factor=2)
+    return ((convolved(work, p, doubled, 3).sigmoid() - images) ** 2).sum() / work.batch
+
+
+def text_cnn(work: Work, p: Weights, words: Any, y: Any) -> Any:
+    sentences, features = F.embedding(words.T, p["E"]).transpose(1, 2), []
+    for n in range(len(work.convolutions)):
+        responses = F.conv1d(sentences, p[f"K{n}"][:, 0].transpose(1, 2))
+        features.append(ACTIVATIONS[work.activation](responses.amax(2)))
+    return classify(work, p, torch.cat(features, 1), y)
 
 
 def cell_weights(W: Any, U: Any, b: Any) -> list[Any]:
@@ -116,6 +146,16 @@ def gru(work: Work, p: Weights, words: Any, y: Any, mask: Any) -> Any:
     states, _ = torch.gru(F.embedding(words, p["E"]), start, weights, **ONE_LAYER)
     ends = mask.sum(0).long() - 1
     return classify(work, p, states[ends, torch.arange(work.batch, device=ends.device)], y)
+
+
+def attention(work: Work, p: Weights, words: Any, y: Any) -> Any:
+    source = F.embedding(words, p["E"])
+    keys, h = source @ p["A"], source.new_zeros(work.batch, work.sizes[0])
+    for arriving in source @ p["W"]:
+        scores = torch.exp(torch.tanh(keys + h @ p["Q"]) @ p["v"])
+        context = (source * (scores / scores.sum(0))).sum(0)
+        h = torch.tanh(arriving + h @ p["U"] + context @ p["C"])
+    return classify(work, p, h, y)
 
 
 def char_rnn(work: Work, p: Weights, letters: Any, following: Any) -> Any:
@@ -152,5 +192,11 @@ def vae(work: Work, p: Weights, x: Any, y: Any) -> Any:
 
 
 MODELS: dict[str, Any] = {
-    model.__name__: model for model in (classify, pretrain, convnet, lstm, gru, char_rnn, rbm, vae)
+    model.__name__: model
+    for model in (
+        *(classify, dropout_net, pretrain),
+        *(convnet, conv_autoencoder, text_cnn),
+        *(lstm, gru, attention, char_rnn),
+        *(rbm, vae),
+    )
 }

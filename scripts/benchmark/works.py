@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 ROWS, SIDE, PIXELS, CLASSES = 12800, 28, 784, 10
 GIBBS_STEPS = 15
+KEPT_PIXELS, KEPT_UNITS = 0.8, 0.5  # by dropout
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Work:
     decay: float = 0.0
     corruption: float = 0.0
     batch_normalisation: bool = False
+    uses_mrg: bool = False  # whether Theano's text draws from MRG_RandomStreams, or RandomStreams
 
     # As in the tutorial's SdA: the engine holds all the rows, and a call gives a batch's number.
     # Otherwise each call is handed its batch as NumPy arrays.
@@ -41,6 +43,7 @@ class Work:
     pooling: str | None = "max"  # or "average", over 2x2 pixels
 
     vocabulary: int = 0
+    embedding: int = 0  # the length of a word's vector, where that is not the first of `sizes`
     lengths: tuple[int, ...] = ()  # of the sequences, which change from call to call if several
 
     # The same step on a smaller input, if this work is there to show how the time grows.
@@ -48,7 +51,7 @@ class Work:
 
     @property
     def is_random(self) -> bool:
-        return self.model in ("pretrain", "rbm", "vae")
+        return self.model in ("pretrain", "rbm", "vae", "dropout_net")
 
 
 def _autoencoder(sizes: tuple[int, ...], batch: int, rate: float, corruption: float) -> Work:
@@ -93,12 +96,47 @@ TUTORIALS = {
     "char_rnn": Work(
         "char_rnn", (100, 65), batch=1, rate=0.01, vocabulary=65, lengths=tuple(range(19, 67, 2))
     ),
-    "rbm": Work("rbm", (784, 500), batch=20, rate=0.1),
-    "vae": Work("vae", (784, 400, 40), batch=100, rate=0.001, optimiser="adam"),
+    "rbm": Work("rbm", (784, 500), batch=20, rate=0.1, uses_mrg=True),
+    "vae": Work("vae", (784, 400, 40), batch=100, rate=0.001, optimiser="adam", uses_mrg=True),
     "mlp_adam": Work(
         "classify", (784, 1000, 1000, 10), 125, 0.001, activation="relu", optimiser="adam"
     ),
     "softmax_b1": Work("classify", (784, 10), batch=1, rate=0.1),
+    "dropout_net": Work(
+        "dropout_net", (784, 625, 625, 10), 128, 0.001, activation="relu", optimiser="adam"
+    ),
+    "rbm_streams": Work("rbm", (784, 500), batch=20, rate=0.1),
+    "attention": Work(
+        "attention",
+        (96, 50),
+        batch=32,
+        rate=0.001,
+        optimiser="adam",
+        vocabulary=5000,
+        embedding=64,
+        lengths=(30,),
+    ),
+    "text_cnn": Work(
+        "text_cnn",
+        (300, 2),
+        batch=50,
+        rate=0.1,
+        activation="relu",
+        convolutions=(Convolution(100, 3), Convolution(100, 4), Convolution(100, 5)),
+        pooling=None,
+        vocabulary=8000,
+        embedding=128,
+        lengths=(56,),
+    ),
+    "conv_autoencoder": Work(
+        "conv_autoencoder",
+        (),
+        batch=64,
+        rate=0.001,
+        activation="relu",
+        optimiser="adam",
+        convolutions=tuple(Convolution(maps, 3, padding=1) for maps in (16, 16, 16, 1)),
+    ),
 }
 
 

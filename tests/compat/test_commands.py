@@ -165,3 +165,23 @@ def test_port_keeps_the_encoding_and_line_ends_and_never_replaces_an_original(wr
     assert (tmp_path / "a.py.orig").read_bytes() == source and (
         tmp_path / "a.py"
     ).read_text() == "import theano\n"
+
+
+def test_a_star_import_brings_no_shims(write):
+    write(
+        {
+            "main.py": "from theano import map\nfrom util import *\n"
+            "print map.__name__, map.__module__.endswith('python2'), both, filter, reduce(max, both)\n",
+            "util.py": "from functools import reduce\nboth = map(max, [1, 4], [3, 2])\n"
+            "filter = len(filter(None, both))\n",
+        }
+    )
+    assert run("main.py").stdout == "map False [3, 4] 2 4\n"
+    assert cli.main(["port", ".", "--write"]) == 0
+    assert python("main.py").stdout == "map False [3, 4] 2 4\n"
+
+
+def test_a_generator_recurses_as_deep_as_it_did(write):
+    source = "def down(n):\n  yield n\n  for x in down(n - 1) if n else []:\n    yield x\n"
+    write({"main.py": source + "print len(list(down(950)))\n"})
+    assert run("main.py").stdout == "951\n"

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import tinygraph.tensor as T
-from tinygraph import compat, function, shared
+from tinygraph import change_flags, compat, function, shared
 from tinygraph.misc import pkl_utils
 
 SAVED = Path(__file__).with_name("saved")
@@ -53,3 +53,13 @@ def test_an_archive_names_the_parameters_within_an_expression():
     assert pkl_utils.load(buffer)["cost"].eval() == 3
     buffer.seek(0)
     assert np.load(buffer)["W_2"].tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("semantics", ["0.8", "1.0"])
+def test_a_saved_comparison_keeps_its_dtype_under_either_release_s_rules(semantics):
+    """Theano 1.0.5 saved x, and x > 0, InRange, ~(x > 0), x[x > 0] and (x > 0) + (x > 0)."""
+    with change_flags(semantics=semantics):
+        x, outputs = compat.pickles.loads((SAVED / "comparisons.pkl").read_bytes())
+        results = function([x], outputs)([-1, 0.5, 1])
+    assert [result.dtype for result in results] == ["bool", "int8", "bool", "float64", "bool"]
+    assert [r.tolist() for r in results] == [[0, 1, 1], [0, 1, 0], [1, 0, 0], [0.5, 1], [0, 1, 1]]

@@ -9,8 +9,8 @@ import traceback
 import numpy as np
 import pytest
 
-from tinygraph.compat._dialect import why_python2
-from tinygraph.compat._loader import compile_file
+from tinygraph.compat.translation.dialect import why_python2
+from tinygraph.compat.translation.loader import compile_file
 
 # Each program with what Python 2.7 prints for it. The float indices need a NumPy older than 1.12.
 PROGRAMS = [
@@ -137,7 +137,7 @@ def run(folder, *programs):
             program if isinstance(program, bytes) else program.encode()
         )
     driver = (
-        "from pathlib import Path; from tinygraph.compat._loader import compile_file\n"
+        "from pathlib import Path; from tinygraph.compat.translation.loader import compile_file\n"
         f"for n in range({len(programs)}): exec(compile_file(Path(f'{{n}}.py'), True), {{}})"
     )
     done = subprocess.run(

@@ -113,7 +113,6 @@ def test_a_module_runs_by_name_even_if_no_cache_folder_can_be_made():
 
 
 def test_the_extension_makes_theano_importable_in_ipython():
-    pytest.importorskip("IPython")
     cell = "%load_ext tinygraph\nimport theano.tensor as T\nprint(T.constant(3).eval())"
     program = f"import IPython; IPython.InteractiveShell().run_cell({cell!r})"
     assert python("-c", program, IPYTHONDIR="ipython").stdout == "3\n"

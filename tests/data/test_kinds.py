@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from tinygraph.data._csv import parse_csv
-from tinygraph.data._kinds import Choices, kinds_of
-from tinygraph.data._sheet import Wanted, check_rows
-from tinygraph.data.encoding import Encoding, Style, encoding_for
+from tinygraph.data.delimited import parse_csv
+from tinygraph.data.headers import Wanted
+from tinygraph.data.kinds import Choices, kinds_of
+from tinygraph.data.stray_rows import check_rows
+from tinygraph.models.tables.encoding import Encoding, Style, encoding_for
 
 RNG = np.random.RandomState(0)
 
@@ -110,4 +111,91 @@ def test_numbers_come_back_from_their_features_and_from_json(style, cells):
     features = encoding.encode(encoding.values(table), float)
     assert abs(features).max() <= 50
     again = Encoding.from_json(encoding.to_json())
-    assert_allclose(again.decode(features)[:, 0], cells, atol=1e-9 * max(cells))
+    assert_allclose(
+        again.decode(features, encoding.values(table))[:, 0], cells, atol=1e-9 * max(cells)
+    )
+
+
+@pytest.mark.parametrize(
+    "codes", [["01103", "04401", "73301"], ["01", "02", "12"], ["02134", "2134", "02134-1001"]]
+)
+def test_codes_with_leading_zeros_are_categories(codes):
+    assert values_of(codes * 9) == codes * 9
+
+
+def test_other_zeros_leave_numbers_as_they_are():
+    assert values_of(["010", "270"] * 3, numeric=["x"]).tolist() == [10, 270] * 3
+    assert values_of([0, "07", 5, 12, 5]).tolist() == [0, 7, 5, 12, 5]
+    assert values_of(["007.5", "008", "012.5"]).tolist() == [7.5, 8, 12.5]
+
+
+@pytest.mark.parametrize(
+    ("name", "others"),
+    [
+        ("x", ["A/5 21171", "PC 17599", "STON/O2. 3101282", "LINE"]),
+        ("x", ["C536379", "C536383", "85123A"]),
+        ("InvoiceNo", ["C536379"]),
+    ],
+)
+def test_references_that_are_often_digits_are_identifiers(name, others):
+    assert values_of([*RNG.randint(10**4, 10**6, 40), *others], name) is None
+
+
+@pytest.mark.parametrize(
+    "others",
+    [
+        ["1200kg", "1300kg", "1400kg"],
+        ["<500", "100-200", "ca 300"],
+        ["250K", "300K", "120M"],
+        ["USD 1200", "USD 1300", "EUR900"],
+    ],
+)
+def test_amounts_are_no_references(others):
+    with pytest.raises(ValueError, match="not a number"):
+        values_of([*RNG.randint(100, 2000, 40), *others])
+
+
+def test_na_is_a_category_where_it_is_declared_or_among_regions():
+    cells = ["Asia", "NA", "Europe", ""] * 3
+    assert values_of(cells, categorical=["x"]) == cells
+    assert "NA" not in values_of(cells, categorical=["x"], missing=["NA"])
+    assert "took 'NA' for a gap" in kinds_of(table_of(cells), Choices()).notes[0]
+    assert values_of([1, "NA", 2, 1], categorical=["x"]) == ["1", "", "2", "1"]
+    assert values_of(["NA", "EMEA", "APAC"] * 2) == ["NA", "EMEA", "APAC"] * 2
+
+
+@pytest.mark.parametrize(
+    "second", ["Answer,Answer,Bus", "Any pets?,How far?,", ",Response,", "Yes,Answer,"]
+)
+def test_a_second_row_of_headings_is_named(second):
+    rows = [
+        f"{['Yes', 'No'][n % 2]},{['near', 'far'][n % 3 % 2]},{'Bus' * (n % 2)}" for n in range(90)
+    ]
+    table = parse_csv("\n".join(["pets,way,travel", second, *rows]).encode(), Wanted())
+    if second.startswith("Yes"):  # a case with one rare answer
+        check_rows(table)
+    else:
+        with pytest.raises(ValueError, match="row 2 looks like a second row of headings"):
+            check_rows(table)
+
+
+@pytest.mark.parametrize("style", [Style(), Style(unit_range=True)])
+@pytest.mark.parametrize("cells", [RNG.rand(50), [0] * 9999 + [1], [7.5] * 9])
+def test_values_beyond_the_training_rows_keep_their_order(style, cells):
+    table = table_of(cells)
+    [coder, _] = encoding_for(table, kinds_of(table, Choices()), [], style).columns
+    features = coder.encode(np.array([-1e300, -1e20, -20, -10, 10, 20, 1e20, 1e300]))[:, 0]
+    assert (np.diff(features) > 0).all() and abs(features).max() < 1000
+
+
+@pytest.mark.parametrize("second", [",,Species", "2019,2020,Species"])
+def test_a_second_row_of_headings_above_numbers_is_named(second):
+    rows = [f"{n / 7:.2f},{n / 3:.2f},{['iris', 'rose'][n % 2]}" for n in range(20)]
+    with pytest.raises(ValueError, match="row 2 looks like a second row of headings"):
+        check_rows(parse_csv("\n".join(["a,b,kind", second, *rows]).encode(), Wanted()))
+
+
+@pytest.mark.parametrize("first", ["Aruba,,", "Aruba,2000,2010", "Aruba,2000,"])
+def test_a_first_case_may_have_gaps_or_amounts_like_years(first):
+    rows = [f"place {n},{n / 7:.2f},{n / 3:.2f}" for n in range(20)]
+    check_rows(parse_csv("\n".join(["name,a,b", first, *rows]).encode(), Wanted()))

@@ -35,7 +35,10 @@ def test_a_version_1_file_still_gives_its_results():
     assert_allclose(model.encode(ROWS), code, rtol=1e-5)
     assert_allclose(model.encode(ROWS.tolist(), depth=1), first, rtol=1e-5)
     assert_allclose(model.reconstruct(ROWS), [0, 100] + rebuilt * [10, 200], rtol=1e-5)
-    assert_array_equal(model.encode([[-5, 1e300]]), model.encode([[0, 300]]))
+    beyond = np.array([[-np.arcsinh(0.5), 1 + np.arcsinh(2)]])  # half a range below, and two above
+    expected = expit(beyond @ model.weights["W_0"] + model.weights["b_0"])
+    assert_allclose(model.encode([[-5, 700]], depth=1), expected, rtol=1e-5)
+    assert np.isfinite(model.encode([[-1e300, 1e300]])).all()
     assert model.predict(ROWS[:0]).shape == (0,)
 
 
@@ -85,11 +88,11 @@ def test_wrong_rows_are_refused(use, rows, columns, cause):
 def test_a_saved_stack_computes_what_the_stack_did(tmp_path):
     rng, pixels = np.random.RandomState(0), TEST_IMAGES.reshape(-1, 784) / np.float32(256)
     stack = StackedDenoisingAutoencoder(rng, 784, [12, 6], 10)
-    stack.log_layer.W.set_value(rng.normal(size=(6, 10)).astype("float32"))
+    stack.logLayer.W.set_value(rng.normal(size=(6, 10)).astype("float32"))
     save_model(tmp_path / "model.npz", stack)
     model = load_model(tmp_path)
     classes, codes = tinygraph.function(
-        [stack.x], [stack.log_layer.y_pred, stack.hidden_layers[1].output]
+        [stack.x], [stack.logLayer.y_pred, stack.hidden_layers[1].output]
     )(pixels)
     assert_array_equal(model.predict(TEST_IMAGES), classes)
     assert_allclose(model.encode(np.tile(pixels, (10, 1))), np.tile(codes, (10, 1)), rtol=1e-5)
@@ -164,3 +167,15 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         save_model(path, weights)
     assert path.read_bytes() == b"old" and list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("wrong", [None, "model", [np.ones(2)], {"W_0": 1}, T.matrix(), dict])
+def test_save_model_says_what_it_takes(tmp_path, wrong):
+    stack, path = StackedDenoisingAutoencoder(np.random.RandomState(0), 3, [2]), tmp_path / "m.npz"
+    with pytest.raises(TypeError, match="takes a stack, an autoencoder"):
+        save_model(path, wrong)
+    with pytest.raises(TypeError, match="takes a path and then a model"):
+        save_model(stack, path)
+    with pytest.raises(TypeError, match="what read_dataset gives"):
+        save_model(path, stack, ROWS)
+    assert not path.exists()

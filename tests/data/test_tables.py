@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tinygraph.data.datasets import read_dataset
-from tinygraph.data.saved import load_model
+from tinygraph.data import read_dataset
+from tinygraph.models.saved import load_model
 
 X = np.array([[n + 0.5, (n % 5 - 2) / 4, 1000 + 100 * n] for n in range(20)])
 NAMES = np.array(["cat", "émeu"] * 10)
@@ -167,7 +167,8 @@ def test_mnists_forms_have_one_fingerprint(tmp_path):
         ),
         ('a,b\n"1,234",5\n2,6\n3,7\n', None, "'1,234' in row 2 may have"),
         ("length\n1,5\n2,5\n3,5\n", None, "whether row 2 is the header or data"),
-        ("1,NA,3\n4,5,6\n7,8,9\n", None, "whether row 1 is the header or data"),
+        ("1,x,3\n4,5,6\n7,8,9\n", None, "whether row 1 is the header or data.*--header-row 1"),
+        (CLEAN.replace("cat", "NA", 1), "kind", "row 2, column 'kind' has 'NA', which marks a gap"),
         (CLEAN, None, "column 'kind' has 'cat'.*--label-column"),
         (CLEAN, "sort", "no columns named 'sort' among 'length'"),
         (CLEAN.replace("tilt", "mass"), "kind", "2 columns named 'mass'"),
@@ -265,7 +266,7 @@ def test_files_over_the_limit_are_refused(tmp_path, read, monkeypatch):
     )
     with pytest.raises(ValueError, match="limit is 250,000,000"):
         read_dataset(folder)
-    monkeypatch.setattr("tinygraph.data._formats.MOST_TABLE_BYTES", 1000)
+    monkeypatch.setattr("tinygraph.data.formats.MOST_TABLE_BYTES", 1000)
     assert read(gzip.compress(CLEAN.encode()), name="a.csv.gz").width == 3
     with pytest.raises(ValueError, match="limit is 1,000"):
         read(gzip.compress(CLEAN.encode() + b"\n" * 10**5), name="a.csv.gz")

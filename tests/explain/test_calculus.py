@@ -4,7 +4,7 @@ import random
 
 import pytest
 import sympy
-from printed import read
+from printed import random_formula, read
 
 import tinygraph.tensor as T
 from tinygraph import explain
@@ -39,18 +39,6 @@ def result(text, mode="backward"):
     x, y = T.dscalars("x", "y")
     worked = explain.derivation(read(text, {"x": x, "y": y}), x, mode=mode)
     return [line.strip().split(" = ") for line in str(worked).split("Result\n")[1].splitlines()]
-
-
-def random_formula(choices, depth):
-    if depth == 0:
-        return choices.choice(["x", "x", "x", "y", "(2*x)", "(x + 1)", "(x - 3)", "(x**2)"])
-    a, b = random_formula(choices, depth - 1), random_formula(choices, choices.randrange(depth))
-    function = choices.choice(["sin", "cos", "exp", "log", "sqrt", "tanh", "arctan"])
-    power = choices.choice(["2", "3", "(-1)"])
-    forms = (
-        [f"({a} {sign} {b})" for sign in "+-**/"] + [f"{function}({a})"] * 3 + [f"({a})**{power}"]
-    )
-    return choices.choice(forms)
 
 
 def compare_with_sympy(text):

@@ -39,6 +39,26 @@ def test_a_formula_in_every_form(explained):
     assert "softplus" not in explained(f"{words} --literal")
 
 
+@pytest.mark.parametrize("flag", ["--html mine.html", "--picture mine.dot"])
+def test_a_file_is_replaced_only_with_overwrite(explained, flag):
+    path = Path(flag.split()[1])
+    path.write_text("mine")
+    assert "--overwrite" in explained(f"x*x --at x=1 {flag}", status=2)
+    assert path.read_text() == "mine"
+    explained(f"x*x --at x=1 {flag} --overwrite")
+    assert path.read_text("utf-8") != "mine"
+
+
+@pytest.mark.parametrize("formula", ["dot(w,x)+b", "x.T*A*x", "'dot(x,dot(A,x))' --vectors x"])
+def test_matrix_notation_is_not_taken_for_scalars(explained, formula):
+    assert "--vectors" in explained(formula, status=2)
+
+
+def test_a_capital_within_inv_is_a_matrix(explained):
+    assert "matrix_inverse(A)" in explained("sum(inv(A))").partition("Result")[2]
+    assert "-1/A**2" in explained("inv(A) --at A=2")
+
+
 def test_vectors_matrices_and_large_numbers(explained):
     assert explained("'sum((A @ x - y)**2)/2' --matrices A --vectors x,y --wrt x").endswith(
         "dot(A.T, dot(A, x) - y)\n"
@@ -54,7 +74,7 @@ def test_each_built_in_model(explained, model):
     text = explained(f"--model {model} --html page.html")
     start = {"autoencoder": "(z - x)", "denoising": "(z - x)", "rnn": "h[-1] - y"}
     assert start.get(model, "(p - onehot(y))") in text.split("Result")[1]
-    assert "from 0 to 0" not in text and "[0, 0, 0" not in text
+    assert not re.search(r"from 0 to 0(?!\.)", text) and "[0, 0, 0" not in text
     assert max(map(len, text.splitlines())) <= 120
     assert re.search(r"Sizes: [xX] is \([nT], ", explained(f"--model {model}"))
 
@@ -84,9 +104,25 @@ def test_formulas_as_students_type_them(explained, words, ending):
     assert explained(words).endswith(f"{ending}\n")
 
 
-def test_inv_of_a_matrix_stays_elementwise_and_says_so(explained):
-    text = explained("'sum(inv(A))' --matrices A")
-    assert "matrix_inverse" in text and text.endswith("dA = -1/A**2\n")
+def test_inv_of_a_matrix_is_its_inverse(explained):
+    assert explained("'log(det(inv(A)))'").endswith("dA = -matrix_inverse(A).T\n")
+    assert explained("'sum(inv(x))' --vectors x").endswith("dx = -1/x**2\n")
+
+
+def test_a_jacobian_and_a_hessian(explained):
+    assert "[sin(t), r*cos(t)]]" in explained("'r*cos(t), r*sin(t)' --jacobian")
+    assert explained("'A @ x' --jacobian --wrt x").endswith("J = A\n")
+    assert "[[6, 3]," in explained("'x^3*y' --hessian --at x=1,y=1")
+    assert r"\begin{array}" in explained("x*y --hessian --latex")
+
+
+def test_the_status_says_whether_an_answer_is_right(explained, capsys):
+    assert explained("x*y --check 'dy = x, dx = y'") == "dx is right.\ndy is right.\n"
+    assert explained("x^3 --check 3x^2") == "dx is right.\n"
+    assert explained("'cos(x)' --order 2 --check '-cos(x)'") == "dx is right.\n"
+    assert explained("--model mlp --wrt b2 --check 'mean(p - onehot(y), axis=0)'")
+    assert cli.main(["explain", "x^3", "--at", "x=1", "--check", "3*x"]) == 1
+    assert capsys.readouterr().out.startswith("dx is wrong. At x=")
 
 
 @pytest.mark.parametrize(
@@ -98,7 +134,17 @@ def test_inv_of_a_matrix_stays_elementwise_and_says_so(explained):
         ("x*y --order 2", "choose it with --wrt"),
         ("x --order 0", "from 1 to"),
         ("x --unfold sin", "cannot unfold"),
-        ("x --mode both --html page.html", "one mode"),
+        ("x --mode both --picture graph.dot", "one mode"),
+        ("x --hessian --html page.html", "does not go with --hessian"),
+        ("x,y", "--jacobian"),
+        ("'mean(x^2)'", "--vectors x"),
+        ("'softmax(z)[0]'", "--vectors z"),
+        ("'x[0]*x[1]'", "--vectors x"),
+        ("'x @ S^-1 @ x'", "write inv(S)"),
+        ("x*y --check y", "one formula for each of x, y"),
+        ("x*y --wrt x --check dy=x", "as dx = ..."),
+        ("x*x --check 2*q", "the answer has q"),
+        ("x*x --check '2*'", "cannot read the answer"),
         ("x --at x=1 --plot norms.png --html page.html", "through a scan"),
         ("2", "no variable"),
         ("foo(x)", "no function foo"),

@@ -176,7 +176,7 @@ def test_results_read_as_in_a_textbook():
         "dW = dot(dv4.T, h) + dot(x.T, dot(dv4, W)*h*(1 - h))",
     ]
     cost, wrt, _ = classifier()
-    assert results(cost, wrt[-1]) == ["db_3 = sum(p - onehot(y), axis=0)/len(x)"]
+    assert results(cost, wrt[-1]) == ["db_out = sum(p - onehot(y), axis=0)/len(x)"]
 
 
 def test_sums_over_fan_out_and_broadcasting_are_spelled_out():

@@ -1,5 +1,7 @@
 """The forward sweep agrees with the backward one on every op."""
 
+import re
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -9,6 +11,7 @@ from slopes import symbols
 
 import tinygraph
 import tinygraph.tensor as T
+from tinygraph import explain
 from tinygraph.graph.traverse import toposort
 from tinygraph.ifelse import ifelse
 from tinygraph.ops.elemwise import TABLE, integral
@@ -73,7 +76,16 @@ def test_a_loop_carries_its_tangents_forwards_in_one_more_loop():
 def test_an_unconnected_output_and_a_point_of_the_wrong_rank():
     x, y = T.dscalars("x", "y")
     with pytest.raises(tinygraph.gradient.DisconnectedInputError, match="does not depend"):
-        T.Rop(2 * y, x, 1.0)
+        T.Rop(2 * y, x, 1.0, "raise")
     assert T.Rop(2 * y, x, 1.0, "ignore", "None") is None
     with pytest.raises(TypeError, match="0 dimensions"):
         T.Rop(2 * x, x, T.dvector())
+
+
+def test_a_name_is_defined_before_it_is_used():
+    x = T.dscalar("x")
+    defined = set()
+    for line in str(explain.derivation(x * T.sin(x), x, mode="forward", order=2)).splitlines():
+        name, _, formulas = line.partition(" = ")
+        assert set(re.findall(r"\bv\d+\w*", formulas)) <= defined, line
+        defined.add(name.split()[-1])

@@ -146,8 +146,8 @@ def test_zeros_that_depend_on_the_values():
     assert "does not depend" in str(explain.why_zero(z, y)) and "Pass values" in str(
         explain.why_zero(z, x)
     )
-    saturated = explain.why_zero(3 * z, x, {x: 20})
-    assert saturated.nodes == [z] and "sigmoid(a) has slope 0 for a, where a is 40" in str(
+    saturated = explain.why_zero(3 * z, x, {x: 400})
+    assert saturated.nodes == [z] and "sigmoid(a) has slope 0 for a, where a is 800" in str(
         saturated
     )
     assert "by a factor of 2.06e-09" in str(explain.why_zero(z, x, {x: 10}))
@@ -204,10 +204,10 @@ def test_a_trace_shows_each_rewrite_and_the_step_and_calls_nothing():
     assert "no step" in str(explain.trace(tinygraph.function([x], x, "FAST_COMPILE")))
 
 
-def test_a_trace_of_the_autoencoder_shows_where_z_minus_x_comes_from():
+def test_a_trace_of_the_autoencoder_shows_its_rewrites():
     cost, wrt, values = autoencoder(noisy=True)
     text = str(explain.trace(tinygraph.function(list(values), [cost, *T.grad(cost, wrt)])))
-    assert "log_of_probability" in text and "slope_of_cross_entropy" in text and len(text) < 10000
+    assert "log_of_probability" in text and "sign_of_product" in text and len(text) < 10000
 
 
 @pytest.mark.parametrize("rule", [lambda g, y, x: 2 + 0 * x, lambda g, y, x: 2 * g * g + 0 * x])
@@ -216,3 +216,11 @@ def test_a_rule_that_forgets_the_incoming_gradient_is_caught_at_the_cost_itself(
     cost = explain.define_op("double", lambda x: 2 * x, rule)(x)
     check = explain.check_grad(cost, x, {x: 3})
     assert not check and check.nodes == [cost] and "incoming gradient" in str(check)
+
+
+@pytest.mark.parametrize("wrong", [None, "log(x)", np.array([np.nan]), [np.nan], print])
+def test_why_nan_says_what_it_takes(wrong):
+    with pytest.raises(TypeError, match="takes a variable, a list of variables or a compiled"):
+        explain.why_nan(wrong)
+    with pytest.raises(TypeError, match="values as a dict"):
+        explain.why_nan(T.log(T.scalar("x")), [0.0])

@@ -71,9 +71,7 @@ THROUGH_SOFTMAX = [
     "    da[t] = dh[t]*(1 - h[t]**2)",
     "dV = sum(outer(h[t], dlogits[t]) for t in range(T))",
 ]
-LANGUAGE_MODEL = (
-    "mean(categorical_crossentropy(predicting(lambda h: softmax(dot(h, V)){}, X, W, U, h0){}, y))"
-)
+LANGUAGE_MODEL = "mean(categorical_crossentropy(predicting(lambda h: row_softmax(dot(h, V)){}, X, W, U, h0){}, y))"
 TEXTBOOK = {
     (LANGUAGE_MODEL.format("[0]", ""), "V"): THROUGH_SOFTMAX,
     (LANGUAGE_MODEL.format(".flatten()", ""), "V"): THROUGH_SOFTMAX,

@@ -28,6 +28,7 @@ def network(depth):
     return [x], -T.log(h).sum(), weights
 
 
+@pytest.mark.exhaustive
 def test_a_graph_20000_deep_differentiates_pickles_compiles_and_runs():
     x = y = T.dscalar("x")
     value, expected, step = 1.0, 1.0, T.constant(1e-6, dtype="float64")

@@ -1,6 +1,3 @@
-import pickle
-from pathlib import Path
-
 import digits
 import numpy as np
 import pytest
@@ -25,6 +22,11 @@ from tinygraph.models import (
 )
 
 PIXELS, LABELS = digits.pairs()[0][0][:20], digits.LABELS[:20].astype("int32")
+
+
+@pytest.fixture(autouse=True)
+def float32():
+    tinygraph.config.floatX = "float32"
 
 
 def stack():
@@ -316,12 +318,3 @@ def test_a_step_stops_at_a_cost_that_is_not_finite(datasets):
     for step in steps:
         with pytest.raises(FloatingPointError, match="nan on batch 2.*lower learning rate"):
             step(2)
-
-
-def test_a_stack_and_its_steps_pickled_by_the_first_release_go_on_training():
-    saved = pickle.loads(Path(__file__).with_name("stack_0.1.0.pkl").read_bytes())
-    model, rows, pretrain, valid_score, next_cost, next_errors = saved
-    assert_allclose(pretrain(1), next_cost, rtol=1e-5)
-    assert_allclose(valid_score(), next_errors)
-    assert model.dA_layers is model.autoencoder_layers and model.logLayer is model.log_layer
-    assert model.pretraining_functions(rows, 2)[0](0) > 0

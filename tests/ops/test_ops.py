@@ -235,6 +235,7 @@ def test_gradient_through_a_loop_sees_the_draws_of_its_value(streams):
 def test_every_op_class_is_checked():
     for module in pkgutil.iter_modules(tinygraph.ops.__path__, "tinygraph.ops."):
         importlib.import_module(module.name)
+    importlib.import_module("tinygraph.compile.program")
     classes = [Op]
     for known in classes:
         classes += [
@@ -260,6 +261,9 @@ def test_every_op_class_is_checked():
 
 
 CHECKED_ELSEWHERE = {
+    "BlankLike": "tests/loops/test_what_does_not_run.py",
+    "Complement": "tests/rewrite/test_tails.py",
+    "Unforeseen": "tests/loops/test_what_does_not_run.py",
     "Called": "a composed function in a derivation, which is never run",
     "Helper": "a convolution in an exported module, which is never run",
     "Require": "tests/tensor/test_edges.py",
@@ -269,7 +273,7 @@ CHECKED_ELSEWHERE = {
     "Recall": "inside the gradient of a loop",
     "SliceRange": "what a slice that is assigned to becomes when it is compiled",
     "Stage": "a part of a compiled function that has a plan of its own",
-    "_Chunk": "inside _InChunks",
-    "_InChunks": "what a loop with `until` becomes when it is compiled",
-    "_OneByOne": "what a loop whose shapes vary becomes when it is compiled",
+    "_Chunk": "inside InChunks",
+    "InChunks": "what a loop with `until` becomes when it is compiled",
+    "OneByOne": "what a loop whose shapes vary becomes when it is compiled",
 }

@@ -34,6 +34,13 @@ OTHER_NAMES = {
     "xor": np.bitwise_xor,
     "sigmoid": scipy.special.expit,
     "softplus": lambda x: np.logaddexp(0, x),
+    "log1mexp": lambda x: np.where(x < -1, np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
+    "log_erfc": lambda x: np.where(
+        x < 1, np.log1p(-scipy.special.erf(x)), np.log(scipy.special.erfcx(x)) - x * x
+    ),
+    "log_half_erfc": lambda x: np.where(
+        x < 0, np.log1p(-scipy.special.erfc(-x) / 2), np.log(scipy.special.erfcx(x) / 2) - x * x
+    ),
     "round_half_away_from_zero": lambda x: np.trunc(x + np.copysign(0.5, x)),
 }
 FLOATS = [

@@ -6,8 +6,9 @@ import pytest
 import tinygraph
 import tinygraph.tensor as T
 from tinygraph.compile.function import optimised
+from tinygraph.explain.algebra.textbook import RULES
 from tinygraph.graph.interpret import interpret
-from tinygraph.rewrite.simplify import RULES
+from tinygraph.rewrite.engine import rewrite
 from tinygraph.tensor.nnet import binary_crossentropy, sigmoid, softmax
 
 
@@ -60,7 +61,7 @@ def test_the_rule_fires_and_changes_no_value(rule, dtype):
         T.ivector("y"): np.int32([2, 0, 2]),
     }
     before = found if isinstance(found := EXAMPLES[rule](*given), list) else [found]
-    after = optimised(before, log=log)
+    after = rewrite(optimised(before, "FAST_COMPILE"), RULES, log)
     assert rule in {entry.rule.__name__ for entry in log}
     assert [x.type for x in after] == [x.type for x in before]
     for got, want in zip(interpret(after, given), interpret(before, given)):
@@ -72,3 +73,10 @@ def test_the_rule_fires_and_changes_no_value(rule, dtype):
 def test_no_rule_hides_a_nan():
     x = T.dscalar("x")
     assert np.isnan(tinygraph.function([x], [0 * x, x - x, x / x])(np.inf)).all()
+
+
+def test_constants_are_not_folded_into_one_that_fills_the_memory():
+    numbers = np.arange(10.0**6)
+    table = T.constant(numbers[:, None]) * T.constant(numbers[None, :])
+    (simplified,) = optimised([table], "FAST_RUN")
+    assert simplified.op is table.op

@@ -6,7 +6,6 @@ import digits
 import pytest
 
 import tinygraph
-from tinygraph.compile import engine
 from tinygraph.scripts import datasets
 
 
@@ -31,9 +30,9 @@ def in_an_empty_folder(tmp_path, monkeypatch):
     digits.write_npz(tmp_path / "digits.npz")
     with patch.dict(os.environ):
         yield
-    engine.native_from_first_call(False)
 
 
 @pytest.fixture
 def no_pictures(monkeypatch):
-    monkeypatch.setattr("tinygraph.scripts.train.draw", lambda *_, **__: None)
+    for command in ("train", "autoencoder"):
+        monkeypatch.setattr(f"tinygraph.scripts.{command}.draw", lambda *_, **__: None)

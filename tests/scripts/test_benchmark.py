@@ -5,8 +5,8 @@ import sys
 import psutil
 import pytest
 
-from tinygraph.scripts import cli
-from tinygraph.scripts.benchmark import command, measure
+from tinygraph.scripts import benchmark, cli
+from tinygraph.scripts.benchmark import measure
 from tinygraph.scripts.benchmark.agreement import disagreements
 from tinygraph.scripts.benchmark.engines import environment_of
 from tinygraph.scripts.benchmark.measure import Measured, Measurement, Settings
@@ -83,7 +83,7 @@ def lineups(monkeypatch):
 
     def run(words):
         found = {}
-        monkeypatch.setattr(command, "find_spec", lambda peer: None)
+        monkeypatch.setattr(benchmark, "find_spec", lambda peer: None)
         monkeypatch.setattr(
             Measurement, "run", lambda self, pythons: found.update({self.name: list(pythons)})
         )
@@ -93,8 +93,8 @@ def lineups(monkeypatch):
     return run
 
 
-def test_the_usual_run_has_fourteen_works_beside_every_peer_found(lineups):
-    assert list(lineups("").values()) == [["tinygraph", "no-compiler", "jax", "floor"]] * 14
+def test_the_usual_run_has_nineteen_works_beside_every_peer_found(lineups):
+    assert list(lineups("").values()) == [["tinygraph", "no-compiler", "jax", "floor"]] * 19
 
 
 def test_dense_variants_get_a_peer_only_on_request(lineups):

@@ -6,7 +6,7 @@ from statistics import fmean
 
 import pytest
 
-from tinygraph.scripts.benchmark.command import save_rows
+from tinygraph.scripts.benchmark import save_rows
 from tinygraph.scripts.benchmark.engines import environment_of
 from tinygraph.scripts.benchmark.measure import compared_steps
 from tinygraph.scripts.benchmark.process import EngineProcess
@@ -24,6 +24,11 @@ IN_THEANO = {
     "vae": 510.9161,
     "mlp_adam": 1.75777,
     "softmax_b1": 3.306476,
+    "dropout_net": 2.186693,
+    "rbm_streams": 37.10928,
+    "attention": 3.941626,
+    "text_cnn": 0.696228,
+    "conv_autoencoder": 171.4304,
     "gru_masked": 0.6918946,
     "conv_strided": 2.287728,
 }
@@ -49,7 +54,7 @@ def first_costs(name, rows, folder):
 
 @pytest.mark.parametrize("name", IN_THEANO)
 def test_a_work_has_theanos_cost(name, rows, tmp_path):
-    tolerance = 0.05 if name == "rbm" else 1e-4  # where one rounding can flip a sample
+    tolerance = 0.05 if ALL[name].model == "rbm" else 1e-4  # one rounding can flip a sample
     assert fmean(first_costs(name, rows, tmp_path)) == pytest.approx(IN_THEANO[name], rel=tolerance)
 
 

@@ -31,14 +31,19 @@ from commands import (
 )
 from matplotlib.image import imread
 
-from tinygraph.scripts import results, workers
+from tinygraph.scripts.comparison import workers
+from tinygraph.scripts.trainer import results
 
 pytestmark = pytest.mark.usefixtures("in_an_empty_folder", "no_pictures")
 
 
 def experiment(words, plot=False):
     """Drawing takes longer than these runs, so it is done only where it is looked at."""
-    with contextlib.nullcontext() if plot else patch("tinygraph.scripts.comparison.draw_errors"):
+    with (
+        contextlib.nullcontext()
+        if plot
+        else patch("tinygraph.scripts.comparison.report.draw_errors")
+    ):
         return run(f"experiment {words}")
 
 
@@ -191,6 +196,7 @@ KILLED = [-9, 1]  # the exit status on Linux and on Windows
 SPREAD = f"pretraining {STATEFUL} --batch-size 50 --layers 9 --pretrain-epochs 4 --finetune-epochs 8 --seeds 2"
 
 
+@pytest.mark.exhaustive
 def test_processes_that_are_interrupted_or_killed_give_the_same_runs_and_leave_none_behind():
     experiment(f"{SPREAD} --out whole")
     moments = random.Random(3)
@@ -213,6 +219,7 @@ def test_processes_that_are_interrupted_or_killed_give_the_same_runs_and_leave_n
     assert_same_experiment("out", "whole")
 
 
+@pytest.mark.exhaustive
 def test_a_dask_cluster_that_loses_a_worker_gives_the_same_runs(monkeypatch, tmp_path):
     distributed = pytest.importorskip("distributed")
     experiment(f"{SPREAD} --out whole")
@@ -287,3 +294,14 @@ def test_a_scheduler_that_does_not_answer_is_refused(capsys):
         address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"
         assert experiment(f"pretraining {TINY} --scheduler {address}") == 2
     assert address in capsys.readouterr().err.splitlines()[-1]
+
+
+def test_a_curve_keeps_its_first_point(monkeypatch):
+    from tinygraph.scripts.comparison import report
+
+    records = [{"test_error": error} for error in (90, 3, 2)]
+    figures = []
+    monkeypatch.setattr(report.Figure, "savefig", lambda figure, *_, **__: figures.append(figure))
+    report.draw_errors({("case", ""): [SimpleNamespace(validated=records)]}, Path("curve.png"))
+    bottom, top = figures[0].axes[0].get_ylim()
+    assert bottom < 2 and top > 90

@@ -119,3 +119,81 @@ def test_bad_input_is_refused_in_one_line_and_no_file_changes(capsys, words, cau
     assert run(words) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line and before == {path: path.read_bytes() for path in Path().iterdir()}
+
+
+def test_a_row_with_no_known_cell_stays_empty(capsys):
+    rows = orchard.rows()
+    rows[4][1:], rows[7], rows[9] = [""] * 5, ["NA"] * 6, [""] * 6
+    orchard.write("blank.csv", rows)
+    assert run("impute blank.csv --steps 5 --out filled.csv") == 0
+    before, after = orchard.read("blank.csv"), orchard.read("filled.csv")
+    assert [after[row] for row in (5, 8, 10)] == [before[row] for row in (5, 8, 10)]
+    assert "stay empty: 3, from row 6" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("form", "layout"),
+    [
+        ("week %W of %Y", "in order"),
+        ("%Y-%m-%d", "two stations"),
+        *[(form, "shuffled") for form in ["%d/%m/%Y", "%m/%d/%y", "%Y%m%d", "%d %b %Y"]],
+    ],
+)
+def test_a_series_is_filled_from_its_neighbours(capsys, form, layout):
+    weeks = np.arange(200)
+    dates = pd.date_range("1978-03-29", periods=200, freq="7D").strftime(form)
+    frame = pd.DataFrame({"date": dates, "level": 300 + 20 * np.sin(weeks / 15)})
+    if layout == "two stations":
+        frame["station"] = ["north", "south"] * 100
+        frame["level"] = np.where(weeks % 2, frame["level"], 600 - frame["level"])
+    elif layout == "shuffled":
+        frame = frame.sample(frac=1, random_state=0, ignore_index=True)
+    holed = frame.assign(level=frame["level"].round(2).mask(weeks % 17 == 5))
+    holed.to_csv("series.csv", index=False)
+    assert run("impute series.csv --steps 30 --out filled.csv") == 0
+    assert abs(pd.read_csv("filled.csv")["level"] - frame["level"]).max() < 0.5
+    assert "'level' is a series" in capsys.readouterr().err
+    holed = pd.read_csv("series.csv")
+    imputer = DenoisingImputer(steps=30, n_nets=1, random_state=0).fit(holed)
+    best, [drawn] = imputer.transform(holed)["level"], imputer.draw(holed, 1)
+    assert abs(best - frame["level"]).max() < 0.5
+    assert 0 < abs(drawn["level"] - best)[holed["level"].isna()].mean() < 1
+
+
+def test_a_named_index_is_no_feature_and_stays(capsys):
+    frame = pd.read_csv("orchard.csv").drop(columns="id")
+    frame.index = pd.Index(np.arange(120) % 7 / 2, name="plot")
+    frame.to_parquet("indexed.parquet")
+    assert run("impute indexed.parquet --steps 5 --out filled.parquet") == 0
+    assert "left out column 'plot'" in capsys.readouterr().err
+    assert pd.read_parquet("filled.parquet").index.equals(frame.index)
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet", "xlsx"])
+def test_a_table_that_is_too_wide_is_refused_before_its_cells_are_looked_at(capsys, form):
+    frame = pd.DataFrame("word", range(2), [f"c{n}" for n in range(2200)])
+    getattr(frame, f"to_{form.replace('xlsx', 'excel')}")(f"wide.{form}", index=False)
+    assert run(f"outliers wide.{form}") == 2
+    assert "2,200 columns, and the limit is 2,100" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("keys", [["price"], ["town", "price"], ["floor", "price"]])
+@pytest.mark.parametrize(("ascending", "gaps_go"), [(True, "last"), (False, "first")])
+def test_a_column_that_the_rows_are_sorted_by_is_no_series(keys, ascending, gaps_go):
+    rng = np.random.RandomState(0)
+    whole = pd.DataFrame({"town": rng.choice(["Ely", "Rye"], 150), "floor": rng.choice(3, 150)})
+    whole["price"] = rng.uniform(100, 400, 150)
+    holed = whole.assign(price=whole["price"].mask(whole.index % 10 == 0))
+    holed = holed.sort_values(keys, ascending=ascending, na_position=gaps_go)
+    imputer = DenoisingImputer(steps=5, n_nets=1, random_state=0).fit(holed)
+    guesses = imputer.transform(holed)["price"][holed["price"].isna()]
+    assert abs(guesses - 250).max() < 100
+    assert not any("price" in note for note in imputer.notes_)
+
+
+def test_a_rising_series_without_dates_is_still_one():
+    total = np.cumsum(np.random.RandomState(0).uniform(1, 2, (100, 1)), axis=0)
+    holed = total.copy()
+    holed[[20, 60, 98, 99]] = np.nan
+    filled = DenoisingImputer(steps=5, n_nets=1, random_state=0).fit_transform(holed)
+    assert abs(filled - total).max() < 4

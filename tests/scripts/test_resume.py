@@ -50,6 +50,7 @@ def test_ctrl_c_during_a_native_build_changes_no_bit(monkeypatch):
     compiler = Path("compiler").absolute()
     compiler.write_text(
         "#!/bin/sh\n"
+        '[ -e out/checkpoint.npz ] || exec cc "$@"\n'  # the command first tries whether it works
         'case "$*" in *-shared*) rm armed 2> /dev/null && kill -INT -$PPID;; esac\n'
         'exec cc "$@"\n'
     )
@@ -126,7 +127,7 @@ def test_without_out_the_same_command_finds_its_own_folder(monkeypatch, capsys):
 def test_a_nan_keeps_the_last_good_checkpoint(monkeypatch):
     train(f"{STATEFUL} --out whole")
     at_step(
-        monkeypatch, 22, lambda run: run.model.log_layer.b.set_value(np.full(10, np.nan, "float32"))
+        monkeypatch, 22, lambda run: run.model.logLayer.b.set_value(np.full(10, np.nan, "float32"))
     )
     assert [train(f"{STATEFUL} --out out"), train(f"{STATEFUL} --out out --resume")] == [2, 0]
     assert_same_run("out", "whole")
@@ -169,7 +170,7 @@ def flip_a_bit(path):
         ("", flip_a_bit, "damaged"),
         ("", lambda path: rewrite(path, **{"best.W_0": None}), "does not match its checksum"),
         ("", lambda path: shutil.copy("out/model.npz", path), "does not match its checksum"),
-        ("", lambda path: rewrite(path, format_version=3), "format version 3"),
+        ("", lambda path: rewrite(path, format_version=4), "format version 4"),
         ("", Path.unlink, "no checkpoint.npz"),
     ],
 )
@@ -199,3 +200,50 @@ def test_a_checkpoint_of_format_version_1_still_resumes(monkeypatch):
         [r["cost"] for r in metrics()], [r["cost"] for r in metrics("whole")], rtol=1e-4
     )
     assert_allclose(saved()["W_0"], saved("whole")["W_0"], atol=1e-3)
+
+
+def test_a_checkpoint_of_format_version_3_still_resumes(monkeypatch):
+    """The kept file is this command, stopped by Ctrl-C after step 4 of 5 in the second epoch of fine-tuning."""
+    write_table("table.csv")
+    flags = f"{STATEFUL} --data table.csv --label-column kind --layers 4,3 --batch-size 20"
+    train(f"{flags} --preset quick --out whole")
+    Path("out").mkdir()
+    shutil.copy(KEPT.with_name("checkpoint_version_3.npz"), "out/checkpoint.npz")
+    steps = at_step(monkeypatch, 0, None)
+    assert train(f"{flags} --out out --resume") == 0 and len(steps) == 6
+    assert_allclose(saved()["W_0"], saved("whole")["W_0"], atol=1e-3)
+
+
+def test_a_run_of_0_1_0_goes_on_as_it_began():
+    """That release trained on the identifier, took NA for a class, and left 4 of 84 rows out.
+
+    It wrote both files: one when Ctrl-C stopped this command, and one at the end of the whole run.
+    """
+    rows = [f"{n},{n * 7 % 11},{n * n % 31},{['NA', 'iris', 'rose'][n % 3]}" for n in range(120)]
+    Path("table.csv").write_text("\n".join(["id,a,b,kind", *rows]))
+    Path("out").mkdir()
+    shutil.copy(KEPT.with_name("checkpoint_of_0_1_0.npz"), "out/checkpoint.npz")
+    flags = (
+        "--data table.csv --label-column kind --layers 3 --pretrain-epochs 1 --finetune-epochs 4"
+    )
+    assert train(f"{flags} --out out --resume") == 0
+    with np.load(KEPT.with_name("model_of_0_1_0.npz")) as whole:
+        assert_allclose(saved()["W_0"], whole["W_0"], atol=1e-5)
+        assert saved()["classes"] == whole["classes"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "rates"),
+    [
+        ("--data table.csv --batch-size 40", [0.1, 0.1, 0.01]),
+        ("--data table.csv --batch-size 40 --preset tutorial", [0.1, 0.1, 0.01]),
+        ("--batch-size 300", [0.1, 0.1 * 2 / 3]),
+        ("--batch-size 300 --preset tutorial", [0.1]),
+    ],
+)
+def test_the_rows_past_the_last_whole_batch_take_a_shorter_step(monkeypatch, flags, rates):
+    write_table("table.csv")
+    steps = at_step(monkeypatch, 0, None)
+    assert train(f"{TINY} --preset quick --pretrain-lr 0.1 --finetune-epochs 0 {flags}") == 0
+    assert [index for index, _, _ in steps] == list(range(len(rates)))
+    assert_allclose([rate for _, _, rate in steps], rates)

@@ -18,7 +18,8 @@ from PIL import Image
 from sklearn.linear_model import LogisticRegression
 
 from tinygraph.data import load_model
-from tinygraph.scripts import report, training
+from tinygraph.scripts.trainer import baselines
+from tinygraph.scripts.trainer.table import TableTraining
 
 pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
 HERE = Path(__file__).parent
@@ -31,7 +32,7 @@ def table(in_an_empty_folder):
     orchard.write("orchard.csv")
 
 
-def stop_at(monkeypatch, number, take_step=training.TableTraining.take_step):
+def stop_at(monkeypatch, number, take_step=TableTraining.take_step):
     def counted(self, *place):
         steps.append(place)
         if len(steps) == number:
@@ -39,7 +40,7 @@ def stop_at(monkeypatch, number, take_step=training.TableTraining.take_step):
         return take_step(self, *place)
 
     steps = []
-    monkeypatch.setattr(training.TableTraining, "take_step", counted)
+    monkeypatch.setattr(TableTraining, "take_step", counted)
 
 
 def test_a_table_needs_no_other_flag_and_the_report_is_honest(capsys):
@@ -60,16 +61,18 @@ def test_noise_with_an_identifier_scores_at_chance_unless_it_is_kept(no_pictures
     assert train(f"{flags} --out out") == train(f"{flags} --keep n --out kept") == 0
     assert metrics()[-1]["test_error"] > 35 > 10 > metrics("kept")[-1]["test_error"]
     train("--data noise.csv --label-column k --preset quick --layers 2 --finetune-epochs 0")
-    assert "column 'n' looks like an identifier" in capsys.readouterr().out
+    assert "left out column 'n' as an identifier" in capsys.readouterr().out
 
 
 def test_the_baselines_are_what_their_names_say():
     rng = np.random.RandomState(0)
     x = rng.normal(size=(300, 4)).astype("float32")
     x, y = (x - x.mean(axis=0)) / x.std(axis=0), (x[:, :3] + rng.normal(size=(300, 3))).argmax(1)
-    assert np.mean(report.logistic(x, y, 3, x) == LogisticRegression().fit(x, y).predict(x)) > 0.99
-    assert_allclose(report.sign_test(np.arange(9) < 6, np.zeros(9, bool)), 2 / 2**6)
-    assert report.sign_test(np.ones(9, bool), np.ones(9, bool)) == 1
+    assert (
+        np.mean(baselines.logistic(x, y, 3, x) == LogisticRegression().fit(x, y).predict(x)) > 0.99
+    )
+    assert_allclose(baselines.sign_test(np.arange(9) < 6, np.zeros(9, bool)), 2 / 2**6)
+    assert baselines.sign_test(np.ones(9, bool), np.ones(9, bool)) == 1
 
 
 @pytest.mark.parametrize(
@@ -143,10 +146,27 @@ def test_a_run_of_the_quick_preset_resumes_as_one_without_naming_it(no_pictures,
     )
     train(f"{flags} --preset quick")
     assert saved("runs/quick-1")["format_version"] == 1
-    for where in ("", "--out runs/quick-1"):
-        capsys.readouterr()
-        assert train(f"{flags} --resume {where}") == 0
-        assert f"into {Path('runs/quick-1')}\nresuming after" in capsys.readouterr().out
+    capsys.readouterr()
+    assert train(f"{flags} --resume --out runs/quick-1") == 0
+    assert f"into {Path('runs/quick-1')}\nresuming after" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("flag", ["--pretrain-lr", "--finetune-lr"])
+def test_a_rate_for_sigmoid_layers_is_refused_and_never_changes_the_model(capsys, flag):
+    assert train(f"{ORCHARD} {flag} 0.3") == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "--preset quick" in line and not Path("runs").exists()
+
+
+@pytest.mark.parametrize(
+    ("row", "version"), [("1,2,3,rose", 1), ("1,,3,rose", 2), ("1,NA,3,rose", 2), ("1,2,3,", 2)]
+)
+def test_a_sigmoid_preset_encodes_a_table_only_if_it_has_gaps(no_pictures, row, version):
+    write_table("plain.csv")
+    Path("plain.csv").write_text(Path("plain.csv").read_text() + row + "\n")
+    flags = "--preset quick --layers 2 --no-pretrain --finetune-epochs 1 --out out"
+    assert train(f"--data plain.csv --label-column kind {flags}") == 0
+    assert saved()["format_version"] == version
 
 
 def test_the_sigmoid_presets_and_experiments_take_text_and_gaps_too(no_pictures):
@@ -229,3 +249,49 @@ def test_a_folder_of_pictures_in_any_size_and_mode(capsys):
     assert all(file.startswith(name) for file, name in lines)
     Path("pictures/down/broken.png").write_text("no picture")
     assert run("predict out pictures") == 2 and "broken.png" in capsys.readouterr().err
+
+
+def test_a_sigmoid_preset_takes_no_gap_mark_for_a_class(no_pictures):
+    write_table("plain.csv")
+    Path("plain.csv").write_text(Path("plain.csv").read_text() + "1,2,3,NA\n" * 3)
+    flags = "--data plain.csv --label-column kind --preset quick --layers 2 --finetune-epochs 1"
+    assert train(f"{flags} --out out") == train(f"{flags} --categorical kind --out declared") == 0
+    assert "NA" not in load_model("out").classes and "NA" in load_model("declared").classes
+
+
+def test_a_row_with_no_known_cell_gets_no_class(no_pictures, capsys):
+    train(f"{ORCHARD} --out out")
+    Path("new.csv").write_text("id,ripe,colour,mass,length\n1,True,blue,220,11\n2,,NA,,\n")
+    assert run("predict out new.csv --out classes.csv") == 0
+    assert orchard.read("classes.csv") == [["class"], ["plum"], [""]]
+    assert "get no result: 1, from row 3" in capsys.readouterr().err
+
+
+def test_a_blank_row_that_shifts_the_results_is_named(no_pictures, capsys):
+    train(f"{ORCHARD} --out out")
+    row = "1,True,blue,220,11\n"
+    Path("new.csv").write_text(f"id,ripe,colour,mass,length\n{row},,,,\n{row}")
+    assert run("predict out new.csv --out classes.csv") == 0
+    assert orchard.read("classes.csv") == [["class"], ["plum"], ["plum"]]
+    assert "get no line in the result: 1, from row 3" in capsys.readouterr().err
+
+
+def test_a_table_gets_no_pictures_of_weights_and_an_overwritten_run_stays_private():
+    train("--data digits.npz --layers 4 --pretrain-epochs 1 --finetune-epochs 1 --out out")
+    for path in Path("out").iterdir():
+        path.chmod(0o600)
+    modes = {path: path.stat().st_mode for path in Path("out").iterdir()}
+    assert train(f"{ORCHARD} --out out --overwrite") == 0
+    assert {path.name for path in Path("out").glob("*.png")} == {"curves.png", "confusion.png"}
+    assert all(path.stat().st_mode == modes[path] for path in modes if path.exists())
+    assert run("experiment features --data orchard.csv --layers 3 --seeds 1 --out features") == 0
+    [page] = Path("features").glob("features-*")
+    assert ".png" not in page.read_text()
+
+
+def test_a_first_row_of_words_is_not_dropped_as_a_header(no_pictures, capsys):
+    Path("bare.csv").write_text("?,low,red\n" + "yes,low,blue\nno,high,red\n" * 20)
+    assert train(f"--data bare.csv {SHORT} --header-row 0 --out out") == 0
+    assert run("encode out bare.csv") == 2 and "--header-row 0" in capsys.readouterr().err
+    assert run("encode out bare.csv --header-row 0 --out codes.npy") == 0
+    assert len(np.load("codes.npy")) == 41

@@ -10,10 +10,12 @@ from matplotlib.image import imread
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 
-from tinygraph.models import load_model, read_dataset
-from tinygraph.models.tables import nets
-from tinygraph.scripts import datasets, epochs, training
-from tinygraph.scripts.settings import PRESETS
+from tinygraph.data import SAMPLE, load_data, load_model, read_dataset
+from tinygraph.data.labels import balanced_rows
+from tinygraph.models import SdA, repeatable
+from tinygraph.scripts.trainer import epochs, stack
+from tinygraph.scripts.trainer.checkpoint import Checkpoint
+from tinygraph.scripts.trainer.presets import PRESETS
 
 pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
 
@@ -25,11 +27,11 @@ RECORDED = (
 
 
 @pytest.mark.parametrize(
-    "limit", [0, training.ENCODED_BYTES_LIMIT], ids=["encoded at each step", "encoded once"]
+    "limit", [0, stack.ENCODED_BYTES_LIMIT], ids=["encoded at each step", "encoded once"]
 )
 def test_the_command_gives_theanos_figures(monkeypatch, no_pictures, limit):
-    monkeypatch.setattr(training, "ENCODED_BYTES_LIMIT", limit)
-    monkeypatch.setattr(nets, "LARGE_BATCH", 64)  # so that every set ends in a short batch
+    monkeypatch.setattr(stack, "ENCODED_BYTES_LIMIT", limit)
+    monkeypatch.setattr(repeatable, "LARGE_BATCH", 64)  # so that every set ends in a short batch
     assert train(f"--data digits.npz {RECORDED} --out out") == 0
     pretraining, finetuning = metrics()[:6], metrics()[6:]
     assert [(r["phase"], r["layer"], r["epoch"]) for r in pretraining] == [
@@ -79,7 +81,7 @@ def test_the_default_run_learns_from_the_sample_and_draws_pictures(capsys):
     )
     assert all(imread(path).std() > 0.05 for path in Path("runs/quick-1").glob("*.png"))
     assert capsys.readouterr().err == ""  # no bars, since this is no terminal
-    assert datasets.SAMPLE.stat().st_size < 2_000_000
+    assert SAMPLE.stat().st_size < 2_000_000
 
 
 def test_images_need_not_be_square():
@@ -116,6 +118,19 @@ def test_flags_override_the_preset_and_leave_the_rest(no_pictures):
         "finetune_lr": 0.1,
     }
     assert saved()["settings"].items() >= (kept | {"layers": [4] * 4, "seed": 89677}).items()
+
+
+def test_the_tutorial_preset_takes_the_steps_of_the_tutorials_class(no_pictures):
+    flags = "--layers 6,5 --batch-size 50 --pretrain-epochs 1 --finetune-epochs 1 --out out"
+    assert train(f"--preset tutorial --data digits.npz {flags}") == 0
+    datasets = load_data("digits.npz")
+    model = SdA(np.random.RandomState(89677), hidden_layers_sizes=[6, 5])
+    costs = []
+    for step, level in zip(model.pretraining_functions(datasets[0][0], 50), [0.1, 0.2]):
+        costs.append(np.mean([step(index, level, 0.001) for index in range(10)]))
+    step, _, _ = model.build_finetune_functions(datasets, 50, 0.1)
+    costs.append(np.mean([step(index) for index in range(10)]))
+    assert_allclose([record["cost"] for record in metrics()], costs, rtol=1e-5)
 
 
 def test_the_seed_decides_the_run(no_pictures):
@@ -205,7 +220,7 @@ def test_a_nan_cost_names_its_epoch_and_keeps_the_last_good_weights(
 ):
     train(f"{TINY} --out good")
     at_step(
-        monkeypatch, 12, lambda run: run.model.log_layer.b.set_value(np.full(10, np.nan, "float32"))
+        monkeypatch, 12, lambda run: run.model.logLayer.b.set_value(np.full(10, np.nan, "float32"))
     )
     assert train(f"{TINY} --finetune-epochs 5 --out out") == 2
     assert "the cost became nan in fine-tuning epoch 2" in capsys.readouterr().err
@@ -246,14 +261,14 @@ def test_the_linear_schedule_lowers_the_rate_at_each_step(monkeypatch, no_pictur
 
 
 def test_few_labels_are_balanced_and_the_other_labels_go_unused(no_pictures):
-    chosen = epochs.balanced_rows(digits.LABELS[:500], 100, 89677)
+    chosen = balanced_rows(digits.LABELS[:500], 100, 89677)
     assert np.bincount(digits.LABELS[chosen]).tolist() == [10] * 10 and len(set(chosen)) == 100
-    assert set(chosen) != set(epochs.balanced_rows(digits.LABELS[:500], 100, 1))
+    assert set(chosen) != set(balanced_rows(digits.LABELS[:500], 100, 1))
     for flags, folder in [("--labels 100", "few"), ("", "all")]:
         train(f"{TINY} {flags} --out {folder}")
     assert metrics("few")[0] == metrics("all")[0] and metrics("few")[1] != metrics("all")[1]
-    few = training.Training(
-        training.Checkpoint(replace(PRESETS["quick"], labels=100), ""), read_dataset("digits.npz")
+    few = stack.StackTraining(
+        Checkpoint(replace(PRESETS["quick"], labels=100), ""), read_dataset("digits.npz")
     )
     assert few.finetuning_step().rows == 100
 

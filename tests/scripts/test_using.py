@@ -18,7 +18,10 @@ NAMES = np.array(["setosa", "Iris; wild", "émeu"] * 40)
 ROWS = (np.tile(np.eye(3), (40, 1)) + np.random.RandomState(0).normal(0, 0.05, (120, 3))).round(
     2
 ) * [1, 10, 500] + 7
-SMALL = "--layers 8 --corruption 0.05 --batch-size 4 --pretrain-epochs 20 --pretrain-lr 0.5 --finetune-epochs 5"
+SMALL = (
+    "--preset quick --layers 8 --corruption 0.05 --batch-size 4 "
+    "--pretrain-epochs 20 --pretrain-lr 0.5 --finetune-epochs 5"
+)
 
 
 def run(words):
@@ -38,7 +41,8 @@ def printed(capsys):
 def trained(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder := tmp_path_factory.mktemp("trained"))
-        patch.setattr(tinygraph.config, "floatX", tinygraph.config.floatX)  # train changes it
+        for name in ["floatX", "native"]:  # train changes them
+            patch.setattr(tinygraph.config, name, getattr(tinygraph.config, name))
         write_table(
             "table.csv", ["a", "b", "c", "Kind"], [[*row, name] for row, name in zip(ROWS, NAMES)]
         )

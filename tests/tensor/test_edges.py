@@ -7,6 +7,8 @@ from slopes import check_gradients
 
 import tinygraph.tensor as T
 from tinygraph import config, function, shared
+from tinygraph.graph.traverse import toposort
+from tinygraph.ops.scalar import CASTS
 
 BLOCK = np.random.RandomState(0).uniform(size=(2, 3, 4))
 
@@ -65,6 +67,14 @@ def test_a_part_may_be_set_through_a_view():
     x = T.dmatrix()
     changed = T.inc_subtensor(x[1:].flatten(), T.arange(8)).eval({x: np.zeros((3, 4))})
     assert_array_equal(changed[1:].ravel(), np.arange(8))
+
+
+def test_the_librarys_own_conditions_are_bool_under_the_rules_of_theano_08():
+    config.semantics = "0.8"
+    x = T.dmatrix()
+    built = [T.clip(x, 0, 1), T.nnet.elu(x), T.tril(x), T.grad(x.max(), x), T.topk(x, 1)]
+    casts = [node for node in toposort(built) if node.op is CASTS["int8"]]
+    assert not [node for node in casts if node.inputs[0].dtype == "bool"]
 
 
 def test_under_the_rules_of_theano_08_conditions_are_int8():

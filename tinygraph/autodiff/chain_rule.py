@@ -34,6 +34,7 @@ class Share(NamedTuple):
     receiver: Variable
     raw: Any  # as the op's rule gave it; None for zero
     gradient: Any  # summed back to the receiver's shape
+    position: int | None = None  # which of the sender's inputs the receiver is
 
 
 class Turn(NamedTuple):
@@ -110,9 +111,9 @@ class Sweep:
         else:
             gradients = self.apply_rule(node, g, wanted)
         sent = []
-        for x, raw, is_wanted in zip(node.inputs, gradients, wanted):
+        for position, (x, raw, is_wanted) in enumerate(zip(node.inputs, gradients, wanted)):
             if is_wanted:
-                sent.append(Share(node, x, raw, _undo_broadcast(raw, x, node)))
+                sent.append(Share(node, x, raw, _undo_broadcast(raw, x, node), position))
         return Turn(node, received, g, sent)
 
     def apply_rule(self, node: Variable, g: Any, wanted: Sequence[bool]) -> Sequence[Any]:

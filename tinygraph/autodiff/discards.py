@@ -1,18 +1,15 @@
 """Which elements of a node the cost does not read.
 
 In `switch(x > 0, log(x), 0)` and in `sqrt(x)[1:]`, some elements are computed and then discarded.
-Their gradient is 0. But the chain rule goes on to multiply that 0 by the slope of log or sqrt,
-which may be infinite there, and 0 * inf is NaN.
-
-So a gradient may travel with a mask, which is true for the elements that are kept. After an op
-whose slope can be infinite, the gradient is set to 0 outside the mask. No mask is made where no
-such op follows, so that ordinary networks pay nothing.
+The gradient's condition (conditions.py) is then a *mask*, which is true for the elements that are
+kept. After an op whose slope can be infinite, the gradient is set to 0 outside the mask. No mask is
+made where no such op follows, so that ordinary networks pay nothing.
 """
 
 from collections.abc import Sequence
-from functools import reduce
 from typing import Any
 
+from tinygraph.autodiff.conditions import Condition, Conditions, Sides
 from tinygraph.graph.variable import Constant, Variable
 from tinygraph.ops import scalar
 from tinygraph.ops.broadcast import DimShuffle, Fill
@@ -23,7 +20,7 @@ from tinygraph.ops.scalar import cast, eq, is_cast, neq, switch
 from tinygraph.ops.shape import Join, Rebroadcast, Reshape
 from tinygraph.rewrite.patterns import is_number
 
-Mask = Variable | None  # None keeps every element
+Mask = Condition  # None keeps every element
 
 _PASSING_ON = (scalar.add, scalar.sub, scalar.neg, switch)  # their rules multiply by nothing
 _BOUNDED = (
@@ -42,8 +39,7 @@ class Discards:
     def __init__(self) -> None:
         self._risky: set[Variable] = set()  # the nodes at or below which a slope can be infinite
         self._masks: dict[Variable, list[Mask]] = {}  # one for each gradient that a node received
-        self._sides: dict[tuple[Mask, Variable], tuple[Variable, Variable]] = {}
-        self._undivided: dict[frozenset[Mask], Mask] = {}  # from both sides of a switch
+        self._conditions = Conditions(_both_sides)
 
     def meet(self, node: Variable) -> None:
         """Take note of a node, after its inputs."""
@@ -57,20 +53,26 @@ class Discards:
 
     def kept(self, node: Variable) -> Mask:
         """The elements of `node` that any of its users keeps."""
-        masks = list(dict.fromkeys(self._masks.pop(node, [None])))
-        if None in masks or node not in self._risky:
-            return None
-        if frozenset(masks) in self._undivided:
-            return self._undivided[frozenset(masks)]
-        return reduce(scalar.or_, masks)
+        masks = self._masks.pop(node, [None])
+        return self._conditions.any_of(masks) if node in self._risky else None
 
-    def of_input(self, node: Variable, mask: Mask, position: int) -> Mask:
+    def apply_rule(self, node: Variable, g: Any, wanted: Sequence[bool]) -> list[Any]:
+        """The op's rule, with 0 for the elements that the cost discards."""
+        kept = self.kept(node)
+        gradients = list(_rule_behind_switch(node, g, wanted))
+        for position, (gradient, is_wanted) in enumerate(zip(gradients, wanted)):
+            if is_wanted and gradient is not None:
+                gradients[position] = self._cleared(node, kept, gradient)
+                self.receive(node.inputs[position], self._of_input(node, kept, position))
+        return gradients
+
+    def _of_input(self, node: Variable, mask: Mask, position: int) -> Mask:
         """The mask of one input, given that of `node`."""
         x = node.inputs[position]
         if x not in self._risky:
             return None
         if node.op is switch:
-            mask = self._both_sides(mask, node.inputs[0])[position == 2]
+            mask = self._conditions.side(mask, node.inputs[0], holds=position != 2)
         elif _only_moves_elements(node) and (mask is not None or _drops_elements(node, position)):
             # The op's own rule knows where each element came from.
             ones = Fill()(cast(1 if mask is None else mask, node.dtype), node)
@@ -79,27 +81,52 @@ class Discards:
             return None
         return mask if mask is not None and _fits(mask, x) else None
 
-    def cleared(self, node: Variable, mask: Mask, gradient: Any) -> Any:
+    def _cleared(self, node: Variable, mask: Mask, gradient: Any) -> Any:
         """What the rule of `node` gave, with 0 outside `mask`."""
         multiplies = isinstance(node.op, Elemwise) and node.op not in _PASSING_ON
         if mask is None or gradient is None or not multiplies or is_cast(node.op):
             return gradient
         if gradient.op is switch:
             condition, if_true, if_false = gradient.inputs
-            for side, other in zip(self._sides.get((None, condition), ()), (if_false, if_true)):
+            sides = self._conditions.divided.get((None, condition), ())
+            for side, other in zip(sides, (if_false, if_true)):
                 if side is mask and is_number(other, 0):
                     return gradient  # it is 0 there already
         return switch(mask, gradient, 0)
 
-    def _both_sides(self, mask: Mask, condition: Variable) -> tuple[Variable, Variable]:
-        """The parts of `mask` in which the condition holds, and in which it does not."""
-        if (mask, condition) not in self._sides:
-            sides = cast(condition, "bool"), eq(condition, 0)
-            if mask is not None:
-                sides = mask & sides[0], mask & sides[1]
-            self._sides[mask, condition] = sides
-            self._undivided[frozenset(sides)] = mask
-        return self._sides[mask, condition]
+
+def _both_sides(mask: Mask, test: Variable) -> Sides:
+    holds, fails = cast(test, "bool"), eq(test, 0)
+    return (holds, fails) if mask is None else (mask & holds, mask & fails)
+
+
+def _rule_behind_switch(node: Variable, g: Any, wanted: Sequence[bool]) -> Sequence[Any]:
+    """If g is `switch(c, kept, 0)`, an infinite slope times its zeros would be NaN.
+
+    So apply the op's rule to `kept`, and switch afterwards.
+    """
+    if not isinstance(node.op, Elemwise) or node.op is switch:
+        return node.op.wanted_grads(g, node, wanted)
+    choice = g.inputs[0] if is_cast(g.op) else g
+    if choice.op is not switch:
+        return node.op.wanted_grads(g, node, wanted)
+    condition, if_true, if_false = choice.inputs
+    keeps_where_true, keeps_where_false = is_number(if_false, 0), is_number(if_true, 0)
+    if keeps_where_true == keeps_where_false:
+        return node.op.wanted_grads(g, node, wanted)
+
+    kept = cast(if_true if keeps_where_true else if_false, g.dtype)
+
+    def switched(gradient: Variable | None) -> Variable | None:
+        if gradient is None:
+            return None
+        if gradient is kept:  # the rule passed it on unchanged, as that of + does
+            return g
+        if keeps_where_true:
+            return switch(condition, gradient, 0)
+        return switch(condition, 0, gradient)
+
+    return [switched(gradient) for gradient in node.op.wanted_grads(kept, node, wanted)]
 
 
 def _has_steep_slopes(node: Variable) -> bool:

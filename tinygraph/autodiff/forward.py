@@ -8,7 +8,7 @@ gives J v for the Jacobian J of every output.
         print(turn.node, turn.tangent)
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -20,24 +20,16 @@ from tinygraph.graph.origin import derived_from
 from tinygraph.graph.traverse import toposort
 from tinygraph.graph.types import TensorType, TupleType, is_float
 from tinygraph.graph.variable import Variable
-from tinygraph.ops.broadcast import DimShuffle, Fill, spread
-from tinygraph.ops.conv import Correlate, FilterGradient, ImageGradient
-from tinygraph.ops.elemwise import Elemwise
-from tinygraph.ops.index import Index, Scatter
-from tinygraph.ops.linalg import BatchedDot, Dot
+from tinygraph.ops.broadcast import Fill, spread
+from tinygraph.ops.external import with_own_class
 from tinygraph.ops.markers import Bypass
-from tinygraph.ops.nnet import LogSoftmax, Softmax, softmax
 from tinygraph.ops.scalar import cast, neg
-from tinygraph.ops.shape import Alloc, Join, Rebroadcast, Reshape
+from tinygraph.ops.shape import Rebroadcast
 from tinygraph.rewrite.engine import Rewrite, Rule, first_rewrite
 from tinygraph.rewrite.stabilise import FOR_GRADIENTS
 
 # A tangent is a variable, or None for zero. An op with several results has a dictionary of them,
-# by position. A tangent rule gets a node and the tangents of its data inputs.
-TangentRule = Callable[[Variable, Sequence[Any]], Any]
-
-_LINEAR = (DimShuffle, Rebroadcast, Reshape, Alloc, Fill, Index, Scatter, Join)
-_PRODUCTS = (Dot, BatchedDot, Correlate, ImageGradient, FilterGradient)
+# by position.
 
 
 class Turn(NamedTuple):
@@ -53,11 +45,10 @@ def sweep(
     outputs: Sequence[Variable],
     seeds: Mapping[Variable, Variable],
     rules: Sequence[Rule] = FOR_GRADIENTS,
-    tangent_rules: Mapping[type, TangentRule] | None = None,
 ) -> Iterator[Turn]:
     """Visit each node on a path from `seeds` to `outputs`, after its inputs.
 
-    `seeds` gives the tangents to start from. `tangent_rules` has rules for further kinds of op.
+    `seeds` gives the tangents to start from.
     """
     stable: dict[Variable, Rewrite] = {}
 
@@ -84,36 +75,18 @@ def sweep(
             elif node in stable:
                 tangents[node] = Bypass()(incoming[0], *skipped(stable[node]))
             else:
-                rule = (tangent_rules or {}).get(type(node.op), tangent_of)
-                tangents[node] = _fitted(rule(node, incoming), node)
+                tangents[node] = _fitted(tangent_of(node, incoming), node)
         yield Turn(node, incoming, tangents[node], stable.get(node))
 
 
 def tangent_of(node: Variable, tangents: Sequence[Any]) -> Any:
     """The tangent of `node`, given those of its data inputs."""
-    op, inputs = node.op, node.inputs
     if isinstance(node.type, TensorType) and not is_float(node.dtype):
         return None  # a step function
-    if isinstance(op, Pick):
-        return tangents[0].get(op.position)
-    if hasattr(op, "tangent"):  # an op may bring a rule of its own
-        return op.tangent(node, tangents)
-    moving = [(place, tangent) for place, tangent in enumerate(tangents) if tangent is not None]
-
-    if isinstance(op, Elemwise):
-        # Both directions multiply by the same slope, so the rule for gradients serves.
-        return total([op.grad(tangent, node, *inputs)[place] for place, tangent in moving])
-    if isinstance(op, _PRODUCTS):  # (a b)' = a' b + a b'
-        terms = [op(*inputs[:place], tangent, *inputs[place + 1 :]) for place, tangent in moving]
-        return total(terms)
-    if isinstance(op, _LINEAR) or getattr(op, "kind", None) in ("sum", "cumsum"):  # f(a)' = f(a')
-        parts = [cast(tangent or zeros_like(x), node.dtype) for x, tangent in zip(inputs, tangents)]
-        return op(*parts, *inputs[len(parts) :])
-    if isinstance(op, Softmax):
-        return node * (tangents[0] - (node * tangents[0]).sum(axis=1, keepdims=True))
-    if isinstance(op, LogSoftmax):
-        return tangents[0] - (softmax(inputs[0]) * tangents[0]).sum(axis=1, keepdims=True)
-    return transposed_rule(node, tangents)
+    tangent = node.op.tangent(node, tangents)
+    if tangent is NotImplemented:
+        return transposed_rule(node, tangents)
+    return total(tangent) if isinstance(tangent, list) else tangent
 
 
 def transposed_rule(node: Variable, tangents: Sequence[Any]) -> Any:
@@ -122,15 +95,16 @@ def transposed_rule(node: Variable, tangents: Sequence[Any]) -> Any:
     That rule gives g J, which is linear in g. So its own gradient for g, started from v, is J v.
     """
     several = isinstance(node.type, TupleType)
-    if several:
+    if isinstance(node.type, TupleType):
         kinds = enumerate(node.type.items)
-        results = {place: Pick(place)(node) for place, kind in kinds if holds_floats(kind)}
+        floats = [place for place, kind in kinds if is_float(getattr(kind, "dtype", ""))]
+        results = {place: Pick(place)(node) for place in floats}
     else:
         results = {0: node}
     if not results:
         return None
     # The value of g does not matter, only its shape.
-    g = {place: Fill()(constant(0, dtype=y.dtype), y) for place, y in results.items()}
+    g = {place: zeros_like(y) for place, y in results.items()}
     wanted = [tangent is not None for tangent in tangents]
     gradients = node.op.wanted_grads(g if several else g[0], node, wanted)
 
@@ -138,12 +112,19 @@ def transposed_rule(node: Variable, tangents: Sequence[Any]) -> Any:
     for gradient, tangent in zip(gradients, tangents):
         if gradient is not None and tangent is not None:
             # A new node each, since a rule may give one variable as the gradient for two inputs.
-            end = Rebroadcast(gradient.broadcastable)(gradient)
+            end = new_node_for(gradient)
             seeds[end] = _fitted(tangent, end)
     found = {turn.node: turn.gradient for turn in backward.sweep(seeds, g.values())}
     if not several:
         return found.get(g[0])
     return {place: found.get(g[place]) for place in results}
+
+
+def new_node_for(x: Variable) -> Variable:
+    """A node with the value of x, which nothing else uses."""
+    if isinstance(x.type, TensorType):
+        return Rebroadcast(x.broadcastable)(x)
+    return x * 1  # a sparse matrix
 
 
 def holds_floats(kind: Any) -> bool:
@@ -153,6 +134,8 @@ def holds_floats(kind: Any) -> bool:
 
 def zeros_like(x: Variable) -> Variable:
     """The tangent of something that does not move."""
+    if not isinstance(x.type, TensorType):
+        return with_own_class(x).zeros_like()  # a sparse matrix
     return Fill()(constant(0, dtype=x.dtype), x)
 
 
@@ -168,7 +151,7 @@ def _plus(a: Variable, b: Variable) -> Variable:
 
 def _fitted(tangent: Any, node: Variable) -> Any:
     """A tangent has its node's type. In x + b, the tangent of b is repeated as b is."""
-    if not isinstance(tangent, Variable):
+    if not isinstance(tangent, Variable) or not isinstance(node.type, TensorType):
         return tangent
     tangent = cast(tangent, node.dtype)
     return tangent if tangent.broadcastable == node.broadcastable else spread(tangent, node)
@@ -179,7 +162,7 @@ def skipped(stabilised: Rewrite) -> list[Variable]:
 
     # The rewrite's own nodes are few. Stop at the first that are older, or the walk would be long.
     def inputs_if_new(node: Variable) -> Sequence[Variable]:
-        return node.inputs if node.origin.source is stabilised.before else ()
+        return data_inputs(node) if node.origin.source is stabilised.before else ()
 
     kept = set(toposort([stabilised.after], inputs_if_new))
     written = toposort(data_inputs(stabilised.before), data_inputs, stop=kept)

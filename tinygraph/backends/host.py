@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from tinygraph.graph.interpret import Host
+from tinygraph.backends.base import Device
 from tinygraph.graph.storage import commit
+from tinygraph.graph.variable import SharedVariable
 
 
 @cache
@@ -31,15 +32,15 @@ def _column_major(matrix: np.ndarray) -> tuple[np.ndarray, bool]:
     )
 
 
-class Cpu(Host):
-    """The `xp` of the back ends that compute on the host. `base.Device` explains its methods."""
+class Cpu(Device):
+    """The `xp` of the back ends that compute on the host."""
 
     is_remote = False
 
-    def load(self, shared: Any, to_update: bool = False) -> Any:
+    def load(self, shared: SharedVariable, to_update: bool = False) -> Any:
         return shared._storage.on_host_to_update() if to_update else shared._storage.on_host()
 
-    def store(self, targets: Sequence[Any], values: Sequence[Any]) -> None:
+    def store(self, targets: Sequence[SharedVariable], values: Sequence[Any]) -> None:
         commit(*[target._storage.replacement(value) for target, value in zip(targets, values)])
 
     def as_argument(self, array: Any) -> Any:
@@ -49,7 +50,9 @@ class Cpu(Host):
         room = np.empty(size + 64, "uint8")
         return room[-room.ctypes.data % 64 :]  # on a cache line
 
-    def run_many(self, run: Callable, calls: Sequence[Any], targets: Sequence[Any]) -> list[Any]:
+    def run_many(
+        self, run: Callable, calls: Sequence[Any], targets: Sequence[SharedVariable]
+    ) -> list[Any]:
         return [run(values) for values in calls]
 
     def dot(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Writing a plan as a Python function, for the back ends that work by calling an array library.
 
-This file names the arrays, and writes the loops, the branches and the commit. A back end says in
-which order the instructions run, and which calls carry each of them out.
+This file names the arrays, and writes the loops, the branches and the commit. A back end says which
+calls carry out each instruction.
 """
 
 import copy
@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from tinygraph.backends.base import Request, Step
+from tinygraph.backends.base import Device, Request, Step
 from tinygraph.backends.source import Source
 from tinygraph.graph.storage import commit
 from tinygraph.plan.arrays import OBJECT, Array, View, strided
 from tinygraph.plan.fuse import Task
-from tinygraph.plan.instructions import Blank, Call, Duplicate, If, Part, Plan, Repeat
+from tinygraph.plan.instructions import Blank, Call, Duplicate, If, Part, Repeat
 from tinygraph.plan.scratch import Layout
 
 Invocation = list[Any]  # as source text: a function, and then its arguments
@@ -24,7 +24,7 @@ Invocation = list[Any]  # as source text: a function, and then its arguments
 class Script(Source):
     """The source of one step. A subclass supplies `invocations`, and `write` gives the step."""
 
-    def __init__(self, request: Request, xp: Any) -> None:
+    def __init__(self, request: Request, xp: Device) -> None:
         super().__init__(
             xp=xp, ndarray=np.ndarray, strided=strided, deepcopy=copy.deepcopy, commit=commit
         )
@@ -32,67 +32,30 @@ class Script(Source):
         self.plan, self.xp = request.plan, xp
         self.names = {x: self.name(x.name or "input") for x in self.plan.arguments}  # by owner
         self.lasting: set[str] = set()  # the names that mean the same array in every call
-        self.views: dict[Any, str] = {}
-
-    # What a back end supplies
-
-    def stages(self) -> tuple[Sequence[Task], Sequence[Task]]:
-        """The tasks that compute, and those that commit."""
-        return self.plan.split(lambda array: array not in self.plan.writes)
-
-    def arrange(self, plan: Plan) -> Sequence[Task]:
-        """The tasks of an inner plan."""
-        return plan.instructions
+        self.views: dict[View | str, str] = {}
 
     def invocations(self, task: Task) -> list[Invocation]:
+        """The calls that carry out one instruction, which a back end supplies."""
         raise NotImplementedError
 
-    def is_outside_scratch(self, array: Array) -> bool:
-        return False
-
-    def in_scratch(self, array: Array, offset: int) -> str:
-        return f"ndarray({array.shape}, '{array.dtype}', scratch, {offset})"
-
-    def new_array(self, array: Array) -> str:
-        return f"ndarray({array.shape}, '{array.dtype}')"
-
-    def stack(self, view: View) -> str:
-        """An expression for a sequence or a stack whose rows a loop's body sees."""
-        return self.ref(view)
-
-    def write_call(self, array: Array) -> None:
-        op = self.bind(array.op.node.op, type(array.op.node.op).__name__)
-        self.keep_results(array, f"{op}.perform(xp, {', '.join(map(self.ref, array.operands))})")
-
-    def write_results(self) -> None:
-        """The last lines that may raise. They leave the outputs in a list called `results`."""
-        self.body.append(f"results = [{', '.join(map(self.handed_out, self.plan.outputs))}]")
-
-    def handed_out(self, view: View) -> str:
-        return f"deepcopy({self.ref(view)})" if view.dtype == OBJECT else self.ref(view)
-
-    def new_value(self, view: View) -> str:
-        """An expression for a shared variable's new value."""
-        return self.handed_out(view)
-
-    # The function
-
     def write(self) -> Step:
-        early, late = self.stages()
-        self.layout = Layout(self.plan, [*early, *late], self.arrange, self.is_outside_scratch)
+        early, late = self.plan.split(lambda array: array not in self.plan.writes)
+        self.layout = Layout(self.plan, [*early, *late], lambda inner: inner.instructions)
         for owner, offset in self.layout.offsets.items():
             self.names[owner] = name = self.name(owner.name or "t")
             self.lasting.add(name)
-            self.setup.append(f"{name} = {self.in_scratch(owner, offset)}")
+            self.setup.append(
+                f"{name} = ndarray({owner.shape}, '{owner.dtype}', scratch, {offset})"
+            )
         for array in self.layout.fresh:
-            self.body.append(f"{self.name_of(array)} = {self.new_array(array)}")
+            self.body.append(f"{self.name_of(array)} = ndarray({array.shape}, '{array.dtype}')")
 
         self.write_tasks(early)
-        self.write_results()
+        self.body.append(f"results = [{', '.join(map(self.handed_out, self.plan.outputs))}]")
         calls = [f"({', '.join(map(str, call))})" for x in late for call in self.invocations(x)]
         for target, view in self.plan.replacements.items():
             storage = self.bind(self.request.storages[target], "storage")
-            calls.append(f"{storage}.replacement({self.new_value(view)})")
+            calls.append(f"{storage}.replacement({self.handed_out(view)})")
         if calls:
             self.body += ["commit(", *(f"    {call}," for call in calls), ")"]
         self.body.append("return results")
@@ -103,8 +66,9 @@ class Script(Source):
         for task in tasks:
             self.write_task(task)
 
-    def write_task(self, task: Any) -> None:
-        match getattr(task, "op", None):
+    def write_task(self, task: Task) -> None:
+        assert isinstance(task, Array)  # nothing has been gathered into groups
+        match task.op:
             case Part() | Blank():
                 pass
             case Repeat():
@@ -116,24 +80,28 @@ class Script(Source):
             case Duplicate():
                 self.body.append(f"{self.name_of(task)} = deepcopy({self.ref(task.operands[0])})")
             case _:
-                for function, *arguments in self.invocations(task):
-                    self.body.append(f"{function}({', '.join(map(str, arguments))})")
+                self.write_invocations(task)
+
+    def write_invocations(self, task: Task) -> None:
+        for function, *arguments in self.invocations(task):
+            self.body.append(f"{function}({', '.join(map(str, arguments))})")
 
     def write_loop(self, loop: Array) -> None:
-        t, lines = self.name("step"), []
+        op = loop.op_as(Repeat)
+        t, lines = self.name("iteration"), []
         for array in self.layout.rows_of(loop):
             row, stack = self.layout.rows[array], self.name("stack")
-            self.body.append(f"{stack} = {self.stack(row.stack)}")
-            index = f"{row.first} - {t}" if row.step < 0 else t
+            self.body.append(f"{stack} = {self.ref(row.stack)}")
+            index = f"{row.first} - {t}" if row.direction < 0 else t
             if row.wraps:
                 index = f"({row.first} + {t}) % {row.stack.shape[0]}"
             if not array.shape:
                 index += ", ..."  # which gives an array that can be written to, and not a number
             lines.append(f"{self.name_of(array)} = {stack}[{index}]")
-        with self.block(f"for {t} in range({loop.op.count}):"):
+        with self.block(f"for {t} in range({op.count}):"):
             self.body += lines
             self.write_tasks(*self.layout.inner_tasks[loop])
-            for state in loop.op.until:
+            for state in op.until:
                 self.body += [f"if {self.ref(state.view)}:", "    break"]
 
     def write_branch(self, branch: Array) -> None:
@@ -143,15 +111,20 @@ class Script(Source):
         with self.block("else:"):
             self.write_tasks(second)
 
-    def keep_results(self, array: Array, call: str) -> None:
-        """Put what the text `call` gives into the results of a `Call`."""
+    def write_call(self, array: Array) -> None:
+        call = array.op_as(Call)
+        op = self.bind(call.node.op, type(call.node.op).__name__)
         places = [
             self.name_of(x) if x.dtype == OBJECT else f"{self.ref(x.view)}[...]"
-            for x in array.op.results
+            for x in call.results
         ]
-        self.body.append(f"{', '.join(places)} = {call}")
+        operands = ", ".join(map(self.ref, array.operands))
+        self.body.append(f"{', '.join(places)} = {op}.perform(xp, {operands})")
 
     # Names
+
+    def handed_out(self, view: View) -> str:
+        return f"deepcopy({self.ref(view)})" if view.dtype == OBJECT else self.ref(view)
 
     def name_of(self, array: Array) -> str:
         owner = self.layout.owner(array)
@@ -163,10 +136,7 @@ class Script(Source):
         """An expression for what `view` sees."""
         if view.is_known:
             return self.constant(view)
-        return self.seen(view, self.name_of(view.base), self.layout.owner(view.base).shape)
-
-    def seen(self, view: View, name: str, shape: tuple[int, ...]) -> str:
-        """The same, given the name of the base's memory and the shape under which it is held."""
+        name, shape = self.name_of(view.base), self.layout.owner(view.base).shape
         if view.is_whole:
             text = name if view.shape == shape else f"{name}.reshape({view.shape})"
         elif view.T.is_whole:

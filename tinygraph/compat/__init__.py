@@ -1,7 +1,17 @@
-"""Running code that was written for Theano. `install()` makes `import theano` give tinygraph."""
+"""All that exists because Theano or Python 2 did. `install()` makes `import theano` give tinygraph."""
 
-from tinygraph.compat import python2x
-from tinygraph.compat.names import home, install, missing
-from tinygraph.compat.python2x import OrderedDict, imap, izip
+from collections import OrderedDict
+from typing import TYPE_CHECKING
+
+from tinygraph.namespaces import imports_on_first_use, missing
+
+if TYPE_CHECKING:
+    from tinygraph.compat.names import home, install
+else:
+    __getattr__, __dir__ = imports_on_first_use(__name__)
+
+# What Theano supplied for Pythons that lacked it
+imap = map
+izip = zip
 
 __all__ = ["OrderedDict", "home", "imap", "install", "izip", "missing"]

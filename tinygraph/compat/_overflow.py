@@ -22,15 +22,18 @@ def stop_at_wrapped_sums() -> None:
     """From now on, such a sum in the user's code is an OverflowError, even with warnings off."""
     if np.geterr()["over"] == "warn" and np.geterrcall() is None:
         np.seterrcall(_OverflowLog())
-        np.seterr(over="log")
+        warned = [kind for kind, reaction in np.geterr().items() if reaction == "warn"]
+        np.seterr(**dict.fromkeys(warned, "log"))  # type: ignore[arg-type]
 
 
 class _OverflowLog:
-    """NumPy writes each overflow here. Any other than a wrapped sum gets its usual warning."""
+    """NumPy writes here what it would warn of. All but a wrapped sum gets its usual warning."""
 
     def write(self, entry: str) -> None:
         message = entry.removeprefix("Warning: ").strip()
-        frame = sys._getframe(1)
+        frame, level = sys._getframe(1), 2
+        while frame.f_back and frame.f_globals.get("__package__") == __package__:
+            frame, level = frame.f_back, level + 1  # it belongs to the line that called a shim
         is_the_users = not frame.f_code.co_filename.startswith(_LIBRARIES)
         if re.match(_WARNING, message) and is_the_users and _is_about_narrow_integers(frame):
             raise OverflowError(
@@ -38,7 +41,7 @@ class _OverflowLog:
                 "NumPy 1 widened them to int64 beside a Python integer, but NumPy 2 does not: "
                 "convert them first, with int(x) or x.astype(int)"
             )
-        warnings.warn(message, RuntimeWarning, stacklevel=2)
+        warnings.warn(message, RuntimeWarning, stacklevel=level)
 
 
 def _is_about_narrow_integers(frame: FrameType) -> bool:

@@ -18,7 +18,7 @@ from tinygraph.graph.types import RandomStateType, TensorType
 from tinygraph.graph.variable import Constant, SharedVariable, Variable
 from tinygraph.ops.shape import Rebroadcast
 from tinygraph.rewrite.engine import typed_like
-from tinygraph.sandbox.rng_mrg import MRG_RandomStreams
+from tinygraph.tensor.mrg_randomstreams import MRG_RandomStreams
 from tinygraph.tensor.shared_randomstreams import RandomStreams
 
 _TENSOR_TYPES = ("TensorType", "CudaNdarrayType", "GpuArrayType", "Scalar")

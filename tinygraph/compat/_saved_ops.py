@@ -9,17 +9,17 @@ from typing import Any
 import tinygraph.tensor as T
 from tinygraph import gradient
 from tinygraph.compat._saved import Saved, cannot_rebuild, kind_of
+from tinygraph.compat.api import assertions
 from tinygraph.compile.assemble import retyped
 from tinygraph.graph.op import unpack
 from tinygraph.graph.storage import Storage
 from tinygraph.graph.traverse import substitute
 from tinygraph.graph.types import TensorType
 from tinygraph.graph.variable import SharedVariable, Variable
-from tinygraph.ifelse import ifelse
-from tinygraph.loops import scan, until
+from tinygraph.loops import ifelse, scan, until
 from tinygraph.ops.external import Print
 from tinygraph.ops.random import Draw
-from tinygraph.sandbox.rng_mrg import counts_from_uniform, uniform_from_matrix
+from tinygraph.tensor.mrg_randomstreams import counts_from_uniform, uniform_from_matrix
 from tinygraph.tensor.nnet import abstract_conv, neighbours
 from tinygraph.tensor.signal import pool
 
@@ -261,7 +261,7 @@ _RULES: dict[str, Rule] = {
     ),
     "Rebroadcast": _rebroadcast,
     "SpecifyShape": _calling(T.specify_shape),
-    "Assert": lambda op, *inputs: T.opt.Assert(**_settings(op, "msg"))(*inputs),
+    "Assert": lambda op, *inputs: assertions.Assert(**_settings(op, "msg"))(*inputs),
     "Print": lambda op, x: Print(op.message, op.attrs)(x),
     "ZeroGrad": _calling(gradient.zero_grad),
     "ConsiderConstant": _calling(gradient.zero_grad),
@@ -273,7 +273,7 @@ _RULES: dict[str, Rule] = {
     "DimShuffle": lambda op, x: x.dimshuffle(list(op.new_order)),
     "Shape": _calling(T.shape),
     "Shape_i": lambda op, x: x.shape[op.i],
-    "MakeVector": lambda op, *scalars: T.opt.MakeVector(op.dtype)(*scalars),
+    "MakeVector": lambda op, *scalars: assertions.MakeVector(op.dtype)(*scalars),
     "Reshape": lambda op, x, shape: T.reshape(x, shape, op.ndim) if op.ndim else x.reshape(()),
     "Flatten": lambda op, x: x.flatten(op.outdim),
     "Join": _calling(T.join),

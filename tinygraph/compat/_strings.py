@@ -51,7 +51,7 @@ def _splitting(name: str) -> Callable[..., Any]:
     def method(self: bytes, *arguments: Any, **named: Any) -> Any:
         pieces = getattr(bytes, name)(self, *map(_argument, arguments), **named)
         # Words and lines are plain text, which is what any library that takes them expects.
-        is_binary = bool(arguments) and type(arguments[0]) is bytes
+        is_binary = bool(arguments) and isinstance(arguments[0], bytes)
         return type(pieces)(map(classic_string if is_binary else classic_text, pieces))
 
     return method
@@ -122,3 +122,8 @@ class ByteString(bytes):
 
 # ASCII is plain text. Any other byte stays one, so that `ord` and `write` get it unchanged.
 _CHARACTERS = [chr(code) if code < 128 else ByteString([code]) for code in range(256)]
+
+
+def character(code: int) -> Any:
+    """`chr`: the string of one byte."""
+    return _CHARACTERS[code] if 0 <= code < 256 else chr(code)

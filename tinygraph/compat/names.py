@@ -37,9 +37,10 @@ def install() -> None:
         for name in [name for name in sys.modules if name.startswith("theano.")]:
             del sys.modules[name]
         sys.modules["theano"] = _Theano()
-        # T.var and T.sort are functions, so an import must not put a module in their place.
+        # T.var, T.sort and compile.function are functions, so an import must not put a module in their place.
         for name in ("theano.tensor.var", "theano.tensor.sort"):
             sys.modules[name] = sys.modules["tinygraph.tensor"]
+        sys.modules["theano.compile.function"] = sys.modules["tinygraph.compile.function"]
 
 
 class _Theano(ModuleType):

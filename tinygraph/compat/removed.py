@@ -1,11 +1,12 @@
 """Give old code the world that it expects: names that have been removed since, and `import theano`.
 
-Unlike the translation of Python 2, this serves installed libraries too.
+Unlike the translation, this serves installed libraries too.
 """
 
 import collections.abc
 import importlib.metadata
 import inspect
+import math
 import os
 import string
 import sys
@@ -19,6 +20,7 @@ import numpy as np
 from tinygraph import compat
 from tinygraph.compat import pickles
 from tinygraph.compat._overflow import stop_at_wrapped_sums
+from tinygraph.compat._scipy import MOVED, restore_scipy
 from tinygraph.configuration import CHOICES, Config, config
 
 __all__ = ["await_theano", "load_ipython_extension", "restore", "start_theano"]
@@ -72,7 +74,13 @@ _BY_MODULE: dict[str, dict[str, Any]] = {
         "asfarray": lambda array, dtype=float: np.asarray(array, dtype),
         "in1d": lambda array, *others, **options: np.isin(np.ravel(array), *others, **options),
         "cast": _Casts(),
+        "alen": len,
+        "math": math,
+        "msort": lambda array: np.sort(array, axis=0),
+        "VisibleDeprecationWarning": np.exceptions.VisibleDeprecationWarning,
     },
+    "fractions": {"gcd": math.gcd},
+    "os": {"getcwdu": os.getcwd},
     "time": {"clock": time.process_time},
     "collections": {name: getattr(collections.abc, name) for name in _COLLECTIONS},
     "inspect": {"getargspec": lambda function: _ArgSpec(*inspect.getfullargspec(function)[:4])},
@@ -81,15 +89,21 @@ _BY_MODULE: dict[str, dict[str, Any]] = {
     },
     "sys": {"setdefaultencoding": lambda name: None},  # scripts asked for UTF-8, now the default
 }
-REMOVED = {f"{module}.{name}" for module, names in _BY_MODULE.items() for name in names}
+
+
+def is_put_back(name: str) -> bool:
+    """Whether a dotted name is one that `restore` brings back."""
+    module, _, last = name.rpartition(".")
+    return name == "scipy.misc" or last in _BY_MODULE.get(module, MOVED.get(module, ()))
 
 
 def restore() -> None:
-    """Put back the names that NumPy and Python have removed, for the whole process."""
+    """Put back the names that NumPy, SciPy and Python have removed, for the whole process."""
     for module, names in _BY_MODULE.items():
         for name, value in names.items():
-            vars(sys.modules[module]).setdefault(name, value)
+            vars(importlib.import_module(module)).setdefault(name, value)
     np.set_printoptions(legacy="1.25")  # [0.5], and not [np.float64(0.5)]
+    restore_scipy()
     stop_at_wrapped_sums()
     if not any(isinstance(finder, _PkgResources) for finder in sys.meta_path):
         sys.meta_path.append(_PkgResources())

@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tinygraph.graph.variable import Variable
+from tinygraph.pickles import Picklable
 from tinygraph.rewrite.replacing import in_place_of
 
 
-class In:
+class In(Picklable):
     """An input with options.
 
     `value` is its default, and after each call `update` becomes the new default. `mutable` and
@@ -60,14 +61,14 @@ class Param(In):
         super().__init__(variable, name, default, strict=strict, allow_downcast=allow_downcast)
 
 
-class Out:
+class Out(Picklable):
     """An output with options. Results are always new arrays, so `borrow` changes nothing."""
 
     def __init__(self, variable: Variable, borrow: bool = False) -> None:
         self.variable = variable
 
 
-class Signature:
+class Signature(Picklable):
     """A function's inputs with their names and defaults. It checks and converts arguments."""
 
     updated: Sequence[int] = ()  # the positions of the inputs that have an update

@@ -14,6 +14,9 @@ from tinygraph.graph.variable import Constant, SharedVariable, Variable
 from tinygraph.ops.markers import Bypass
 from tinygraph.rewrite.replacing import MissingInputError, in_place_of, pairs
 
+# Nodes with what takes their place. That may also be a number or an array.
+Pairs = Mapping[Any, Any] | Iterable[Sequence[Any]]
+
 
 class UnusedInputError(Exception):
     """An input has no effect."""
@@ -22,9 +25,9 @@ class UnusedInputError(Exception):
 def assemble(
     inputs: Sequence[Variable],
     outputs: Sequence[Variable],
-    updates: Any,
-    givens: Any,
-    no_default_updates: Any,
+    updates: Pairs | None,
+    givens: Pairs | None,
+    no_default_updates: bool | Iterable[SharedVariable],
     on_unused_input: str,
     strict: bool = True,
 ) -> tuple[list[Variable], list[Variable], dict[SharedVariable, Variable]]:
@@ -50,7 +53,7 @@ def assemble(
 
     used = set(read)
     if not used.issuperset(inputs):
-        used = {cuts.get(x, x) for x in toposort(roots, _counted_as_used)}
+        used = _counted_as_used(roots, replacements)
     _check_inputs(inputs, read, used, on_unused_input)
 
     outputs, values = roots[: len(outputs)], roots[len(outputs) :]
@@ -99,7 +102,7 @@ def _check_none_was_bypassed(outputs: Sequence[Variable], old: Container[Variabl
 
 
 def _given_values(
-    givens: Any, cuts: Mapping[Variable, Variable], strict: bool
+    givens: Pairs | None, cuts: Mapping[Variable, Variable], strict: bool
 ) -> dict[Variable, Variable]:
     given = {}
     for old, new in pairs(givens, "givens"):
@@ -108,7 +111,7 @@ def _given_values(
     return dict(zip(given, values))
 
 
-def _explicit_updates(updates: Any) -> dict[SharedVariable, Variable]:
+def _explicit_updates(updates: Pairs | None) -> dict[SharedVariable, Variable]:
     new_values = {}
     for target, value in pairs(updates, "updates"):
         if not isinstance(target, SharedVariable):
@@ -144,16 +147,27 @@ def _default_updates(
     return defaults
 
 
-def _counted_as_used(node: Variable) -> Sequence[Variable]:
+def _counted_as_used(
+    roots: Sequence[Variable], replacements: Mapping[Variable, Variable]
+) -> set[Variable]:
     """Theano's graphs kept some inputs that ours do not need, and its users list them.
 
     A derivative uses whatever its function used, even where it is constant: grad(2 * x, x). One
     result of an `ifelse` over lists uses the branches of all.
     """
-    origin = node.origin
-    is_derivative = origin.rule in ("gradient", "tangent") and origin.source is not None
-    branches = [x for companion in origin.companions for x in companion.inputs]
-    return [*node.inputs, *branches, *[origin.source] * is_derivative]
+    used, waiting = set(), list(roots)
+    while waiting:
+        node = waiting.pop()
+        if node in used:
+            continue
+        used.add(node)
+        origin = node.origin
+        waiting += [*node.inputs, *origin.companions]
+        if origin.rule in ("gradient", "tangent") and origin.source is not None:
+            waiting.append(origin.source)
+        if node in replacements:  # what an origin remembers is from before the givens
+            waiting.append(replacements[node])
+    return used
 
 
 def _check_inputs(

@@ -38,6 +38,19 @@ def _original(shared: SharedVariable) -> SharedVariable:
     return shared.original if isinstance(shared, SharedClone) else shared
 
 
+def leaf_like(x: Variable) -> Variable:
+    """For `x.clone()`: a new leaf, which has the value of x if that is a constant or shared."""
+    made: Variable
+    if isinstance(x, SharedVariable):
+        made = SharedClone(x)
+    elif isinstance(x, Constant):
+        made = Constant(x.type, x.data, x.name)
+    else:
+        made = x.type(x.name)
+    vars(made.tag).update(vars(x.tag))
+    return made
+
+
 def clone(
     output: Any,
     replace: Any = None,
@@ -84,4 +97,22 @@ def in_terms_of_originals(
     clones = [x for x in leaves(roots) if isinstance(x, SharedClone)]
     roots = substitute(roots, {x: x.original for x in clones})
     targets = [_original(target) for target in updates]
+    return roots[: len(outputs)], dict(zip(targets, roots[len(outputs) :]))
+
+
+def swapped(
+    outputs: Sequence[Variable],
+    updates: Mapping[SharedVariable, Variable],
+    swap: Mapping[SharedVariable, SharedVariable],
+) -> tuple[list[Variable], dict[SharedVariable, Variable]]:
+    """The outputs and updates, on other shared variables."""
+    roots = [*outputs, *updates.values()]
+    used = {*leaves(roots), *updates}
+    for old, new in swap.items():
+        if not isinstance(new, SharedVariable) or old not in used:
+            raise ValueError(
+                f"cannot swap {old} for {new}: both must be shared, and the function must use {old}"
+            )
+    roots = substitute(roots, {old: in_place_of(old, new, "swap") for old, new in swap.items()})
+    targets = [swap.get(target, target) for target in updates]
     return roots[: len(outputs)], dict(zip(targets, roots[len(outputs) :]))

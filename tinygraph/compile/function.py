@@ -1,44 +1,61 @@
 """`function`: a graph as a Python callable.
 
 step = function([index], cost, updates=[(W, W - 0.1 * grad(cost, W))], givens={x: data[index]})
+
+A function is made in three moves: assemble one graph, rewrite it, and choose what runs it. What
+only some functions need, such as the planner, is imported where it is first used.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from types import SimpleNamespace
-from typing import Any
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from tinygraph.compile.arguments import In, Out, Signature
-from tinygraph.compile.assemble import assemble
-from tinygraph.compile.cloning import in_terms_of_originals
-from tinygraph.compile.engine import Engine
+from tinygraph.compile.assemble import Pairs, assemble
+from tinygraph.compile.interpreted import Interpreted, Values
 from tinygraph.compile.modes import Mode, ProfileStats, get_mode
-from tinygraph.compile.program import Interpreted, Program
 from tinygraph.configuration import config
-from tinygraph.graph.interpret import interpret
 from tinygraph.graph.leaves import as_variable
-from tinygraph.graph.storage import Hold, Storage
-from tinygraph.graph.traverse import leaves, substitute, toposort
-from tinygraph.graph.variable import Apply, SharedVariable, Variable
-from tinygraph.loops.branch import enclose_branches
-from tinygraph.loops.merging import merge_loops
-from tinygraph.rewrite import simplify, stabilise
+from tinygraph.graph.traverse import leaves, toposort
+from tinygraph.graph.turns import in_turn
+from tinygraph.graph.variable import SharedVariable, Variable
+from tinygraph.namespaces import moved_names
+from tinygraph.pickles import Picklable
+from tinygraph.rewrite import stabilise
 from tinygraph.rewrite.engine import Rewrite, rewrite
-from tinygraph.rewrite.replacing import in_place_of
+
+if TYPE_CHECKING:
+    from tinygraph.compile.maker import Maker
+    from tinygraph.compile.program import MainProgram
+
+# How a call returns its results: alone, as a list (None), or in a dictionary under these keys.
+Layout = Literal["single"] | None | list[Hashable]
+
+
+class Definition(NamedTuple):
+    """All that a function is, on any machine. A pickle holds these fields, in this order."""
+
+    signature: Signature
+    inputs: list[Variable]
+    outputs: list[Variable]
+    updates: dict[SharedVariable, Variable]
+    layout: Layout
+    mode: Mode
+    name: str | None
 
 
 def function(
     inputs: Sequence[Variable | In],
     outputs: Any = None,
-    mode: Any = None,
-    updates: Any = None,
-    givens: Any = None,
-    no_default_updates: Any = False,
+    mode: Mode | str | None = None,
+    updates: Pairs | None = None,
+    givens: Pairs | None = None,
+    no_default_updates: bool | Iterable[SharedVariable] = False,
     accept_inplace: bool = False,
     name: str | None = None,
     rebuild_strict: bool = True,
     allow_input_downcast: bool | None = None,
-    profile: Any = None,
+    profile: ProfileStats | bool | str | None = None,
     on_unused_input: str | None = None,
 ) -> "Function":
     """Compile `outputs` (a variable, a list or a dictionary) as a function of `inputs`.
@@ -55,16 +72,9 @@ def function(
     if not isinstance(inputs, list | tuple):
         raise TypeError(f"the inputs must be a list, even of one; got {inputs!r:.60}")
     declared = [_declared(x) for x in inputs]
-    layout: Any  # how to return the results: under these keys, as a list (None), or "single"
-    if isinstance(outputs, Mapping):
-        layout, listed = list(outputs), list(outputs.values())
-    elif outputs is None or isinstance(outputs, list | tuple):
-        layout, listed = None, list(outputs or [])
-    else:
-        layout, listed = "single", [outputs]
-    results = [as_variable(x.variable if isinstance(x, Out) else x) for x in listed]
+    layout, results = _listed(outputs)
     results += [x.update for x in declared if x.update is not None]
-    variables, results, updates = assemble(
+    variables, results, new_values = assemble(
         [x.variable for x in declared],
         results,
         updates,
@@ -73,22 +83,19 @@ def function(
         on_unused_input or config.on_unused_input,
         rebuild_strict,
     )
+    read_or_written = leaves([*results, *new_values, *new_values.values()])
+    if any(hasattr(x, "original") for x in read_or_written):  # `clone` has copied a shared variable
+        from tinygraph.compile.cloning import in_terms_of_originals
+
+        results, new_values = in_terms_of_originals(results, new_values)
+
     signature = Signature(declared, allow_input_downcast, name or "the function")
-    profile = config.profile if profile is None else profile
-    if profile and not isinstance(profile, ProfileStats):
-        profile = ProfileStats(message=profile if isinstance(profile, str) else name)
-    return Function(
-        signature,
-        variables,
-        *in_terms_of_originals(results, updates),
-        layout,
-        get_mode(mode),
-        name,
-        profile or None,
-    )
+    mode = get_mode(mode)
+    definition = Definition(signature, variables, results, new_values, layout, mode, name)
+    return Function(definition, config.device, mode.native or config.native, _stats(profile, name))
 
 
-def _declared(entry: Any) -> In:
+def _declared(entry: Variable | In | tuple[Variable, Any]) -> In:
     """An input may be a variable, an `In`, or a pair of a variable and its default."""
     if isinstance(entry, In):
         return entry
@@ -96,6 +103,25 @@ def _declared(entry: Any) -> In:
         variable, default = entry
         return In(variable, value=default)
     return In(entry)
+
+
+def _listed(outputs: Any) -> tuple[Layout, list[Variable]]:
+    layout: Layout
+    if isinstance(outputs, Mapping):
+        layout, listed = list(outputs), list(outputs.values())
+    elif outputs is None or isinstance(outputs, list | tuple):
+        layout, listed = None, list(outputs or [])
+    else:
+        layout, listed = "single", [outputs]
+    return layout, [as_variable(x.variable if isinstance(x, Out) else x) for x in listed]
+
+
+def _stats(profile: ProfileStats | bool | str | None, name: str | None) -> ProfileStats | None:
+    if profile is None:
+        profile = config.profile
+    if isinstance(profile, ProfileStats):
+        return profile
+    return ProfileStats(message=profile if isinstance(profile, str) else name) if profile else None
 
 
 def optimised(
@@ -107,62 +133,87 @@ def optimised(
     """
     roots = rewrite(roots, stabilise.FOR_VALUES, log)
     if mode == "FAST_RUN":
+        from tinygraph.rewrite import simplify
+
         roots = rewrite(roots, simplify.RULES, log)
-    return merge_loops(roots, lambda body: optimised(body, mode))
+    if _has_control_flow(roots):
+        from tinygraph.loops.merging import merge_loops
+
+        roots = merge_loops(roots, lambda body: optimised(body, mode))
+    return roots
 
 
-@dataclass
-class FunctionGraph:
-    """The graph after the rewrites, as `f.maker.fgraph`. Its outputs end with the updates' new values."""
-
-    inputs: list[Variable]
-    outputs: list[Variable]
-
-    def toposort(self) -> list[Apply]:
-        return [node.owner for node in toposort(self.outputs) if node.owner]
-
-    @property
-    def apply_nodes(self) -> list[Apply]:
-        return self.toposort()
+def _has_control_flow(roots: Sequence[Variable]) -> bool:
+    """Whether there is a loop or a branch. Asking for their classes would import them."""
+    return any(type(x.op).__module__.startswith("tinygraph.loops.") for x in toposort(roots))
 
 
-class Function:
-    """A compiled graph, which `tinygraph.function` returns. Call it with a value for each input."""
+class Function(Picklable):
+    """A compiled graph, which `tinygraph.function` returns. Call it with a value for each input.
+
+    Its back end follows from `device` and `native`, whatever the settings say later.
+    """
 
     def __init__(
-        self,
-        signature: Signature,
-        inputs: list[Variable],
-        outputs: list[Variable],
-        updates: dict[SharedVariable, Variable],
-        layout: Any,
-        mode: Mode,
-        name: str | None,
-        profile: ProfileStats | None = None,
+        self, definition: Definition, device: str, native: str, profile: ProfileStats | None = None
     ) -> None:
-        self._definition = signature, inputs, outputs, updates, layout, mode, name
-        self._signature, self._layout, self.name, self.profile = signature, layout, name, profile
-        written, targets = [*outputs, *updates.values()], list(updates)
-        roots = optimised(written, mode.name)
-        self.maker = SimpleNamespace(fgraph=FunctionGraph(inputs, roots), mode=mode.name)
-        self._observer = mode if mode.watcher() else profile
+        self._definition, self._signature = definition, definition.signature
+        self._device, self._native = device, native
+        self.name, self.profile = definition.name, profile
 
-        engine = Engine()
-        self._program: Program | Interpreted
-        if mode.name == "FAST_RUN" and not self._observer:
-            self._program = Program(inputs, roots, targets, engine, for_user=True)
-        else:
-            self._program = Interpreted(inputs, roots, targets, engine.xp, self._observer)
-        # Calls of one function share its scratch, so they take turns even if they share no value.
-        shared = [x for x in leaves([*written, *targets]) if isinstance(x, SharedVariable)]
-        self._hold = Hold([Storage(None), *(x._storage for x in shared)])
+        written = [*definition.outputs, *definition.updates.values()]
+        self._roots = optimised(written, definition.mode.name)
+        self._program = self._program_for(written)
+
+        # Calls take turns if they use the same value. Those of one function always do.
+        used = leaves([*written, *definition.updates])
+        storages = [x._storage for x in used if isinstance(x, SharedVariable)]
+        self._uses = frozenset([self._program, *storages])
+
+    def _program_for(self, written: list[Variable]) -> "Interpreted | MainProgram":
+        """What runs a call: a planned step, or else the interpreter."""
+        inputs, roots, targets = self._definition.inputs, self._roots, [*self._definition.updates]
+        mode = self._definition.mode
+        observer = mode if mode.watcher() else self.profile
+        if mode.name == "FAST_RUN" and not observer:
+            from tinygraph.compile.engine import backend_for
+            from tinygraph.compile.program import MainProgram
+
+            backend = backend_for(self._device, self._native)
+            return MainProgram(backend, inputs, roots, targets, written)
+
+        if _has_control_flow(roots):
+            from tinygraph.loops.idle import lazily
+
+            roots = lazily(roots)
+        new_watcher = observer.watcher if observer else None
+        if self._device == "cpu":
+            return Interpreted(inputs, roots, targets, new_watcher)
+
+        from tinygraph.compile.engine import backend_for
+        from tinygraph.compile.program import InterpretedOnDevice
+
+        gpu = backend_for(self._device, self._native).xp
+        return InterpretedOnDevice(inputs, roots, targets, new_watcher, gpu)
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
-        with self._hold:
-            results = self._run(self._signature.bind(arguments, named))
-            if self._signature.updated:
-                results = self._signature.keep_updates(results)
+        if self._signature.updated:
+            results = in_turn(self._uses, self._run_and_update_defaults, arguments, named)
+        else:
+            results = in_turn(self._uses, self._program.run, self._signature.bind(arguments, named))
         return self._laid_out(results)
+
+    def _run_and_update_defaults(self, arguments: Sequence[Any], named: dict[str, Any]) -> Values:
+        results = self._program.run(self._signature.bind(arguments, named))
+        return self._signature.keep_updates(results)
+
+    def _laid_out(self, results: Values) -> Any:
+        layout = self._definition.layout
+        if layout == "single":
+            return results[0]
+        return results if layout is None else dict(zip(layout, results))
+
+    # That is all that a call needs. The rest serves the other things that one does with a function.
 
     def __getitem__(self, key: str | int | Variable) -> Any:
         """The default of an input, given its name, its position or its variable."""
@@ -185,36 +236,17 @@ class Function:
         if self._signature.updated:  # each call's default comes from the call before
             return [self(*arguments) for arguments in calls]
         each_call = [self._signature.bind(arguments, {}) for arguments in calls]
-        program = self._program
-        with self._hold:
-            results = program.xp.run_many(self._run, each_call, program.targets)
+        results = in_turn(self._uses, self._program.run_many, each_call)
         return [self._laid_out(values) for values in results]
 
-    def _run(self, values: list[Any]) -> list[Any]:
-        try:
-            return self._program.run(values)
-        except (ValueError, IndexError, TypeError) as error:
-            raise self._in_the_users_terms(error, values) from None
+    @cached_property
+    def maker(self) -> "Maker":
+        """`f.maker.fgraph` is the graph after the rewrites."""
+        from tinygraph.compile.maker import FunctionGraph, Maker
 
-    def _laid_out(self, results: list[Any]) -> Any:
-        if self._layout == "single":
-            return results[0]
-        return results if self._layout is None else dict(zip(self._layout, results))
-
-    def _in_the_users_terms(self, error: Exception, values: list[Any]) -> Exception:
-        """A failed call has changed nothing, so the interpreter can meet the same fault again.
-
-        Its error names the expression that the user wrote.
-        """
-        if isinstance(self._program, Interpreted):
-            return error
-        _, inputs, outputs, updates, *_ = self._definition
-        try:
-            for roots in ([*outputs, *updates.values()], self.maker.fgraph.outputs):
-                interpret(enclose_branches(roots), dict(zip(inputs, values)), self._program.xp)
-        except (ValueError, IndexError, TypeError) as clearer:
-            return clearer
-        return error
+        return Maker(
+            FunctionGraph(self._definition.inputs, self._roots), self._definition.mode.name
+        )
 
     def copy(
         self,
@@ -224,31 +256,36 @@ class Function:
         name: str | None = None,
     ) -> "Function":
         """The same function, on the same shared variables except those that `swap` replaces."""
-        signature, inputs, outputs, updates, layout, mode, _ = self._definition
-        swap, roots = swap or {}, [*outputs, *updates.values()]
-        for old, new in swap.items():
-            if not isinstance(new, SharedVariable) or old not in {*toposort(roots), *updates}:
-                raise ValueError(
-                    f"cannot swap {old} for {new}: both must be shared, and the function must use {old}"
-                )
-        roots = substitute(roots, {old: in_place_of(old, new, "swap") for old, new in swap.items()})
-        updates = {swap.get(x, x): new for x, new in zip(updates, roots[len(outputs) :])}
-        results, signature = roots[: len(outputs)], signature.copy()
+        from tinygraph.compile.cloning import swapped
+
+        outputs, updates = swapped(self._definition.outputs, self._definition.updates, swap or {})
+        signature = self._signature.copy()
         if delete_updates:
             updates = {}
-            results = results[: len(results) - len(signature.updated)]
+            outputs = outputs[: len(outputs) - len(signature.updated)]
             signature.updated = ()
-        return Function(signature, inputs, results, updates, layout, mode, name or self.name)
+        definition = self._definition._replace(
+            signature=signature, outputs=outputs, updates=updates, name=name or self.name
+        )
+        return Function(definition, self._device, self._native)
 
-    def __getstate__(self) -> tuple:
+    def __getstate__(self) -> tuple[object, ...]:
         """The definition, and then the attributes that a program may have set, as a dictionary."""
         labels = {name: value for name, value in vars(self).items() if not name.startswith("_")}
-        del labels["maker"]
+        labels.pop("maker", None)
         return *self._definition, labels
 
-    def __setstate__(self, state: tuple) -> None:
-        definition, labels = state[:7], dict(*state[7:])  # older pickles have no dictionary
-        Function.__init__(self, *definition, labels.get("profile"))  # type: ignore[call-arg]
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        """Compile it anew, for the machine that loads it."""
+        count = len(Definition._fields)
+        definition = Definition(*state[:count])
+        labels = state[count] if len(state) > count else {}  # older pickles have none
+        native = definition.mode.native or config.native
+        if definition.mode.native == "on":  # but this machine may have no compiler
+            from tinygraph.compile.engine import on_or_off
+
+            native = on_or_off("auto")
+        Function.__init__(self, definition, config.device, native, labels.get("profile"))
         vars(self).update(labels)
 
 
@@ -256,7 +293,10 @@ def evaluate(variable: Variable, inputs_to_values: Mapping[Variable, Any] | None
     """`variable.eval({x: 1})`. The function is compiled once for each set of inputs."""
     given = inputs_to_values or {}
     evaluators = vars(variable).setdefault("_evaluators", {})
-    key = tuple(given), config.mode, config.device
+    key = tuple(given), config.mode, config.device, config.native
     if key not in evaluators:
         evaluators[key] = function(list(given), variable)
     return evaluators[key](*given.values())
+
+
+__getattr__ = moved_names(__name__)

@@ -1,29 +1,37 @@
-"""The ways to run a function: through the tuned step, or node by node while something watches.
+"""The ways to run a function: through a planned step, or node by node while something watches.
 
 function([x], y, mode=NanGuardMode())       function([x], y, profile=True)
+
+The watching itself is in watching.py.
 """
 
 import atexit
-import itertools
 import sys
-import time
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from types import SimpleNamespace
-from typing import Any, Self
-
-import numpy as np
+from typing import Self, TextIO
 
 from tinygraph.configuration import check_choice, config
-from tinygraph.graph.interpret import Watcher, circumstances
-from tinygraph.graph.variable import Variable
+from tinygraph.graph.interpret import Watcher
+from tinygraph.pickles import Picklable
 
 
-class Mode:
-    """No optimizer, or "fast_compile", means the interpreter. The linker and the choice of rewrites tuned Theano."""
+class Mode(Picklable):
+    """How a function runs. No optimizer, or "fast_compile", means the interpreter.
 
-    def __init__(self, linker: Any = None, optimizer: Any = "default") -> None:
+    `native` says whether its steps are compiled to C: "on", "off" or "auto". By default that is
+    what `config.native` says when the function is compiled. The linker only tuned Theano.
+    """
+
+    native: str | None = None  # older pickles have none
+
+    def __init__(
+        self, linker: object = None, optimizer: object = "default", *, native: str | None = None
+    ) -> None:
+        if native is not None:
+            check_choice("native", native)
+        self.native = native
         self.name = "FAST_COMPILE" if optimizer in (None, "None", "fast_compile") else "FAST_RUN"
 
     def watcher(self) -> Watcher | None:
@@ -47,24 +55,16 @@ class MonitorMode(Mode):
         self,
         pre_func: Callable[..., None] | None = None,
         post_func: Callable[..., None] | None = None,
-        optimizer: Any = "default",
-        linker: Any = None,
+        optimizer: object = "default",
+        linker: object = None,
     ) -> None:
         super().__init__(linker, optimizer)
         self.pre_func, self.post_func = pre_func, post_func
 
     def watcher(self) -> Watcher:
-        positions = itertools.count()
+        from tinygraph.compile.watching import Monitor
 
-        def report(node: Variable, arguments: list[Any], result: Any) -> None:
-            position, inputs = next(positions), [[value] for value in arguments]
-            for listener, shown in [(self.pre_func, None), (self.post_func, result)]:
-                if listener:
-                    listener(
-                        position, node.owner, SimpleNamespace(inputs=inputs, outputs=[[shown]])
-                    )
-
-        return report
+        return Monitor(self.pre_func, self.post_func)
 
 
 @dataclass(repr=False)
@@ -74,35 +74,35 @@ class NanGuardMode(Mode):
     nan_is_error: bool = True
     inf_is_error: bool = True
     big_is_error: bool = True
-    optimizer: Any = "default"
-    linker: Any = None
+    optimizer: object = "default"
+    linker: object = None
 
     def __post_init__(self) -> None:
         super().__init__(self.linker, self.optimizer)
 
     def watcher(self) -> Watcher:
-        return self._guard
+        from tinygraph.compile.watching import Guard
 
-    def _guard(self, node: Variable, arguments: list[Any], result: Any) -> None:
-        faults: list[Any] = [
-            (self.nan_is_error, "NaN", np.isnan),
-            (self.inf_is_error, "Inf", np.isinf),
-            (self.big_is_error, "Big value", lambda x: abs(x) > 1e10),
-        ]
-        for place, value in [*(("an input", value) for value in arguments), ("the result", result)]:
-            for is_error, fault, find in faults:
-                if is_error and isinstance(value, np.ndarray) and find(value).any():
-                    raise AssertionError(
-                        f"{fault} detected in {place}\n{circumstances(node, arguments)}"
-                    )
+        return Guard(self.nan_is_error, self.inf_is_error, self.big_is_error)
 
 
-def DebugMode(*tuning: Any, **more_tuning: Any) -> Mode:
-    """The interpreter. Theano's options chose how it checked its own compiler."""
-    return Mode(optimizer=None)
+class DebugMode(Mode):
+    """The interpreter, which raises InvalidValueError at the first NaN or infinity.
+
+    Theano's other options chose how it checked its own compiler.
+    """
+
+    def __init__(self, *tuning: object, check_isfinite: bool | None = None, **more: object) -> None:
+        super().__init__(optimizer=None)
+        self.check_isfinite = check_isfinite is None or check_isfinite
+
+    def watcher(self) -> Watcher | None:
+        from tinygraph.compile.watching import Guard, InvalidValueError
+
+        return Guard(True, True, False, InvalidValueError) if self.check_isfinite else None
 
 
-def get_mode(mode: Any = None) -> Mode:
+def get_mode(mode: Mode | str | None = None) -> Mode:
     """The `Mode` for a name such as "FAST_RUN". None stands for `config.mode`."""
     mode = mode or config.mode
     if isinstance(mode, Mode):
@@ -110,10 +110,12 @@ def get_mode(mode: Any = None) -> Mode:
     check_choice("mode", mode)
     if mode == "NanGuardMode":
         return NanGuardMode()
-    return Mode() if mode in ("FAST_RUN", "Mode") else DebugMode()
+    if mode in ("DebugMode", "DEBUG_MODE"):
+        return DebugMode()
+    return Mode(optimizer=None) if mode == "FAST_COMPILE" else Mode()
 
 
-class ProfileStats:
+class ProfileStats(Picklable):
     """Where the interpreter's time goes, by op and by the line that made it. The tuned step has no nodes to time."""
 
     def __init__(self, atexit_print: bool = True, message: str | None = None) -> None:
@@ -123,33 +125,20 @@ class ProfileStats:
             atexit.register(self.summary)
 
     def watcher(self) -> Watcher:
-        """For one call: charges each node the time since the node before it."""
+        """For one call: it charges each node the time since the node before."""
+        from tinygraph.compile.watching import Stopwatch
+
         self.fct_callcount += 1
-        last = time.perf_counter()
-
-        def charge(node: Variable, arguments: list[Any], result: Any) -> None:
-            nonlocal last
-            spent = time.perf_counter() - last  # the bookkeeping is not charged
-            self.seconds[str(node.op), str(node.origin)] += spent
-            last = time.perf_counter()
-
-        return charge
+        return Stopwatch(self.seconds)
 
     def summary(
-        self, file: Any = None, n_ops_to_print: int = 20, n_apply_to_print: int = 20
+        self, file: TextIO | None = None, n_ops_to_print: int = 20, n_apply_to_print: int = 20
     ) -> None:
         """Print the `n_apply_to_print` slowest pairs of op and line, by default to stderr."""
-        total, slowest = (
-            sum(self.seconds.values()),
-            sorted(self.seconds.items(), key=lambda item: -item[1]),
-        )
-        lines = [
-            f"Profile of {self.message or 'a function'}: {self.fct_callcount} calls, node by node, {total:.3g} s"
-        ]
-        lines += [
-            f"{seconds / (total or 1):7.1%} {seconds:10.6f} s  {op}  {origin}"
-            for (op, origin), seconds in slowest[:n_apply_to_print]
-        ]
-        print(*lines, sep="\n", file=file or sys.stderr)
+        from tinygraph.compile.watching import profile_table
+
+        title = self.message or "a function"
+        table = profile_table(title, self.fct_callcount, self.seconds, n_apply_to_print)
+        print(table, file=file or sys.stderr)
 
     print_summary = summary

@@ -1,28 +1,52 @@
-"""How a gradient comes about. All of it reads what the real sweep and the real rewrites recorded.
+"""How a gradient comes about: the library's own sweeps, written down and then tidied.
 
-x = T.scalar("x")
-print(explain.derivation(T.sin(x**2), x))
+    x = T.scalar("x")
+    print(explain.derivation(T.sin(x**2), x))
+
+Each part imports only those above it:
+
+    values, findings, vocabulary    evaluating a graph; an answer in words; what results print
+    composed/                       a record for each composed function, such as relu
+    parsing                         formulas as students type them
+    notation/                       sizes, formulas and lines
+    algebra/                        tidying
+    steps/                          a sweep as named lines, and the record of a derivation
+    loops/                          the same for a loop
+    export/                         modules in plain NumPy
+    page/                           pictures, and the page
+    derivations/                    `derivation` itself
+    jacobians/                      `jacobian` and `hessian`
+    points                          where to compare two formulas
+    checking, marking, diagnosis/   questions about a gradient
 """
 
 from tinygraph.explain import vocabulary
-from tinygraph.explain.comparing import compare_modes, stability
 from tinygraph.explain.checking import check_grad, define_op
-from tinygraph.explain.diagnosing import why_nan, why_zero
-from tinygraph.explain.export import to_numpy
-from tinygraph.explain.lines import Step
-from tinygraph.explain.pictures import picture
-from tinygraph.explain.presenting import Derivation, derivation
-from tinygraph.explain.tracing import trace
-from tinygraph.explain.values import Finding
+from tinygraph.explain.derivations.presenting import Derivation, derivation
+from tinygraph.explain.diagnosis.modes import compare_modes
+from tinygraph.explain.diagnosis.nans import why_nan
+from tinygraph.explain.diagnosis.stable_forms import stability
+from tinygraph.explain.diagnosis.tracing import trace
+from tinygraph.explain.diagnosis.zeros import why_zero
+from tinygraph.explain.export.modules import to_numpy
+from tinygraph.explain.findings import Finding
+from tinygraph.explain.jacobians.presenting import Derivatives, hessian, jacobian
+from tinygraph.explain.marking import check_formula
+from tinygraph.explain.notation.lines import Step
+from tinygraph.explain.page.pictures import picture
 
 __all__ = [
     "Derivation",
+    "Derivatives",
     "Finding",
     "Step",
+    "check_formula",
     "check_grad",
     "compare_modes",
     "define_op",
     "derivation",
+    "hessian",
+    "jacobian",
     "picture",
     "stability",
     "to_numpy",

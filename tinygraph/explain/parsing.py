@@ -3,27 +3,29 @@
 import ast
 import operator
 import re
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 import tinygraph.tensor as T
+from tinygraph.explain import vocabulary
+from tinygraph.explain.composed import table
 from tinygraph.explain.values import evaluate
-from tinygraph.graph.variable import Variable
+from tinygraph.graph.calls import COMPOSED
+from tinygraph.graph.traverse import leaves
+from tinygraph.graph.variable import Constant, Variable
 from tinygraph.ops.elemwise import TABLE, floating
+from tinygraph.ops.scalar import fixed_number
 from tinygraph.tensor import nlinalg
 
-_OPERATORS: dict[type, Any] = {
+_OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
     ast.Div: operator.truediv,
-    ast.Pow: operator.pow,
     ast.Mod: operator.mod,
     ast.FloorDiv: operator.floordiv,
-    ast.MatMult: T.dot,
     ast.USub: operator.neg,
     ast.UAdd: lambda x: x,
     ast.Lt: T.lt,
@@ -34,7 +36,10 @@ _OPERATORS: dict[type, Any] = {
     ast.NotEq: T.neq,
 }
 _CONSTANTS = {"pi": np.pi, "π": np.pi, "e": np.e}
-_OF_A_MATRIX = ("det", "trace", "tr", "matrix_inverse")
+_OF_SQUARE_MATRIX = [name for name, record in table.TABLE.items() if record.of_square_matrix]
+_OF_A_MATRIX = [*_OF_SQUARE_MATRIX, "tr"]
+# These make sense only for a vector or a matrix, if they have one operand.
+_OF_A_TENSOR = "sum mean prod var std norm max min argmax softmax logsoftmax diag len".split()
 # Signs that come with a formula pasted from a page
 _SIGNS = {"^": "**", "−": "-", "–": "-", "×": "*", "·": "*", "÷": "/", "²": "**2", "³": "**3"}
 _NUMBER = r"(?<![\w.])(?>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)"
@@ -49,8 +54,21 @@ def _logarithm(x: Variable, base: Variable | None = None) -> Variable:
     return T.log(x) if base is None else T.log(x) / T.log(base)
 
 
+def _inverse(x: Variable) -> Variable:
+    """As in MATLAB and in NumPy's linalg. Theano's `inv` is 1 over each element, even of a matrix."""
+    return nlinalg.matrix_inverse(x) if x.ndim == 2 else T.inv(x)
+
+
+def _softmax(x: Variable) -> Variable:
+    return vocabulary.softmax_of_vector(x) if x.ndim == 1 else T.nnet.softmax(x)
+
+
+def _logsoftmax(x: Variable) -> Variable:
+    return vocabulary.logsoftmax_of_vector(x) if x.ndim == 1 else T.nnet.logsoftmax(x)
+
+
 _TENSOR_FUNCTIONS = "sqr sgn maximum minimum switch clip dot outer sum mean prod var argmax"
-_NETWORK_FUNCTIONS = "softmax logsoftmax relu elu binary_crossentropy categorical_crossentropy"
+_NETWORK_FUNCTIONS = "relu elu binary_crossentropy categorical_crossentropy"
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: op for name, op in TABLE.items() if op.signature is floating or name == "abs"},
     **{name: getattr(T, name) for name in _TENSOR_FUNCTIONS.split()},
@@ -58,13 +76,23 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "max": _either(T.max, T.largest),
     "min": _either(T.min, T.smallest),
     "log": _logarithm,
+    "inv": _inverse,
+    "softmax": _softmax,
+    "logsoftmax": _logsoftmax,
 }
 # These are functions only where they are called, so they can also be the names of variables.
 _FURTHER_FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{f"a{name}": TABLE[f"arc{name}"] for name in "sin cos tan sinh cosh tanh".split()},
-    **{name: getattr(nlinalg, name) for name in ("det", "trace", "matrix_inverse", "diag")},
+    **{name: COMPOSED[name] for name in _OF_SQUARE_MATRIX},
+    "diag": nlinalg.diag,
     "tr": nlinalg.trace,
     "ln": T.log,
+    "len": lambda x: x.shape[0],
+    "eye": lambda n: T.eye(T.cast(n, "int64"), dtype="float64"),
+    "transpose": T.transpose,
+    **{name: getattr(T, name) for name in ("ones_like", "zeros_like", "identity_like")},
+    "step": vocabulary.step,
+    "onehot": vocabulary.onehot,
     "sign": T.sgn,
     "std": T.std,
     "norm": lambda x, **axis: x.norm(2, **axis),
@@ -80,7 +108,7 @@ def _in_python(text: str) -> str:
     return re.sub(r"\blambda\b(?!\s*:)", "λ", text).strip()  # Python keeps the word for itself
 
 
-def _tree(text: str, what: str, example: str) -> Any:
+def _tree(text: str, what: str, example: str) -> ast.expr:
     try:
         return ast.parse(text, mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
@@ -96,11 +124,13 @@ def parse_names(text: str) -> list[str]:
 def parse_values(text: str) -> dict[str, np.ndarray]:
     """The arrays in a list such as "w=1, x=[2, 3]"."""
     tree = _tree(f"at({_in_python(text)})", "--at", "w=1,x=[2,3]")
-    is_call = isinstance(tree, ast.Call) and isinstance(tree.func, ast.Name) and not tree.args
-    if not is_call or not all(keyword.arg for keyword in tree.keywords):
-        raise ValueError("--at takes names with values, such as w=1,x=[2,3]")
+    usage = "--at takes names with values, such as w=1,x=[2,3]"
+    if not (isinstance(tree, ast.Call) and isinstance(tree.func, ast.Name)) or tree.args:
+        raise ValueError(usage)
     values = {}
     for keyword in tree.keywords:
+        if keyword.arg is None:
+            raise ValueError(usage)
         if keyword.arg in values:
             raise ValueError(f"--at gives {keyword.arg} twice")
         try:
@@ -123,23 +153,47 @@ def _numbers(tree: ast.expr) -> Any:
     return evaluate([number], {})[0]
 
 
-def parse_formula(text: str, ranks: Mapping[str, int | None]) -> Variable:
-    """The graph of a formula. `ranks` gives some variables their number of axes, or None.
+def parse_formulas(text: str, ranks: Mapping[str, int | None]) -> list[Variable]:
+    """The graphs of formulas between commas. `ranks` gives some variables their number of axes, or None.
 
     A name without one is a scalar, except in det, trace and their like, and beside @. There a
     capital is a matrix, and a small letter a vector. `e` is Euler's number unless it is in `ranks`.
     """
-    text = re.sub(rf"({_NUMBER})\s*(?=[^\W\d_]|\()", r"\1*", _in_python(text))  # 2x is 2*x
-    tree = _tree(re.sub(r"\)\s*\(", ")*(", text), "the expression", "2x*sin(x)^2 + abs(x)")
+    trees = _trees(text, "the expression")
     known = {name: rank for name, rank in ranks.items() if rank is not None}
-    guessed = _guessed_ranks(tree) | known
-    variables = {name: guessed.get(name, 0) for name in [*ranks, *guessed]}
-    formula = _Builder(variables).built(tree)
-    if formula.ndim and guessed != known and not known:
-        # "A @ x" is no single number as a product of tensors, but it is as one of scalars.
-        with suppress(TypeError, ValueError):
-            return _Builder(dict.fromkeys(ranks, 0)).built(tree)
-    return formula
+    guessed = _guessed_ranks(ast.Tuple(trees)) | known
+    builder = _Builder({name: guessed.get(name, 0) for name in [*ranks, *guessed]})
+    return [builder.built(tree) for tree in trees]
+
+
+def parse_labelled(text: str, names: Sequence[str]) -> list[str]:
+    """The formulas in "dy = ..., dx = ...", in the order of `names`. Without labels, just the text."""
+    before, *parts = re.split(r"(?:^|,)\s*d(\w+)\s*=(?!=)", _in_python(text))
+    if not parts:
+        return [text]
+    labels, formulas = parts[::2], parts[1::2]
+    if before or sorted(labels) != sorted(names):
+        wanted = ", ".join(f"d{name} = ..." for name in names)
+        raise ValueError(f"write the answer as {wanted}, or differentiate for other variables")
+    return [formulas[labels.index(name)] for name in names]
+
+
+def parse_answers(text: str, variables: Mapping[str, Variable]) -> list[Variable]:
+    """The graphs of formulas between commas, in these variables alone."""
+    builder = _Builder({name: x.ndim for name, x in variables.items()})
+    builder.variables.update(variables)
+    answers = [builder.built(tree) for tree in _trees(text, "the answer")]
+    for name, x in builder.variables.items():
+        if name not in variables and not isinstance(x, Constant):
+            raise ValueError(f"the answer has {name}, but the variables are {', '.join(variables)}")
+    return answers
+
+
+def _trees(text: str, what: str) -> list[ast.expr]:
+    text = re.sub(rf"({_NUMBER})\s*(?=[^\W\d_]|\()", r"\1*", _in_python(text))  # 2x is 2*x
+    text = re.sub(r"\)\s*(?=[^\W\d_]|\()", ")*", text)  # sin(x)cos(x) is sin(x)*cos(x)
+    tree = _tree(text, what, "2x*sin(x)^2 + abs(x)")
+    return tree.elts if isinstance(tree, ast.Tuple | ast.List) and tree.elts else [tree]
 
 
 def _guessed_ranks(tree: ast.expr) -> dict[str, int]:
@@ -149,7 +203,11 @@ def _guessed_ranks(tree: ast.expr) -> dict[str, int]:
         match part:
             case ast.Name(name):
                 return [name]
-            case ast.Attribute(x) | ast.UnaryOp(_, x) | ast.Call(ast.Name("inv"), [x]):
+            case (
+                ast.Attribute(x)
+                | ast.UnaryOp(_, x)
+                | ast.Call(ast.Name("inv" | "matrix_inverse"), [x])
+            ):
                 return tensors_in(x)
             case ast.BinOp(a, ast.Add() | ast.Sub() | ast.MatMult(), b):
                 return tensors_in(a) + tensors_in(b)
@@ -164,6 +222,8 @@ def _guessed_ranks(tree: ast.expr) -> dict[str, int]:
                 ranks[matrix] = 2
             case ast.Call(ast.Name(name), [operand]) if name in _OF_A_MATRIX:
                 ranks = {x: 2 if x[0].isupper() else 1 for x in tensors_in(operand)} | ranks
+            case ast.Call(ast.Name("inv"), [operand]):
+                ranks = {x: 2 for x in tensors_in(operand) if x[0].isupper()} | ranks
             case ast.BinOp(op=ast.MatMult()):
                 ranks = {x: 2 if x[0].isupper() else 1 for x in tensors_in(part)} | ranks
             case ast.BinOp(
@@ -182,8 +242,16 @@ class _Builder:
     def __init__(self, ranks: Mapping[str, int]) -> None:
         self.ranks = ranks
         self.variables: dict[str, Variable] = {}
+        self.parts: dict[str, Variable] = {}
 
     def built(self, tree: ast.expr) -> Variable:
+        """A part that is written twice is one node, with two uses."""
+        text = ast.dump(tree)
+        if text not in self.parts:
+            self.parts[text] = self._new(tree)
+        return self.parts[text]
+
+    def _new(self, tree: ast.expr) -> Variable:
         match tree:
             case ast.Constant(int() | float() as number):
                 return T.constant(float(number), dtype="float64")
@@ -191,22 +259,49 @@ class _Builder:
                 return self._variable(name)
             case ast.BinOp(ast.Name("e"), ast.Pow(), exponent) if "e" not in self.ranks:
                 return T.exp(self.built(exponent))
+            case ast.BinOp(base, ast.Pow(), exponent):
+                return _power(self.built(base), self.built(exponent), ast.unparse(base))
             case ast.UnaryOp(sign, x) if type(sign) in _OPERATORS:
                 return _OPERATORS[type(sign)](self.built(x))
+            case ast.BinOp(a, ast.MatMult(), b):
+                return T.dot(self.built(a), self.built(b))
             case ast.BinOp(a, sign, b) | ast.Compare(a, [sign], [b]) if type(sign) in _OPERATORS:
-                return _OPERATORS[type(sign)](self.built(a), self.built(b))
+                return _OPERATORS[type(sign)](self._beside(a, b), self._beside(b, a))
             case ast.Attribute(x, "T"):
-                return self.built(x).T
+                return self._tensor(x, tree).T
             case ast.Subscript(x, position) if _whole_numbers(position) is not None:
-                return self.built(x)[_whole_numbers(position)]
+                return self._tensor(x, tree)[_whole_numbers(position)]
             case ast.Call(ast.Name(name), operands, keywords):
-                if all(keyword.arg == "axis" for keyword in keywords):
-                    settings = {"axis": ast.literal_eval(keywords[0].value)} if keywords else {}
+                if all(keyword.arg in ("axis", "keepdims") for keyword in keywords):
+                    settings = {str(word.arg): ast.literal_eval(word.value) for word in keywords}
+                    if name in ("dot", "outer") or name in _OF_A_TENSOR and len(operands) == 1:
+                        tensors = [self._tensor(operand, tree) for operand in operands]
+                        return _function(name)(*tensors, **settings)
                     return _function(name)(*map(self.built, operands), **settings)
         raise ValueError(
             f"cannot use {ast.unparse(tree):.60}: "
             "write numbers, names, operators and calls such as exp(x)"
         )
+
+    def _beside(self, operand: ast.expr, other: ast.expr) -> Variable:
+        """One of two operands. In p - onehot(y) the rows are as long as p's, whatever the labels."""
+        match operand:
+            case ast.UnaryOp(ast.USub(), ast.Call(ast.Name("onehot")) as hot):
+                return -self._beside(hot, other)
+            case ast.Call(ast.Name("onehot"), [labels], []) if self.built(other).ndim == 2:
+                return vocabulary.onehot(self.built(labels), self.built(other))
+        return self.built(operand)
+
+    def _tensor(self, operand: ast.expr, whole: ast.expr) -> Variable:
+        """An operand that makes no sense as one number, such as that of `mean`."""
+        x = self.built(operand)
+        names = [leaf.name for leaf in leaves([x]) if leaf.name and not isinstance(leaf, Constant)]
+        if x.ndim == 0 and names and all(leaf.ndim == 0 for leaf in leaves([x])):
+            raise ValueError(
+                f"{ast.unparse(whole):.60} is of a single number; say which of {', '.join(names)} "
+                f"are vectors or matrices, as in --vectors {names[-1]}"
+            )
+        return x
 
     def _variable(self, name: str) -> Variable:
         if name in self.variables:
@@ -216,6 +311,15 @@ class _Builder:
         else:
             made = T.TensorType("float64", [False] * self.ranks.get(name, 0))(name)
         return self.variables.setdefault(name, made)
+
+
+def _power(base: Variable, exponent: Variable, written: str) -> Variable:
+    if base.ndim == 2 and fixed_number(exponent) == -1:
+        raise ValueError(
+            f"^-1 of a matrix has two meanings: write inv({written:.40}) for its inverse, "
+            f"or 1/({written:.40}) for 1 over each element"
+        )
+    return base**exponent
 
 
 def _function(name: str) -> Callable[..., Any]:

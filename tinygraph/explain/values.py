@@ -1,8 +1,7 @@
-"""The numbers in a graph, and the words for a node. No shared variable changes, so random draws repeat."""
+"""The numbers in a graph. No shared variable changes, so random draws repeat."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,34 +11,26 @@ from tinygraph.configuration import config
 from tinygraph.graph.interpret import interpret
 from tinygraph.graph.traverse import leaves, toposort
 from tinygraph.graph.variable import Constant, SharedVariable, Variable
-from tinygraph.printing.formulas import Names, brief, is_given
-from tinygraph.printing.notation import printable
+from tinygraph.printing.formulas import Names, is_given
 from tinygraph.rewrite.engine import rewrite
 from tinygraph.rewrite.stabilise import FOR_VALUES, marker
 
 # By variable or by name; shared variables have their own unless they are given one.
 Values = Mapping[Any, Any]
+Given = dict[Variable, Any]  # the same by variable alone: arrays, and the states of generators
+Evaluator = Callable[[Sequence[Variable]], list[Any]]  # gives the values of nodes
 
 
-@dataclass(frozen=True, repr=False)
-class Finding:
-    """An answer in words, and the `nodes` that it blames."""
-
-    text: str
-    nodes: Sequence[Variable] = ()
-
-    def __repr__(self) -> str:
-        return self.text
-
-
-def bound(roots: Iterable[Variable], values: Values | None) -> dict[Variable, Any]:
-    """`values` by variable, each of its variable's type."""
+def bound(roots: Iterable[Variable], values: Values | None, strict: bool = True) -> Given:
+    """`values` by variable, each of its variable's type. If `strict`, an unknown name is refused."""
     if not isinstance(values or {}, Mapping):
         raise TypeError(f"values must be a dictionary such as {{x: 1.5}}, not {values!r:.60}")
     by_name = {name: x for x, name in Names(x for x in toposort(roots) if is_given(x)).items()}
     given = {}
     for key, value in (values or {}).items():
         x = key if isinstance(key, Variable) else by_name.get(key)
+        if x is None and not strict:
+            continue
         if x is None or x.op is not None:
             raise ValueError(f"{key} is not one of the inputs, which are {', '.join(by_name)}")
         try:
@@ -85,28 +76,14 @@ def values_of(
     return dict(zip(nodes, evaluate(as_run(nodes, stable), given)))
 
 
+def norm(value: np.ndarray) -> float:
+    """The Euclidean length, also where the squares would overflow or vanish."""
+    return float(np.hypot.reduce(abs(value), axis=None, initial=0))
+
+
 def arrays_in(value: Any) -> list[Any]:
     """An op with several results has a tuple for its value, and a dictionary for its gradient."""
-    items = (
-        value.values()
-        if isinstance(value, dict)
-        else value
-        if isinstance(value, tuple)
-        else [value]
-    )
+    if isinstance(value, dict):
+        value = tuple(value.values())
+    items = value if isinstance(value, tuple) else [value]
     return [item for item in items if isinstance(item, np.ndarray | Variable)]
-
-
-def spelled(node: Variable) -> str:
-    """The top of its formula."""
-    return printable(f"{node.name} = {brief(node)}" if node.name and node.op else brief(node))
-
-
-def called(node: Variable) -> str:
-    """A node's name or short formula, for a message."""
-    return printable(node.name or brief(node))
-
-
-def located(node: Variable) -> str:
-    """The line of a message that says where the user wrote this node."""
-    return f"\n  written at {node.origin}"

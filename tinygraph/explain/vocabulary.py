@@ -9,10 +9,11 @@ from tinygraph.gradient import Lop, Rop
 from tinygraph.graph.calls import composed
 from tinygraph.graph.leaves import as_variable, constant
 from tinygraph.graph.variable import TensorLike, Variable
-from tinygraph.ops.scalar import cast, eq, sgn
+from tinygraph.ops.scalar import cast, eq, sgn, sqrt
 from tinygraph.ops.shape import lengths
+from tinygraph.tensor.cofactors import cofactors
 from tinygraph.tensor.nnet import abstract_conv
-from tinygraph.tensor.nnet.activations import softmax
+from tinygraph.tensor.nnet.activations import logsoftmax, softmax
 from tinygraph.tensor.nnet.losses import categorical_crossentropy
 from tinygraph.tensor.selections import eye
 from tinygraph.tensor.shapes import arange
@@ -20,10 +21,12 @@ from tinygraph.tensor.signal.pool import pool_2d, pool_3d
 
 __all__ = [
     "at_maxima",
+    "cofactors",
     "conv_transpose",
     "correlate",
     "flip",
     "identity_like",
+    "normalise",
     "onehot",
     "reshape_like",
     "softmax_crossentropy",
@@ -52,6 +55,25 @@ def identity_like(x: TensorLike) -> Variable:
     """The identity matrix with the shape of x."""
     x = as_variable(x)
     return eye(x.shape[0], x.shape[1], dtype=x.dtype)
+
+
+@composed(1, shown="softmax")
+def softmax_of_vector(x: Variable) -> Variable:
+    """A vector, where `T.nnet.softmax` gives a matrix of one row. It is printed as softmax(x)."""
+    return softmax(x)[0]
+
+
+@composed(1, shown="logsoftmax")
+def logsoftmax_of_vector(x: Variable) -> Variable:
+    """The same for `T.nnet.logsoftmax`."""
+    return logsoftmax(x)[0]
+
+
+@composed(1)
+def normalise(x: Variable, epsilon: TensorLike = 0, axis: Any = None) -> Variable:
+    """x with a mean of 0 and a variance of about 1 along `axis`, as in layer normalisation."""
+    centred = x - x.mean(axis, keepdims=True)
+    return centred / sqrt(x.var(axis, keepdims=True) + epsilon)
 
 
 @composed(2)

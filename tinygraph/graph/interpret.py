@@ -70,7 +70,15 @@ def interpret(
                 values[node] = xp.load(node)
             else:
                 arguments = [values[x] for x in node.inputs]
-                values[node] = perform(node, xp, *arguments)
+                try:
+                    values[node] = perform(node, xp, *arguments)
+                except ValueError as error:
+                    # Within a call such as conv2d, or a loop around one, show what was passed.
+                    if site := node.origin.site or getattr(error.__context__, "site", None):
+                        operands = site.operands(node, nodes)
+                        passed = interpret(list(operands.values()), {**given, **values}, xp)
+                        site.show_values(error, dict(zip(operands, passed)))
+                    raise
                 if watch:
                     *seen, result = xp.download(*arguments, values[node])
                     watch(node, seen, result)
@@ -97,6 +105,9 @@ def perform(node: Variable, xp: Any, *arguments: Any) -> Any:
 
 def circumstances(node: Variable, arguments: Sequence[Any]) -> str:
     """For an error message: the node's formula, what arrived, and the user's line."""
+    made_by = "the gradient of" if node.origin.rule == "gradient" else "written at"
+    if node.origin.site:
+        return f"  in {node.origin.site}\n  {made_by} {node.origin}"
     label = f"{node.name} = " if node.name else ""
     lines = [f"  in {label}{node._formula()}"]
     for x, value in zip(node.inputs, arguments):
@@ -104,6 +115,5 @@ def circumstances(node: Variable, arguments: Sequence[Any]) -> str:
         if hasattr(value, "shape") and not is_written_number:
             arrived = f"has shape {value.shape}" if value.ndim else f"is {value}"
             lines.append(f"  where {x.name or x._formula()} {arrived} ({value.dtype})")
-    made_by = "the gradient of" if node.origin.rule == "gradient" else "written at"
     lines.append(f"  {made_by} {node.origin}")
     return "\n".join(lines)

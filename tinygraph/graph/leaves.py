@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tinygraph.configuration import config
+from tinygraph.graph import spelling
 from tinygraph.graph.types import RandomStateType, TensorType, numbers_of
 from tinygraph.graph.variable import Constant, SharedVariable, TensorLike, Variable
 
@@ -43,20 +44,13 @@ def as_variable(x: TensorLike) -> Variable:
     """`x` itself if it is a variable, the stack of a list that holds variables, or else a constant."""
     if isinstance(x, Variable):
         return x
-    member = _first_variable(x)
-    return constant(x) if member is None else member._stack(x)
+    return spelling.shape_ops.stack(x) if _holds_a_variable(x) else constant(x)
 
 
-def _first_variable(item: Any) -> Variable | None:
-    """The first variable in nested lists and tuples, if there is one."""
-    if isinstance(item, Variable):
-        return item
+def _holds_a_variable(item: object) -> bool:
     if isinstance(item, list | tuple):
-        for part in item:
-            found = _first_variable(part)
-            if found is not None:
-                return found
-    return None
+        return any(_holds_a_variable(part) for part in item)
+    return isinstance(item, Variable)
 
 
 def shared(
@@ -75,7 +69,7 @@ def shared(
     if isinstance(value, Variable):
         raise TypeError(f"shared takes a value, not the symbolic variable {value}")
     if hasattr(value, "tocsr"):
-        return Variable._sparse().shared(value, name, strict, allow_downcast, borrow)
+        return spelling.sparse.shared(value, name, strict, allow_downcast, borrow)
     if isinstance(value, np.random.RandomState):
         return SharedVariable(RandomStateType(), value, name, borrow=borrow)
     value = numbers_of(value)

@@ -6,20 +6,31 @@ A new op writes `infer_type`, `perform` and `grad`. `Dot` in ops/linalg.py is a 
 
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, is_dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol, TypeAlias
+
+import numpy as np
 
 from tinygraph.configuration import config
 from tinygraph.graph.leaves import as_variable
+from tinygraph.graph.types import TupleType
 from tinygraph.graph.variable import Variable
+from tinygraph.pickles import Picklable
 
 Shape = tuple[int, ...]
+Value: TypeAlias = np.ndarray  # on a GPU it is CuPy's array, which has the same methods
+
+
+class ArrayLibrary(Protocol):
+    """NumPy's functions, on the host or on a GPU."""
+
+    def __getattr__(self, name: str) -> Any: ...
 
 
 class NullTypeGradError(TypeError):
     """A gradient would have to pass through an op that has none."""
 
 
-class Op:
+class Op(Picklable):
     """One kind of operation. Calling it on variables makes a node.
 
     Subclasses are frozen dataclasses, so that equal ops on the same inputs can be merged. They name
@@ -50,11 +61,8 @@ class Op:
     def check(self, node: Variable, *shapes: Any, **unused: Any) -> None:
         """Raise if inputs of these shapes are wrong in a way that `perform` would not notice."""
 
-    def perform(self, xp: Any, *values: Any, **unused: Any) -> Any:
-        """The result, from the inputs' values, which it must not change.
-
-        `xp` has NumPy's functions, on the host or on a GPU.
-        """
+    def perform(self, xp: ArrayLibrary, *values: Any, **unused: Any) -> Any:
+        """The result, from the inputs' values, which it must not change."""
         raise NotImplementedError
 
     def grad(self, g: Any, y: Variable, *inputs: Any, **unused: Any) -> Sequence[Any]:
@@ -71,6 +79,13 @@ class Op:
     def wanted_grads(self, g: Any, y: Variable, wanted: Sequence[bool]) -> Sequence[Any]:
         """As `grad`, for an op that saves work by knowing which data inputs need a gradient."""
         return self.grad(g, y, *y.inputs)
+
+    def tangent(self, y: Variable, tangents: Sequence[Any]) -> Any:
+        """The forward rule: how fast `y` moves, given how fast each data input does (None: still).
+
+        A list stands for the sum of its terms. Without this rule, the sweep derives one from `grad`.
+        """
+        return NotImplemented
 
     def sizing_inputs(self, inputs: Sequence[Variable]) -> Sequence[Variable] | None:
         """The inputs whose values `infer_shape` reads. None if only `perform` finds the shape."""
@@ -100,6 +115,18 @@ class ShapedOp(Op):
         return () if self.data_inputs is None else inputs[self.data_inputs :]
 
 
+class LazyOp(Op):
+    """An op whose first input decides which of the others are computed, as in `ifelse`."""
+
+    def lazy_inputs(self, node: Variable) -> dict[int, bool]:
+        """For the position of each input that may be skipped, the truth under which it is needed."""
+        raise NotImplementedError
+
+    def choice(self) -> Op:
+        """The op that takes (condition, a, b), and computes only one of a and b."""
+        raise NotImplementedError
+
+
 @dataclass(frozen=True)
 class Pick(ShapedOp):
     """One result of an op that has several."""
@@ -107,13 +134,17 @@ class Pick(ShapedOp):
     position: int
 
     def infer_type(self, results: Variable) -> Any:
+        assert isinstance(results.type, TupleType)
         return results.type.items[self.position]
 
-    def perform(self, xp: Any, results: tuple) -> Any:
+    def perform(self, xp: ArrayLibrary, results: tuple) -> Any:
         return results[self.position]
 
     def grad(self, g: Variable, y: Variable, results: Variable) -> list:
         return [{self.position: g}]
+
+    def tangent(self, y: Variable, tangents: Sequence[Any]) -> Variable | None:
+        return tangents[0].get(self.position)
 
     def infer_shape(self, results: tuple) -> Shape | None:
         return getattr(results[self.position], "shape", None)
@@ -121,4 +152,5 @@ class Pick(ShapedOp):
 
 def unpack(results: Variable) -> list[Variable]:
     """A variable for each result of an op that has several."""
+    assert isinstance(results.type, TupleType)
     return [Pick(position)(results) for position in range(len(results.type.items))]

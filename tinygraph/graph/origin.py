@@ -7,7 +7,7 @@ remembers that line, and the error quotes it.
 import linecache
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cache
 from typing import Any, NamedTuple
@@ -31,7 +31,9 @@ class Origin(NamedTuple):
     rule: str | None = None  # "gradient", "tangent", or the name of a rewrite
     source: Any = None  # the variable that the rule was applied to
     call: Call | None = None  # if the node is the result of a composed function
-    companions: tuple = ()  # the other results of an `ifelse` over lists
+    companions: tuple = ()  # nodes that count as used with it, as the results of one `ifelse` do
+    site: Any = None  # the call of a function such as conv2d that it is part of: see sites.py
+    reads: tuple[tuple[int, str], ...] = ()  # which of its inputs are arguments of that call
 
     def __str__(self) -> str:
         text = linecache.getline(self.file, self.line).strip()
@@ -41,10 +43,16 @@ class Origin(NamedTuple):
 _derivation: ContextVar[Origin | None] = ContextVar("derivation", default=None)
 
 
-@contextmanager
-def derived_from(source: Any, rule: str) -> Iterator[None]:
+def derived_from(source: Any, rule: str) -> AbstractContextManager[None]:
     """Nodes made in this block belong to the line that made `source`."""
-    token = _derivation.set(Origin(source.origin.file, source.origin.line, rule, source))
+    written = source.origin
+    return made_at(Origin(written.file, written.line, rule, source, site=written.site))
+
+
+@contextmanager
+def made_at(origin: Origin) -> Iterator[None]:
+    """Nodes made in this block have this origin."""
+    token = _derivation.set(origin)
     try:
         yield
     finally:

@@ -15,9 +15,10 @@ from weakref import WeakValueDictionary
 from tinygraph.graph.storage import Storage
 from tinygraph.graph.traverse import toposort
 from tinygraph.graph.variable import Variable
+from tinygraph.pickles import Picklable
 
 
-class _Record:
+class _Record(Picklable):
     """Stands for one variable. While a pickler remembers it, the variable gets no second record."""
 
     def __init__(self, variable: Variable) -> None:

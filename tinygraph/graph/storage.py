@@ -1,22 +1,20 @@
 """The one owner of a shared variable's value, on the host and on a GPU.
 
     storage = Storage(numpy.zeros(3))
-    with Hold([storage]):                  # no other thread reads it meanwhile
-        storage.on_host_to_update()[0] = 1
+    storage.on_host_to_update()[0] = 1     # within `in_turn`, which keeps other threads away
 
-Nothing else touches the fields of a `Storage`.
+Nothing else changes the fields of a `Storage`.
 """
 
 import copy
 import operator
-import threading
-import time
-from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from itertools import starmap
 from typing import Any
 
 import numpy as np
+
+from tinygraph.graph.turns import in_turn
 
 Invocation = tuple[Any, ...]  # a function, and then its arguments
 
@@ -24,27 +22,35 @@ Invocation = tuple[Any, ...]  # a function, and then its arguments
 class Storage:
     """A value that may lie on the host, on a GPU, or on both. Where both hold it, they agree."""
 
-    def __init__(self, value: Any) -> None:
-        self._lock = threading.RLock()
+    def __init__(self, value: Any, is_lent: bool = True) -> None:
         self._host = value  # None while only a GPU has the newest value
         self._gpu: Any = None
-        # The user may still hold the host's array. Until it is ours alone, we must not write to it.
-        self._is_ours = False
+        self.is_lent = is_lent  # whether the user holds the host's array too, and may change it
+        self.version = 0  # rises with every other change, so that a back end can tell
+        self._is_writable = False  # whether the host's array is a copy that was made for updates
 
     def get(self, borrow: bool = False) -> Any:
         """A copy of the value, or with `borrow` the value itself, which updates will leave alone."""
-        with Hold([self]):
-            if not borrow:
-                return copy.deepcopy(self.on_host())
-            self._is_ours = False
-            return self.on_host()
+        return in_turn({self}, self._get, borrow)
 
-    def set(self, value: Any) -> None:
+    def set(self, value: Any, is_lent: bool = True) -> None:
         """Hold `value` itself from now on, without ever writing to it."""
-        with Hold([self]):
-            vars(self).update(_host=value, _gpu=None, _is_ours=False)
+        in_turn({self}, self._set, value, is_lent)
 
-    # The methods below are for a running function, which has a `Hold` on this storage.
+    def _get(self, borrow: bool) -> Any:
+        if not borrow:
+            return copy.deepcopy(self.on_host())
+        self._set(self.on_host(), is_lent=True)  # a GPU reads it anew, since the user may change it
+        return self._host
+
+    def _set(self, value: Any, is_lent: bool) -> None:
+        self._change(_host=value, _gpu=None, is_lent=is_lent, _is_writable=False)
+
+    def _change(self, **fields: Any) -> None:
+        """All at once, so that not even Ctrl-C comes between two."""
+        vars(self).update(fields, version=self.version + 1)
+
+    # The methods below are for a running function, whose turn it is.
 
     def on_host(self) -> Any:
         """The value, to be read only."""
@@ -54,61 +60,38 @@ class Storage:
 
     def on_host_to_update(self) -> Any:
         """The value, to be changed in place."""
-        if not self._is_ours:
-            vars(self).update(_host=_aligned_copy(self.on_host()), _gpu=None, _is_ours=True)
+        if not self._is_writable:
+            own = _aligned_copy(self.on_host())
+            self._change(_host=own, _gpu=None, is_lent=False, _is_writable=True)
+        self.version += 1
         return self._host
 
     def on_gpu(self, number: int, upload: Callable[[Any], Any], to_update: bool = False) -> Any:
         """The value on the GPU of this number. `upload` copies an array there."""
         if self._gpu is None or self._gpu.device.id != number:
-            vars(self).update(_gpu=upload(self.on_host()), _is_ours=False)
-        if to_update:
-            self._host = None
+            self._change(_gpu=upload(self.on_host()), _is_writable=False)
+        if to_update and self._host is not None:
+            self._change(_host=None, is_lent=False)
         return self._gpu
 
     def replacement(self, value: Any) -> Invocation:
         """The call, for `commit`, that makes `value` the new value. Nobody else may hold it."""
-        if hasattr(value, "get") and not isinstance(value, np.ndarray):  # an array of CuPy
-            return vars(self).update, {"_host": None, "_gpu": value, "_is_ours": False}
-        return vars(self).update, {"_host": value, "_gpu": None, "_is_ours": True}
+        is_on_gpu = hasattr(value, "get") and not isinstance(value, np.ndarray)
+        fields = {
+            "_host": None if is_on_gpu else value,
+            "_gpu": value if is_on_gpu else None,
+            "is_lent": False,
+            "version": self.version + 1,
+            "_is_writable": not is_on_gpu,
+        }
+        # A method of ours would be Python code, which Ctrl-C can interrupt. dict.update is not.
+        return dict.update, vars(self), fields
 
 
 def commit(*invocations: Invocation) -> None:
     """Make the calls without returning to Python, so that not even Ctrl-C comes between two."""
-    deque(starmap(operator.call, invocations), maxlen=0)
-
-
-class Hold:
-    """`with Hold(storages):` keeps other threads away from them, so that they see whole steps."""
-
-    _waiting: set[int] = set()  # the threads that are waiting for some storage
-
-    def __init__(self, storages: Iterable[Storage]) -> None:
-        # If all threads take their locks in one order, no two can wait for each other.
-        self._locks = sorted({storage._lock for storage in storages}, key=id)
-
-    def __enter__(self) -> None:
-        if self._waiting:
-            # A thread that trains in a loop would win its locks back at once, and starve a reader.
-            time.sleep(0.0001)
-        for lock in self._locks:
-            if not lock.acquire(False):
-                self._wait_for(lock)
-
-    def __exit__(self, *error: object) -> None:
-        for lock in self._locks:
-            lock.release()
-
-    def _wait_for(self, lock: Any) -> None:
-        self._waiting.add(threading.get_ident())
-        try:
-            lock.acquire()
-        except BaseException:  # Ctrl-C
-            for earlier in self._locks[: self._locks.index(lock)]:
-                earlier.release()
-            raise
-        finally:
-            self._waiting.discard(threading.get_ident())
+    calls = starmap(operator.call, invocations)
+    list(calls)  # a loop in C, where `for` would be one in Python
 
 
 def _aligned_copy(value: Any) -> Any:

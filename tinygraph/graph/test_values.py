@@ -52,7 +52,7 @@ def _checked_value(x: Variable) -> Any:
 
 
 def _report_missing(leaf: Variable, node: Variable) -> None:
-    if _is_called_from("tinygraph.loops", "tinygraph.gradient"):
+    if _is_called_from("tinygraph.loops", "tinygraph.gradient", "tinygraph.autodiff.grad"):
         return  # a loop's body is built on placeholders, and gets its values once the loop is whole
     message = f"{leaf} has no tag.test_value ({leaf.origin}), so {node.op} cannot be given one"
     if config.compute_test_value == "raise":

@@ -7,15 +7,18 @@ printing and pickling are all plain loops over the list that `toposort` returns.
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from operator import attrgetter
+from typing import TypeVar
 
 from tinygraph.graph.variable import Variable
 
+Node = TypeVar("Node")  # nearly always a Variable
+
 
 def toposort(
-    outputs: Iterable[Variable],
-    inputs_of: Callable[[Variable], Sequence[Variable]] = attrgetter("inputs"),
-    stop: Container[Variable] = (),
-) -> list[Variable]:
+    outputs: Iterable[Node],
+    inputs_of: Callable[[Node], Sequence[Node]] = attrgetter("inputs"),
+    stop: Container[Node] = (),
+) -> list[Node]:
     """`outputs` and all that they depend on, each after its inputs.
 
     The nodes in `stop` are treated as leaves.

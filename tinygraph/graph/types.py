@@ -10,6 +10,7 @@ import numpy as np
 from tinygraph.configuration import config
 from tinygraph.graph.origin import current_origin
 from tinygraph.graph.variable import Variable
+from tinygraph.pickles import Picklable
 
 DTYPES = (
     "bool",
@@ -60,8 +61,12 @@ class IntegerOverflowError(TypeError, OverflowError):
     """An integer does not fit a dtype."""
 
 
+class ValueType(Picklable):
+    """What is known of a variable's value. Nearly every variable has a `TensorType`."""
+
+
 @dataclass(frozen=True, init=False)
-class TensorType:
+class TensorType(ValueType):
     """A dtype, and for each axis whether it is sure to have length 1.
 
     Only such an axis broadcasts. Calling a type makes a variable of it:
@@ -173,7 +178,7 @@ class TensorType:
 
 
 @dataclass(frozen=True)
-class RandomStateType:
+class RandomStateType(ValueType):
     """The type of a `numpy.random.RandomState`."""
 
     def __call__(self, name: str | None = None) -> Variable:
@@ -187,7 +192,7 @@ class RandomStateType:
 
 
 @dataclass(frozen=True)
-class TupleType:
+class TupleType(ValueType):
     """The type of an op with several results. `Pick` takes one of them."""
 
     items: tuple[Any, ...]

@@ -4,12 +4,15 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tinygraph.graph.types import TensorType
-from tinygraph.graph.variable import Variable
+from tinygraph.graph.op import LazyOp, Op
+from tinygraph.graph.types import TensorType, ValueType
+from tinygraph.graph.variable import Constant, Variable
+from tinygraph.loops.branch import choose
+from tinygraph.pickles import Picklable
 
 
 @dataclass(frozen=True, eq=False)
-class Body:
+class Body(Picklable):
     """A closed graph, whose leaves stand for what an iteration is given."""
 
     rows: list[Variable]  # a row of each sequence
@@ -19,14 +22,42 @@ class Body:
     stop: list[Variable]  # the condition that ends the loop early, if there is one
     truncate: int  # how many of the last iterations a gradient passes through; -1 for all
     windows: Collection[Variable]  # the states that hold the latest few rows of an output
+    sums: Collection[Variable] = ()  # the states that are of no use unless an iteration runs
 
     @property
     def leaves(self) -> list[Variable]:
         return [*self.rows, *self.states, *self.fixed]
 
 
+class Iterating(LazyOp):
+    """An op that runs `body`. It takes the count of iterations, and then a value for each leaf."""
+
+    body: Body
+    recorded: tuple[Variable, ...]
+
+    def idle_positions(self, node: Variable) -> list[int]:
+        """Those of its computed inputs that only an iteration needs, if there may be none."""
+        count, body = node.inputs[0], self.body
+        if isinstance(count, Constant) and count.data > 0:
+            return []
+        idle = {*body.fixed, *body.sums}
+        return [
+            position
+            for position, leaf in enumerate(body.leaves, 1)
+            if leaf in idle and node.inputs[position].op is not None
+        ]
+
+    def lazy_inputs(self, node: Variable) -> dict[int, bool]:
+        idle = self.idle_positions(node)
+        always_read = {x for position, x in enumerate(node.inputs) if position not in idle}
+        return {position: True for position in idle if node.inputs[position] not in always_read}
+
+    def choice(self) -> Op:
+        return choose
+
+
 @dataclass(frozen=True)
-class HistoryType:
+class HistoryType(ValueType):
     """The type of a list with a value for each iteration, for generators, which do not stack."""
 
     item: Any
@@ -50,7 +81,7 @@ def row_of(sequence: Variable) -> Variable:
     return TensorType(sequence.dtype, sequence.broadcastable[1:])(name)
 
 
-class Stack:
+class Stack(Picklable):
     """The values of `x` so far: all of them, or with `kept` only so many of the latest."""
 
     def __init__(self, x: Variable, kept: int | None) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 
 from tinygraph.graph.interpret import perform
 from tinygraph.graph.leaves import as_variable, constant
-from tinygraph.graph.op import Op, Pick, unpack
+from tinygraph.graph.op import LazyOp, Op, Pick, unpack
 from tinygraph.graph.traverse import substitute, toposort
 from tinygraph.graph.types import TensorType, TupleType
 from tinygraph.graph.variable import Constant, TensorLike, Variable
@@ -21,7 +21,7 @@ from tinygraph.ops.shape import patternbroadcast
 
 
 @dataclass(frozen=True)
-class IfElse(Op):
+class IfElse(LazyOp):
     """IfElse()(condition, a, b) is `a` if the condition holds, and otherwise `b`."""
 
     def infer_type(self, condition: Variable, a: Variable, b: Variable) -> Any:
@@ -44,6 +44,12 @@ class IfElse(Op):
         for_a = self(condition, g, zeros_like(a, g.dtype))
         for_b = self(condition, zeros_like(b, g.dtype), g)
         return [None, for_a, for_b]
+
+    def lazy_inputs(self, node: Variable) -> dict[int, bool]:
+        return {1: True, 2: False}
+
+    def choice(self) -> Op:
+        return self
 
 
 choose = IfElse()

@@ -1,24 +1,26 @@
 """The loop op, and its gradient: another loop, which runs backwards."""
 
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import InitVar, dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
+from tinygraph.autodiff import forward
+from tinygraph.autodiff.backward import gradients
 from tinygraph.autodiff.chain_rule import data_inputs
 from tinygraph.configuration import config
 from tinygraph.graph.interpret import interpret
-from tinygraph.graph.op import Op, unpack
+from tinygraph.graph.op import unpack
 from tinygraph.graph.traverse import leaves, substitute, toposort
 from tinygraph.graph.types import TensorType, TupleType, is_float
 from tinygraph.graph.variable import Constant, Variable
-from tinygraph.loops.body import Body, Stack, iterate, row_of, stack_type, stand_in
-from tinygraph.loops.branch import always_needed, enclose_branches, zeros_like
-from tinygraph.loops.guards import gradients
-from tinygraph.loops.saving import Recall, worth_saving
+from tinygraph.loops.body import Body, Iterating, Stack, iterate, row_of, stack_type, stand_in
+from tinygraph.loops.branch import always_needed, zeros_like
+from tinygraph.loops.idle import blanks, lazily, only_for_iterations, rows_of_zeros
+from tinygraph.loops.saving import Recall, inputs_read, worth_saving
+from tinygraph.loops.tangents import tangents_of_body
 from tinygraph.ops.broadcast import DimShuffle
 from tinygraph.ops.elemwise import Elemwise
 from tinygraph.ops.index import inc_subtensor
@@ -31,7 +33,7 @@ from tinygraph.rewrite.engine import rewrite
 
 
 @dataclass(frozen=True)
-class Loop(Op):
+class Loop(Iterating):
     """Takes (n_steps, *sequences, *first states, *fixed values).
 
     Gives (the count of iterations, *last states, *a stack for each recorded node).
@@ -86,7 +88,7 @@ class Loop(Op):
     @cached_property
     def _interpreted(self) -> list[Variable]:
         roots = [*self.recorded, *self.body.stop, *self.body.following]
-        return enclose_branches(rewrite(roots, stabilise.FOR_VALUES))
+        return lazily(rewrite(roots, stabilise.FOR_VALUES))
 
     def perform(self, xp: Any, n_steps: Any, *values: Any) -> tuple:
         body, count = self.body, int(n_steps)
@@ -103,25 +105,25 @@ class Loop(Op):
         taken = iterate(count, values[: len(body.rows)], stacks, iteration)
         last = [xp.duplicate(given[x]) for x in body.states]
         if not taken:
-            return np.asarray(0), *last, *[self._no_rows(x, xp, given) for x in self.recorded]
+            return np.asarray(0), *last, *self._empty_stacks(xp, given)
         return np.asarray(taken), *last, *[stack.result(xp) for stack in stacks]
 
-    def _no_rows(self, x: Variable, xp: Any, given: dict[Variable, Any]) -> Any:
-        """An empty stack. Its rows have the shape that rows of zeros would give, if they can."""
-        if not isinstance(x.type, TensorType):
-            return []
-        zeros = {row: xp.zeros(given[row].shape[1:], row.dtype) for row in self.body.rows}
-        shape = tuple(map(int, x.broadcastable))
-        if all(node.op is None or node.op.pure for node in toposort([x])):
-            with suppress(ValueError, IndexError):
-                shape = interpret([x], given | zeros, xp)[0].shape
-        return xp.zeros((0, *shape), x.dtype)
+    def _empty_stacks(self, xp: Any, given: dict[Variable, Any]) -> list[Any]:
+        """Their rows have the shapes that rows of zeros would give, if they can."""
+        rows = blanks(self.recorded, given | rows_of_zeros(self.body, given))
+        return [
+            xp.zeros((0, *row.shape), x.dtype) if isinstance(x.type, TensorType) else []
+            for x, row in zip(self.recorded, rows)
+        ]
 
     def wanted_grads(
         self, g: dict[int, Variable], y: Variable, wanted: Sequence[bool]
     ) -> Sequence[Any]:
         found = _LoopGradient(y, g, wanted[1:]).for_each_leaf()
         return [None, *map(found.get, self.body.leaves)]
+
+    def tangent(self, y: Variable, tangents: Sequence[Any]) -> Any:
+        return _tangents_of_loop(y, tangents)
 
     def __reduce__(self) -> tuple:
         return type(self), (self.body, self.recorded, self.kept)  # without what is cached
@@ -134,7 +136,8 @@ class _LoopGradient:
     """Backpropagation through time, for the loop `node` whose results have the gradients `g`."""
 
     def __init__(self, node: Variable, g: dict[int, Variable], wanted: Sequence[bool]) -> None:
-        self.node, self.body = node, node.op.body
+        assert isinstance(node.op, Loop)
+        self.node, self.op, self.body = node, node.op, node.op.body
         body = self.body
         self.taken, *results = unpack(node)
         self.outer = dict(zip(body.leaves, node.inputs[1:]))  # what each leaf stands for
@@ -177,7 +180,10 @@ class _LoopGradient:
         }
         following, outputs = roots[: len(first)], roots[len(first) :]
         count = self.taken - self.start
-        last, stacks = loop(count, backwards, first, following, outputs, fixed.values())
+        # autodiff/guards.py sees to it that these are read only if an iteration has run.
+        guarded = {self.node.inputs[position] for position in self.op.lazy_inputs(self.node)}
+        sums = [slope for x, slope in slopes.items() if self.outer[x] in guarded]
+        last, stacks = loop(count, backwards, first, following, outputs, fixed.values(), sums=sums)
         return {x: self._for_input(x, result) for x, result in zip(found, [*last, *stacks])}
 
     def _span(self, sequence: Variable) -> Variable:
@@ -197,8 +203,12 @@ class _LoopGradient:
         A second loop on the same body records them, and compiling merges it with the first.
         """
         body = self.body
-        saved = {x: stand_in(x) for x in worth_saving(body, self.node.op.recorded)}
+        saved = {x: stand_in(x) for x in worth_saving(body, self.op.recorded)}
         roots = rewrite(substitute(roots, saved), [_without_bypass])
+        # Of a window the gradient needs the tapped rows and the shape, which the first one has too.
+        values_read = set(toposort(roots, inputs_read))
+        only_shapes = [x for x in body.windows if saved[x] not in values_read]
+        roots = substitute(roots, {saved[x]: self.outer[x] for x in only_shapes})
         read = set(leaves(roots))
         records = tuple(x for x in saved if saved[x] in read)
         stacks = unpack(Loop(body, records)(*self.node.inputs))[1 + len(body.states) :]
@@ -295,6 +305,7 @@ def loop(
     stop: Sequence[Variable] = (),
     truncate: int = -1,
     windows: Collection[Variable] = (),
+    sums: Collection[Variable] = (),
 ) -> tuple[list[Variable], list[Variable]]:
     """The last states and the stacked outputs.
 
@@ -308,7 +319,8 @@ def loop(
 
     end = len(following) + len(outputs)
     following, outputs, stop = roots[: len(following)], roots[len(following) : end], roots[end:]
-    body = Body([*sequences], [*first], [*places.values()], following, stop, truncate, windows)
+    own_leaves = [*sequences], [*first], [*places.values()]
+    body = Body(*own_leaves, following, stop, truncate, windows, sums)
     recorded = tuple(dict.fromkeys(outputs))
     _, *results = unpack(Loop(body, recorded)(count, *sequences.values(), *first.values(), *places))
     stacks = dict(zip(recorded, results[len(first) :]))
@@ -319,7 +331,9 @@ def _same_in_each_iteration(
     roots: Sequence[Variable], own_leaves: set[Variable], fixed: set[Variable]
 ) -> set[Variable]:
     """The nodes that belong before the loop."""
-    varying, needed = set(own_leaves), always_needed(roots, fixed)
+    varying = set(own_leaves)
+    # What only a branch or an inner loop reads has to stay lazy, since that may not run.
+    needed = always_needed(roots, fixed) - only_for_iterations(roots)
     outside = {x for x in fixed if not isinstance(x, Constant)}
     numbers: set[Variable] = set()  # they stay in the body, for the rewrites to see
     for node in toposort(roots, stop=fixed):
@@ -330,7 +344,51 @@ def _same_in_each_iteration(
             numbers.add(node)
         elif node.op is None or node in fixed:
             outside.add(node)
-        elif node in needed and not isinstance(node.type, TupleType):  # a branch has to stay lazy
+        elif node in needed and not isinstance(node.type, TupleType):
             if not isinstance(node.op, DimShuffle):  # and a transpose costs nothing
                 outside.add(node)
     return outside
+
+
+def _tangents_of_loop(node: Variable, tangents: Sequence[Any]) -> Any:
+    """The same loop once more, with a tangent carried beside each state."""
+    assert isinstance(node.op, Loop)
+    body, (count, *inputs) = node.op.body, node.inputs
+    if body.truncate != -1:  # then it should leave out the same iterations as the gradient
+        return forward.transposed_rule(node, tangents)
+    outside = dict(zip(body.leaves, inputs))
+    given = {x: tangent for x, tangent in zip(body.leaves, tangents[1:]) if tangent is not None}
+    inner, found = tangents_of_body(dict(zip(body.states, body.following)), node.op.recorded, given)
+
+    def with_fixed_values(variables: Sequence[Variable]) -> list[Variable]:
+        fixed = {x: outside[x] for x in body.fixed}
+        fixed |= {inner[x]: given[x] for x in body.fixed if x in given}
+        return substitute(variables, fixed)
+
+    sequences = {x: outside[x] for x in body.rows}
+    sequences |= {inner[x]: given[x] for x in body.rows if x in given}
+    first = {x: outside[x] for x in body.states}
+    following = list(body.following)
+    moving = [x for x in body.states if x in inner]
+    for x, after in zip(body.states, body.following):
+        if x in inner:
+            first[inner[x]] = given.get(x) or forward.zeros_like(outside[x])
+            following.append(cast(found.get(after) or forward.zeros_like(after), inner[x].dtype))
+    recorded = [x for x in node.op.recorded if found.get(x) is not None]
+
+    roots = with_fixed_values([*following, *[found[x] for x in recorded], *body.stop])
+    end = len(following) + len(recorded)
+    fixed = [*[outside[x] for x in body.fixed], *[given[x] for x in body.fixed if x in given]]
+    last, stacks = loop(
+        count,
+        sequences,
+        first,
+        roots[: len(following)],
+        roots[len(following) : end],
+        fixed,
+        roots[end:],
+        windows=[*body.windows, *[inner[x] for x in body.windows if x in inner]],
+    )
+    places = [1 + body.states.index(x) for x in moving]
+    places += [1 + len(body.states) + node.op.recorded.index(x) for x in recorded]
+    return dict(zip(places, [*last[len(body.states) :], *stacks]))

@@ -30,8 +30,8 @@ def merge_loops(roots: list[Variable], optimised: Optimiser) -> list[Variable]:
     wishes: dict[_Run, dict[Variable, list[int | None]]] = defaultdict(lambda: defaultdict(list))
     reads = [(x, None) for x in roots] + [(x, node) for node in nodes for x in node.inputs]
     for pick, reader in reads:
-        if pick in picks and _row(pick) is not None:
-            wishes[_run(pick)][_row(pick)].append(_last_rows_read(reader, pick))
+        if pick in picks and (row := _row(pick)) is not None:
+            wishes[_run(pick)][row].append(_last_rows_read(reader, pick))
 
     new: dict[Variable, Variable] = {}
     merged: dict[_Run, Variable] = {}
@@ -39,25 +39,29 @@ def merge_loops(roots: list[Variable], optimised: Optimiser) -> list[Variable]:
         if node not in picks:
             new[node] = node.with_inputs([new[x] for x in node.inputs])
             continue
+        assert isinstance(node.op, Pick)
         source, position, run = node.inputs[0], node.op.position, _run(node)
-        body, inputs = source.op.body, new[source].inputs
+        body, inputs = run[0], new[source].inputs
         if position == 0 and not body.stop:  # the count is known without running the loop
             new[node] = cast(inputs[0], "int64")
             continue
         if run not in merged:
             op = _merged(body, wishes[run], optimised)
             merged[run] = Variable(op.infer_type(), op, inputs, origin=source.origin)
-        if _row(node) is not None:
-            position = 1 + len(body.states) + list(wishes[run]).index(_row(node))
+        if (row := _row(node)) is not None:
+            position = 1 + len(body.states) + list(wishes[run]).index(row)
         new[node] = Variable(node.type, Pick(position), [merged[run]], node.name, node.origin)
     return [new[root] for root in roots]
 
 
 def _run(pick: Variable) -> _Run:
-    return pick.inputs[0].op.body, pick.inputs[0].inputs
+    source = pick.inputs[0]
+    assert isinstance(source.op, Loop)
+    return source.op.body, source.inputs
 
 
-def _row(pick: Variable) -> Variable:
+def _row(pick: Variable) -> Variable | None:
+    assert isinstance(pick.op, Pick)
     return pick.inputs[0].op.row_behind(pick.op.position)
 
 

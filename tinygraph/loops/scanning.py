@@ -18,6 +18,7 @@ from tinygraph.loops.body import stand_in
 from tinygraph.loops.loop import loop
 from tinygraph.loops.taps import Feedback, feedback_of, listed, rows_of
 from tinygraph.ops.scalar import minimum
+from tinygraph.pickles import Picklable
 from tinygraph.rewrite.replacing import MissingInputError, in_place_of, pairs
 
 
@@ -35,7 +36,7 @@ class until:
             )
 
 
-class OrderedUpdates(OrderedDict):
+class OrderedUpdates(Picklable, OrderedDict):
     """New values of shared variables, as `scan` returns them and `function` takes them.
 
     `update` and `+` refuse to give one variable two different values.
@@ -96,7 +97,7 @@ def scan(
         )
     rows = rows_of(sequences, go_backwards)
     count = _count(n_steps, list(rows.values()))
-    feedback = [feedback_of(entry) for entry in listed(outputs_info)]
+    feedback = [feedback_of(entry, truncate_gradient != -1) for entry in listed(outputs_info)]
     fed_back = [entry for entry in feedback if entry is not None]
     fixed = [as_variable(x) for x in listed(non_sequences)]
 
@@ -104,7 +105,7 @@ def scan(
     earlier = [value for entry in fed_back for value in entry.arguments]
     outputs, updates, stop = _parsed(fn(*rows, *earlier, *fixed))
     outputs = _fitted(outputs, feedback)
-    following = [entry.following(y) for entry, y in zip(feedback, outputs) if entry is not None]
+    following = [x for entry, y in zip(feedback, outputs) if entry for x in entry.following(y)]
 
     # A non_sequence is computed before the loop, so it never sees an update that the loop makes.
     computed_before = {x: x for x in fixed if x.op is not None}
@@ -116,7 +117,7 @@ def scan(
     states: dict[Variable, Variable] = {x: stand_in(x) for x in updates}
     following += updates.values()
     following, outputs, stop = _substituted([following, outputs, stop], computed_before | states)
-    first = {entry.state: entry.first for entry in fed_back}
+    first = {state: x for entry in fed_back for state, x in entry.firsts().items()}
     first |= {state: shared for shared, state in states.items()}
 
     last, stacks = loop(
@@ -130,7 +131,7 @@ def scan(
         truncate=int(truncate_gradient),
         windows=[entry.state for entry in fed_back if entry.is_window],
     )
-    updates = OrderedUpdates(zip(updates, last[len(fed_back) :]))
+    updates = OrderedUpdates(zip(updates, last[len(first) - len(states) :]))
     _renew_default_updates(updates, inner_leaves={*rows, *first})
 
     if return_list or len(stacks) > 1:

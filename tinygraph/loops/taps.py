@@ -2,7 +2,9 @@
 
 A *tap* says which row an iteration reads, counted from the present one: -1 is the row before. A
 plain loop has no taps. So a sequence becomes one shifted copy for each tap, and an output that is
-read from further back becomes a state that holds its latest few rows.
+read from further back becomes a state that holds its latest few rows, oldest first. Moving
+those up in each iteration is slow if they are many. Then they form a *ring*, in which the newest row
+takes the place of the oldest, and a second state says where that is.
 """
 
 from collections.abc import Mapping
@@ -12,13 +14,16 @@ from typing import Any
 import numpy as np
 
 from tinygraph.configuration import config
-from tinygraph.graph.leaves import as_variable
+from tinygraph.graph.leaves import as_variable, constant
 from tinygraph.graph.test_values import get_test_value
 from tinygraph.graph.types import upcast
 from tinygraph.graph.variable import Variable
 from tinygraph.loops.body import row_of
+from tinygraph.ops.index import set_subtensor
 from tinygraph.ops.scalar import cast
 from tinygraph.ops.shape import concatenate, patternbroadcast, shape_padleft
+
+MOST_ROWS_MOVED = 16  # a window of more rows is a ring
 
 
 def listed(entries: Any) -> list:
@@ -81,14 +86,37 @@ class Feedback:
             )
         return patternbroadcast(cast(output, earlier.dtype), earlier.broadcastable)
 
-    def following(self, output: Variable) -> Variable:
-        """The state after an iteration that gave `output`."""
+    def firsts(self) -> dict[Variable, Variable]:
+        """Its states, each with its value before the first iteration."""
+        return {self.state: self.first}
+
+    def following(self, output: Variable) -> list[Variable]:
+        """Its states after an iteration that gave `output`."""
         if not self.is_window:
-            return output
-        return concatenate([self.state[1:], shape_padleft(output)])
+            return [output]
+        return [concatenate([self.state[1:], shape_padleft(output)])]
 
 
-def feedback_of(entry: Any) -> Feedback | None:
+class Ring(Feedback):
+    """An output that is read from far back."""
+
+    def __init__(self, initial: Variable, taps: list[int]) -> None:
+        super().__init__(initial, taps)
+        self.depth = -min(taps)
+        self.start = constant(0, dtype="int64")
+        self.oldest = self.start.type("oldest")
+        _lend_test_value(self.oldest, self.start, ...)
+        # A negative position counts from the end, which closes the ring.
+        self.arguments = [self.state[self.oldest + tap] for tap in taps]
+
+    def firsts(self) -> dict[Variable, Variable]:
+        return {self.state: self.first, self.oldest: self.start}
+
+    def following(self, output: Variable) -> list[Variable]:
+        return [set_subtensor(self.state[self.oldest], output), (self.oldest + 1) % self.depth]
+
+
+def feedback_of(entry: Any, is_truncated: bool) -> Feedback | None:
     """What an entry of `outputs_info` asks for. None for an output that is not fed back."""
     initial, taps = entry, None
     if isinstance(entry, Mapping):
@@ -100,7 +128,9 @@ def feedback_of(entry: Any) -> Feedback | None:
             raise ValueError(f"an output with taps {taps} needs an initial state")
         return None
     taps = [int(tap) for tap in listed(taps)] or [-1]
-    return Feedback(as_variable(initial), taps)
+    # A truncated gradient has to find the first rows in their order.
+    is_ring = -min(taps) > MOST_ROWS_MOVED and not is_truncated
+    return (Ring if is_ring else Feedback)(as_variable(initial), taps)
 
 
 def _first_window(initial: Variable, taps: list[int]) -> Variable:

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from tinygraph.graph.op import Op, Shape, ShapedOp
+from tinygraph.graph.op import ArrayLibrary, Op, Shape, ShapedOp, Value
 from tinygraph.graph.types import TensorType
 from tinygraph.graph.variable import Variable
+from tinygraph.ops import tangents
 from tinygraph.ops.elemwise import broadcast_pattern, check_broadcast
 
 
@@ -31,7 +32,7 @@ class DimShuffle(ShapedOp):
                 raise ValueError(f"cannot drop axis {axis} of {x}, which is not broadcastable")
         return TensorType(x.dtype, [axis == "x" or x.broadcastable[axis] for axis in self.order])
 
-    def perform(self, xp: Any, x: Any) -> Any:
+    def perform(self, xp: ArrayLibrary, x: Value) -> Value:
         kept = [axis for axis in self.order if axis != "x"]
         dropped = [axis for axis in range(x.ndim) if axis not in kept]
         return x.transpose(kept + dropped).reshape(self.infer_shape(x))
@@ -40,7 +41,9 @@ class DimShuffle(ShapedOp):
         back = [self.order.index(axis) if axis in self.order else "x" for axis in range(x.ndim)]
         return [DimShuffle(tuple(back))(g)]
 
-    def infer_shape(self, x: Any) -> Shape:
+    tangent = tangents.linear
+
+    def infer_shape(self, x: Value) -> Shape:
         return tuple(1 if axis == "x" else x.shape[axis] for axis in self.order)
 
 
@@ -59,16 +62,18 @@ class Fill(Op):
     def check(self, node: Variable, *shapes: Shape) -> None:
         check_broadcast([x.broadcastable for x in node.inputs], shapes)
 
-    def perform(self, xp: Any, value: Any, model: Any) -> Any:
+    def perform(self, xp: ArrayLibrary, value: Value, model: Value) -> Value:
         return xp.broadcast_to(value, self.infer_shape(value, model))
 
     def grad(self, g: Variable, y: Variable, value: Variable, model: Variable) -> list[Variable]:
         return [g]
 
+    tangent = tangents.linear
+
     def sizing_inputs(self, inputs: Sequence[Variable]) -> Sequence[Variable]:
         return ()
 
-    def infer_shape(self, value: Any, model: Any) -> Shape:
+    def infer_shape(self, value: Value, model: Value) -> Shape:
         return np.broadcast_shapes(value.shape, model.shape)
 
     def __str__(self) -> str:

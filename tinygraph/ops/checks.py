@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tinygraph.graph.leaves import as_variable
-from tinygraph.graph.op import Op, Shape
+from tinygraph.graph.op import ArrayLibrary, Op, Shape, Value
 from tinygraph.graph.variable import TensorLike, Variable
 
 
@@ -24,7 +24,7 @@ class Require(Op):
     def infer_type(self, x: Variable, condition: Variable) -> Any:
         return x.type
 
-    def perform(self, xp: Any, x: Any, condition: Any) -> Any:
+    def perform(self, xp: ArrayLibrary, x: Value, condition: Value) -> Value:
         if not xp.download(condition)[0].all():
             raise self.error(self.message)
         return x
@@ -35,7 +35,7 @@ class Require(Op):
     def sizing_inputs(self, inputs: Sequence[Variable]) -> Sequence[Variable]:
         return ()
 
-    def infer_shape(self, x: Any, condition: Any) -> Shape:
+    def infer_shape(self, x: Value, condition: Value) -> Shape:
         return x.shape
 
     def __str__(self) -> str:

@@ -16,11 +16,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from tinygraph.graph.op import Shape, ShapedOp
+from tinygraph.graph.op import ArrayLibrary, Shape, ShapedOp, Value
 from tinygraph.graph.types import TensorType, upcast
 from tinygraph.graph.variable import Variable
+from tinygraph.ops import tangents
 from tinygraph.ops.shape import lengths
-from tinygraph.ops.windows import Slide, contacts, count_stops
+from tinygraph.ops.windows import Slide, batch_first, contacts, count_stops
 
 _EVERY_ROW_AND_CHANNEL = (slice(None), slice(None))
 
@@ -55,7 +56,7 @@ class _Sliding(ShapedOp):
         if expected is not None and expected != shape:
             raise ValueError(
                 f"images of size {image} and filters of size {window} give a result of shape "
-                f"{shape}, not {expected}, as (row, channel, column, ..., batch)"
+                f"{_as_written(shape)}, not {_as_written(expected)}"
             )
         return shape
 
@@ -100,6 +101,11 @@ class _Sliding(ShapedOp):
         return type(self).__name__
 
 
+def _as_written(shape: Shape) -> Shape:
+    """In the user's order: (batch, channel, row, column, ...)."""
+    return tuple(shape[axis] for axis in batch_first(len(shape)))
+
+
 def _common_dtype(a: Any, b: Any) -> str:
     return upcast(a.dtype.name, b.dtype.name)
 
@@ -119,7 +125,7 @@ def _multiplications(result: Shape, filters: Shape) -> int:
 class Correlate(_Sliding):
     """Correlate(slides)(images, filters) is the response of each filter at each stop."""
 
-    def perform(self, xp: Any, images: Any, filters: Any) -> Any:
+    def perform(self, xp: ArrayLibrary, images: Value, filters: Value) -> Value:
         shape = self.infer_shape(images, filters)
         result = xp.empty(shape, _common_dtype(images, filters))
         weights = _as_matrix(xp.ascontiguousarray(filters))
@@ -132,7 +138,9 @@ class Correlate(_Sliding):
         for_filters = FilterGradient(self.slides)(images, g, *lengths(filters))
         return [for_images, for_filters]
 
-    def infer_shape(self, images: Any, filters: Any) -> Shape:
+    tangent = tangents.product
+
+    def infer_shape(self, images: Value, filters: Value) -> Shape:
         return self.result_shape(images.shape, filters.shape)
 
     def multiplications(self, result: Shape, images: Shape, filters: Shape) -> int:
@@ -146,7 +154,7 @@ class ImageGradient(_Sliding):
     It runs `Correlate` backwards: from the products to the unfolded images, which it then folds.
     """
 
-    def perform(self, xp: Any, g: Any, filters: Any, *sizes: Any) -> Any:
+    def perform(self, xp: ArrayLibrary, g: Value, filters: Value, *sizes: Value) -> Value:
         shape = self.infer_shape(g, filters, *sizes)
         images = xp.zeros(shape, _common_dtype(g, filters))
         g = xp.ascontiguousarray(g)
@@ -165,7 +173,9 @@ class ImageGradient(_Sliding):
         for_filters = FilterGradient(self.slides)(g, result, *lengths(filters))
         return [for_result, for_filters]
 
-    def infer_shape(self, g: Any, filters: Any, *sizes: Any) -> Shape:
+    tangent = tangents.product
+
+    def infer_shape(self, g: Value, filters: Value, *sizes: Value) -> Shape:
         images = tuple(int(size) for size in sizes)
         self.result_shape(images, filters.shape, expected=g.shape)
         return images
@@ -178,7 +188,7 @@ class ImageGradient(_Sliding):
 class FilterGradient(_Sliding):
     """FilterGradient(slides)(images, g, *the filters' shape) sums the windows, weighted by g."""
 
-    def perform(self, xp: Any, images: Any, g: Any, *sizes: Any) -> Any:
+    def perform(self, xp: ArrayLibrary, images: Value, g: Value, *sizes: Value) -> Value:
         shape = self.infer_shape(images, g, *sizes)
         filters = xp.zeros(shape, _common_dtype(images, g))
         g = xp.ascontiguousarray(g)
@@ -193,7 +203,9 @@ class FilterGradient(_Sliding):
         for_result = Correlate(self.slides)(images, g)
         return [for_images, for_result]
 
-    def infer_shape(self, images: Any, g: Any, *sizes: Any) -> Shape:
+    tangent = tangents.product
+
+    def infer_shape(self, images: Value, g: Value, *sizes: Value) -> Shape:
         filters = tuple(int(size) for size in sizes)
         self.result_shape(images.shape, filters, expected=g.shape)
         return filters

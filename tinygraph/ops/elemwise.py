@@ -1,15 +1,12 @@
 """Applying a scalar function to every element: broadcasting, and the rules for dtypes."""
 
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from tinygraph.configuration import config
-from tinygraph.graph.op import Shape, ShapedOp
+from tinygraph.graph.op import ArrayLibrary, Shape, ShapedOp, Value
 from tinygraph.graph.types import TensorType, is_float, upcast
 from tinygraph.graph.variable import Variable
 
@@ -108,17 +105,6 @@ class Elemwise(ShapedOp):
 
     fresh = True
 
-    def __new__(cls, *columns: Any, **more: Any) -> Any:
-        # Theano's `Elemwise(scalar_op)` lifts an op on scalars. Here it takes tensors already.
-        first = columns[0] if columns else more.get("scalar_op")
-        return partial(first) if callable(first) else super().__new__(cls)
-
-    def __call__(self, *arguments: Any) -> Variable:
-        result = super().__call__(*arguments)
-        if self.signature is comparing and config.semantics == "0.8" and _is_called_by_a_user():
-            return truth(result)
-        return result
-
     def infer_type(self, *inputs: Variable) -> TensorType:
         try:
             if len(inputs) != self.arity:
@@ -137,7 +123,7 @@ class Elemwise(ShapedOp):
         if self.arity > 1:
             check_broadcast([x.broadcastable for x in node.inputs], shapes)
 
-    def perform(self, xp: Any, *values: Any) -> Any:
+    def perform(self, xp: ArrayLibrary, *values: Value) -> Value:
         dtypes = self.operand_dtypes(*[value.dtype.name for value in values])
         operands = [value.astype(dtype, copy=False) for value, dtype in zip(values, dtypes)]
         return self.numpy(*operands)
@@ -145,13 +131,21 @@ class Elemwise(ShapedOp):
     def grad(self, g: Variable, y: Variable, *inputs: Variable) -> Sequence[Any]:
         return [None] * self.arity if self.derivative is None else self.derivative(g, y, *inputs)
 
-    def infer_shape(self, *values: Any) -> Shape:
+    def tangent(self, y: Variable, tangents: Sequence[Variable | None]) -> list[Variable | None]:
+        # Both directions multiply by the same slope, so the rule for gradients serves.
+        terms = []
+        for position, tangent in enumerate(tangents):
+            if tangent is not None:
+                terms.append(self.grad(tangent, y, *y.inputs)[position])
+        return terms
+
+    def infer_shape(self, *values: Value) -> Shape:
         return np.broadcast_shapes(*[value.shape for value in values])
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
+    def __reduce__(self) -> tuple[object, ...]:
         if TABLE.get(self.name) is self:  # a row holds lambdas, so it is pickled by name
             return _row, (self.name,)
-        return super().__reduce_ex__(protocol)
+        return object.__new__, (type(self),), vars(self)
 
     def __str__(self) -> str:
         return self.name
@@ -160,19 +154,6 @@ class Elemwise(ShapedOp):
 
 
 TABLE: dict[str, Elemwise] = {}
-
-
-def truth(x: Variable) -> Variable:
-    """A condition in the dtype that users get: bool, or int8 as in Theano 0.8, which had no bool."""
-    return x.astype("int8") if config.semantics == "0.8" else x
-
-
-def _is_called_by_a_user() -> bool:
-    """The library's own comparisons stay bool under any setting."""
-    caller = sys._getframe(2)
-    while caller.f_back and caller.f_globals.get("__name__") == Variable.__module__:
-        caller = caller.f_back  # an operator such as `<`
-    return not str(caller.f_globals.get("__name__")).startswith("tinygraph.")
 
 
 def _row(name: str) -> Elemwise:

@@ -22,10 +22,11 @@ from tinygraph.graph.op import NullTypeGradError, Op, unpack
 from tinygraph.graph.types import TensorType, TupleType
 from tinygraph.graph.variable import TensorLike, Variable
 from tinygraph.ops.elemwise import broadcast_pattern, check_broadcast
+from tinygraph.pickles import Picklable
 
 
 @dataclass(frozen=True)
-class NoGradient:
+class NoGradient(Picklable):
     """What a gradient rule gives for an input that has none. It is an error only if it is needed."""
 
     why_null: str
@@ -181,7 +182,7 @@ def _call(symbolic: Any, *values: np.ndarray) -> Sequence[Any]:
 
 
 @dataclass
-class Print:
+class Print(Picklable):
     """Print("hidden")(h) is h, and prints `attrs` of its value whenever that is computed."""
 
     message: str = ""

@@ -4,21 +4,24 @@ An op keeps the *form* of the key, and the key's numbers are its inputs. So `x[i
 the form (Slice(True, False, False), None, "array") and the inputs x, i, rows.
 """
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tinygraph.configuration import config
+from tinygraph.graph import spelling
 from tinygraph.graph.leaves import as_variable, constant
-from tinygraph.graph.op import Op, Shape
+from tinygraph.graph.op import ArrayLibrary, Op, Shape, Value
 from tinygraph.graph.types import TensorType, is_float
 from tinygraph.graph.variable import Constant, TensorLike, Variable
+from tinygraph.ops import tangents
 from tinygraph.ops.broadcast import DimShuffle, Fill
-from tinygraph.ops.scalar import CASTS
-from tinygraph.ops.shape import Reshape, lengths, shape_padleft
+from tinygraph.ops.integers import ARange
+from tinygraph.ops.scalar import eq, mul, switch
+from tinygraph.ops.shape import Alloc, Reshape, lengths, shape_padleft
 
 
 class Slice(NamedTuple):
@@ -127,17 +130,19 @@ class Index(Op):
                 key.append(None if kind is None else model(entry))
         return TensorType(x.dtype, [length == 1 for length in model(x)[(*key, ...)].shape])
 
-    def perform(self, xp: Any, x: Any, *indices: Any) -> Any:
+    def perform(self, xp: ArrayLibrary, x: Value, *indices: Value) -> Value:
         return xp.asarray(x)[build_key(self.form, indices, x.shape)]
 
     def grad(self, g: Variable, y: Variable, x: Variable, *indices: Variable) -> list[Variable]:
         zeros = Fill()(constant(0, dtype=x.dtype), x)
         return [Scatter(self.form, "inc")(zeros, g, *indices)]
 
+    tangent = tangents.linear
+
     def sizing_inputs(self, inputs: Sequence[Variable]) -> Sequence[Variable] | None:
         return _sizing(self.form, inputs[1:])
 
-    def infer_shape(self, x: Any, *indices: Any) -> Shape:
+    def infer_shape(self, x: Value, *indices: Value) -> Shape:
         return selected_shape(self.form, indices, x.shape)
 
     def __str__(self) -> str:
@@ -172,8 +177,11 @@ class Scatter(Op):
             )
         return x.type
 
-    def perform(self, xp: Any, x: Any, y: Any, *indices: Any) -> Any:
+    def perform(self, xp: ArrayLibrary, x: Value, y: Value, *indices: Value) -> Value:
         result = xp.array(x)
+        if self.mode == "set" and not Index(self.form).is_basic:
+            # NumPy writes in the order of memory, which must be ours for the last value to stay.
+            y, indices = y.copy("C"), tuple(index.copy("C") for index in indices)
         key = build_key(self.form, indices, x.shape)
         y = y.astype(x.dtype, copy=False)
         if self.mode == "set":
@@ -189,17 +197,48 @@ class Scatter(Op):
     ) -> list[Variable]:
         for_x = g if self.mode == "inc" else self(g, 0, *indices)  # what was overwritten gets 0
         for_part = Index(self.form)(g, *indices)
+        if self.mode == "set" and any(kind in ARRAYS for kind in self.form):
+            for_part = switch(_is_last_write(self.form, x, indices), for_part, 0)
         return [for_x, for_part]
+
+    tangent = tangents.linear
 
     def sizing_inputs(self, inputs: Sequence[Variable]) -> Sequence[Variable] | None:
         return _sizing(self.form, inputs[2:])
 
-    def infer_shape(self, x: Any, y: Any, *indices: Any) -> Shape:
+    def infer_shape(self, x: Value, y: Value, *indices: Value) -> Shape:
         np.broadcast_to(y, selected_shape(self.form, indices, x.shape))
         return x.shape
 
     def __str__(self) -> str:
         return f"{self.mode}_subtensor"
+
+
+def _is_last_write(form: Form, x: Variable, indices: Sequence[Variable]) -> Variable:
+    """For each element of x[key], whether no later one lies in the same place of x.
+
+    Each write gets a number. We set those numbers, and see which of them can be read back. A slice
+    repeats no place, so one element stands for its whole axis.
+    """
+    sizes = list(lengths(x))
+    short_form: list[Slice | str | None] = []
+    picks = []
+    for kind, entry, axis in entries(form, indices):
+        if isinstance(kind, Slice):
+            sizes[axis] = constant(1)
+            kind = Slice(False, False, False)
+        elif kind is not None:
+            picks.append(entry)
+        short_form.append(kind)
+    indexed = sum(kind is not None for kind in form)
+    indexed += sum(pick.ndim - 1 for pick in picks if pick.dtype == "bool")
+    sizes[indexed:] = [constant(1)] * (x.ndim - indexed)
+
+    read, write = Index(tuple(short_form)), Scatter(tuple(short_form), "set")
+    places = Alloc()(constant(0, dtype="int64"), *sizes)
+    writes = lengths(read(places, *picks))
+    numbers = Reshape()(ARange("int64")(0, reduce(mul, writes), 1), *writes)
+    return eq(read(write(places, numbers, *picks), *picks), numbers)
 
 
 def getitem(x: Variable, key: Any) -> Variable:
@@ -261,13 +300,8 @@ def _as_index(part: Any, scalar: bool = False) -> Variable:
         raise TypeError(f"a slice takes integer scalars, but {index} is {index.type}")
     if is_float(index.dtype) or is_lone_bool:
         raise TypeError(f"an index must hold integers, or be a mask, but {index} is {index.type}")
-    if config.semantics == "0.8" and index.ndim and index.op is CASTS["int8"]:
-        if index.inputs[0].dtype == "bool":
-            message = (
-                "as in Theano 0.8, a comparison is int8, so as an index it picks rows 0 and 1; "
-                "to use it as a mask, call its nonzero() or run with --theano 1.0"
-            )
-            warnings.warn_explicit(message, UserWarning, index.origin.file, index.origin.line)
+    if config.semantics == "0.8":
+        spelling.conditions.warn_if_meant_as_mask(index)
     return index
 
 

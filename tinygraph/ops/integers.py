@@ -3,9 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from tinygraph.graph.op import Op, Shape, ShapedOp
+import numpy as np
+
+from tinygraph.graph.op import ArrayLibrary, Op, Shape, ShapedOp, Value
 from tinygraph.graph.types import TensorType
 from tinygraph.graph.variable import Variable
 
@@ -23,7 +24,7 @@ class ARange(Op):
                 raise TypeError(f"arange takes scalars, but {bound} is {bound.type}")
         return TensorType(self.dtype, [False])
 
-    def perform(self, xp: Any, start: Any, stop: Any, step: Any) -> Any:
+    def perform(self, xp: ArrayLibrary, start: Value, stop: Value, step: Value) -> Value:
         self.infer_shape(start, stop, step)
         return xp.arange(start.item(), stop.item(), step.item(), dtype=self.dtype)
 
@@ -35,7 +36,7 @@ class ARange(Op):
     def sizing_inputs(self, inputs: Sequence[Variable]) -> Sequence[Variable]:
         return inputs
 
-    def infer_shape(self, start: Any, stop: Any, step: Any) -> Shape:
+    def infer_shape(self, start: Value, stop: Value, step: Value) -> Shape:
         if step == 0:
             raise ValueError("the step of arange is 0")
         return (max(0, math.ceil((stop.item() - start.item()) / step.item())),)
@@ -51,10 +52,10 @@ class ArgSort(ShapedOp):
     def infer_type(self, x: Variable) -> TensorType:
         return TensorType("int64", x.broadcastable)
 
-    def perform(self, xp: Any, x: Any) -> Any:
+    def perform(self, xp: ArrayLibrary, x: Value) -> Value:
         return xp.argsort(x, self.axis, kind="stable")
 
-    def infer_shape(self, x: Any) -> Shape:
+    def infer_shape(self, x: Value) -> Shape:
         return x.shape
 
 
@@ -69,7 +70,7 @@ class Nonzero(Op):
             raise ValueError(f"nonzero needs at least one dimension, but {x} is a scalar")
         return TensorType("int64", [False, False])
 
-    def perform(self, xp: Any, x: Any) -> Any:
+    def perform(self, xp: ArrayLibrary, x: Value) -> Value:
         return xp.stack(xp.nonzero(x))
 
 
@@ -83,5 +84,13 @@ class RepeatedRange(Op):
     def infer_type(self, n: Variable, counts: Variable) -> TensorType:
         return TensorType("int64", [False])
 
-    def perform(self, xp: Any, n: Any, counts: Any) -> Any:
+    def perform(self, xp: ArrayLibrary, n: Value, counts: Value) -> Value:
         return xp.arange(int(n)).repeat(counts.tolist())
+
+    def sizing_inputs(self, inputs: Sequence[Variable]) -> Sequence[Variable]:
+        return inputs
+
+    def infer_shape(self, n: Value, counts: Value) -> Shape:
+        if (counts < 0).any():
+            raise ValueError("repeat cannot take a negative count")
+        return (int(np.broadcast_to(counts, int(n)).sum()),)

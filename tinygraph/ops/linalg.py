@@ -1,11 +1,11 @@
 """Products of vectors and matrices. tensor/products.py builds the higher ranks from these."""
 
 from dataclasses import dataclass
-from typing import Any
 
-from tinygraph.graph.op import Shape, ShapedOp
+from tinygraph.graph.op import ArrayLibrary, Shape, ShapedOp, Value
 from tinygraph.graph.types import TensorType, upcast
 from tinygraph.graph.variable import Variable
+from tinygraph.ops import tangents
 from tinygraph.ops.broadcast import DimShuffle
 
 transposed = DimShuffle((1, 0))
@@ -20,8 +20,10 @@ class Dot(ShapedOp):
     def infer_type(self, a: Variable, b: Variable) -> TensorType:
         return TensorType(upcast(a.dtype, b.dtype), a.broadcastable[:-1] + b.broadcastable[1:])
 
-    def perform(self, xp: Any, a: Any, b: Any) -> Any:
+    def perform(self, xp: ArrayLibrary, a: Value, b: Value) -> Value:
         self.infer_shape(a, b)
+        if a.size == 1 or b.size == 1:  # there NumPy's `dot` takes 0 times NaN for 0
+            return a @ b
         return xp.dot(a, b)
 
     def grad(self, g: Variable, y: Variable, a: Variable, b: Variable) -> list[Variable]:
@@ -34,7 +36,9 @@ class Dot(ShapedOp):
                 return [dot(b, g), outer(a, g)]
         return [dot(g, transposed(b)), dot(transposed(a), g)]
 
-    def infer_shape(self, a: Any, b: Any) -> Shape:
+    tangent = tangents.product
+
+    def infer_shape(self, a: Value, b: Value) -> Shape:
         if a.shape[-1] != b.shape[0]:
             raise ValueError(
                 f"shapes {a.shape} and {b.shape} are not aligned for dot: "
@@ -64,7 +68,7 @@ class BatchedDot(ShapedOp):
         pattern = a.broadcastable[0] or b.broadcastable[0], a.broadcastable[1], b.broadcastable[2]
         return TensorType(upcast(a.dtype, b.dtype), pattern)
 
-    def perform(self, xp: Any, a: Any, b: Any) -> Any:
+    def perform(self, xp: ArrayLibrary, a: Value, b: Value) -> Value:
         self.infer_shape(a, b)
         return xp.matmul(a, b)
 
@@ -72,7 +76,9 @@ class BatchedDot(ShapedOp):
         each_transposed = DimShuffle((0, 2, 1))
         return [self(g, each_transposed(b)), self(each_transposed(a), g)]
 
-    def infer_shape(self, a: Any, b: Any) -> Shape:
+    tangent = tangents.product
+
+    def infer_shape(self, a: Value, b: Value) -> Shape:
         if a.shape[0] != b.shape[0] or a.shape[2] != b.shape[1]:
             raise ValueError(f"shapes {a.shape} and {b.shape} are not aligned for batched_dot")
         return (*a.shape[:2], b.shape[2])

@@ -12,7 +12,7 @@ import numpy as np
 from tinygraph.graph.leaves import constant
 from tinygraph.graph.variable import Constant, Variable
 from tinygraph.ops.checks import require
-from tinygraph.ops.scalar import eq, switch
+from tinygraph.ops.scalar import eq, ge, lt, switch
 
 
 def is_symbolic(axis: Any) -> bool:
@@ -29,15 +29,15 @@ def along_symbolic_axis(
         raise TypeError(f"an axis must be an integer scalar, but {axis} is {axis.type}")
     if any(x.ndim != rank for x in tensors):
         raise TypeError(f"the tensors must have one rank, not {[x.ndim for x in tensors]}")
-    exists = (axis >= -rank) & (axis < rank)
+    exists = ge(axis, -rank) & lt(axis, rank)
     axis = require(axis, exists, f"there is no such axis in {rank} dimensions", IndexError) % rank
     is_the_axis = eq(constant(np.arange(rank), dtype="int64"), axis)
     before, after = first.shape[:axis].prod(), first.shape[axis + 1 :].prod()
-    folded = []
+    with_three_axes = []
     for x in tensors:
         fits = is_the_axis | eq(x.shape, first.shape)
         length = require(x.shape[axis], fits, "the shapes must agree on all the other axes")
-        folded.append(x.reshape((before, length, after)))
-    result = work(*folded)
+        with_three_axes.append(x.reshape((before, length, after)))
+    result = work(*with_three_axes)
     lengths = switch(is_the_axis, result.shape[1], first.shape)
     return result.reshape([lengths[position] for position in range(rank)])

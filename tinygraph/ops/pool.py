@@ -118,7 +118,11 @@ class Unpool(_Pooling):
 
     def infer_shape(self, g: Any, x: Any, *maxima: Any) -> Shape:
         if g.shape != self.pooled(x.shape):
+            needed, found = next(
+                pair for pair in zip(self.pooled(x.shape), g.shape) if pair[0] != pair[1]
+            )
             raise ValueError(
-                f"pooling a shape of {x.shape} gives {self.pooled(x.shape)}, not {g.shape}"
+                "the gradient must have the shape of the pooled result, but has an axis of length "
+                f"{found} in place of {needed}"
             )
         return x.shape

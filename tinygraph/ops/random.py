@@ -14,10 +14,10 @@ from tinygraph.graph.variable import Variable
 
 
 def _binomial(generator: np.random.RandomState, shape: Shape, n: Any, p: Any) -> Any:
-    if n.ndim == p.ndim == 0 and int(n) == 1 and 0 < (chance := float(p)) < 1:
-        # The same numbers in half the time: one trial takes one uniform number, from the nearer tail.
-        uniform = generator.random_sample(shape)
-        return uniform <= chance if chance > 0.5 else uniform > 1 - chance
+    if n.ndim == 0 and n == 1 and p.shape in ((), shape) and ((p >= 0) & (p <= 1)).all():
+        # The same numbers, sooner: one trial takes one uniform number, from the nearer tail.
+        uniform, chance = generator.random_sample(shape), p.astype("float64")
+        return (uniform > np.maximum(chance, 1 - chance)) != (chance > 0.5)
     return generator.binomial(n, p, shape)
 
 

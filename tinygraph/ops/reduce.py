@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
-from tinygraph.graph.op import Shape, ShapedOp
+from tinygraph.graph.op import ArrayLibrary, Shape, ShapedOp, Value
 from tinygraph.graph.types import TensorType
 from tinygraph.graph.variable import Variable
 from tinygraph.ops.broadcast import DimShuffle, spread
 from tinygraph.ops.scalar import eq, switch
+from tinygraph.ops.tangents import Tangents, linear
 
 
 def restore_axes(reduced: Variable, axes: tuple[int, ...]) -> Variable:
@@ -41,7 +41,7 @@ class Reduce(ShapedOp):
     def infer_type(self, x: Variable) -> TensorType:
         return TensorType(self.dtype, _without(x.broadcastable, self.axes))
 
-    def perform(self, xp: Any, x: Any) -> Any:
+    def perform(self, xp: ArrayLibrary, x: Value) -> Value:
         shape = self.infer_shape(x)
         if self.kind == "argmax":
             other_axes = _without(tuple(range(x.ndim)), self.axes)
@@ -61,6 +61,9 @@ class Reduce(ShapedOp):
             return [self._gradient_of_product(g, x)]
         return [g * eq(x, restore_axes(y, self.axes))]  # every tied element gets the whole gradient
 
+    def tangent(self, y: Variable, tangents: Tangents) -> Variable:
+        return linear(self, y, tangents) if self.kind == "sum" else super().tangent(y, tangents)
+
     def _gradient_of_product(self, g: Variable, x: Variable) -> Variable:
         """An element's slope is the product of the others. y / x would fail where x is 0."""
         is_zero = eq(x, 0)
@@ -71,7 +74,7 @@ class Reduce(ShapedOp):
         lone_zero = switch(eq(other_zeros, 1), zeros.sum(self.axes, keepdims=True) - zeros, 0)
         return g * switch(other_zeros, lone_zero, 1) * other_nonzeros
 
-    def infer_shape(self, x: Any) -> Shape:
+    def infer_shape(self, x: Value) -> Shape:
         if not self.accumulator and any(x.shape[axis] == 0 for axis in self.axes):
             raise ValueError(
                 f"{self.kind} of no elements: the shape is {x.shape} and the axes are {self.axes}"
@@ -80,6 +83,17 @@ class Reduce(ShapedOp):
 
     def __str__(self) -> str:
         return f"{self.kind}{{axis={list(self.axes)}}}"
+
+
+@dataclass(frozen=True)
+class Peak(Reduce):
+    """A max that the user did not write, and that so must not fail. Of no elements it is 0."""
+
+    def perform(self, xp: ArrayLibrary, x: Value) -> Value:
+        return super().perform(xp, x) if x.size else xp.zeros(self.infer_shape(x), self.dtype)
+
+    def infer_shape(self, x: Value) -> Shape:
+        return _without(x.shape, self.axes)
 
 
 def sum_over(x: Variable, axes: tuple[int, ...]) -> Variable:
@@ -99,7 +113,7 @@ class Cumulative(ShapedOp):
     def infer_type(self, x: Variable) -> TensorType:
         return x.type
 
-    def perform(self, xp: Any, x: Any) -> Any:
+    def perform(self, xp: ArrayLibrary, x: Value) -> Value:
         return getattr(x, self.kind)(axis=self.axis, dtype=x.dtype)
 
     def grad(self, g: Variable, y: Variable, x: Variable) -> list[Variable]:
@@ -117,10 +131,13 @@ class Cumulative(ShapedOp):
             gradient = switch(this_zero, self._sum_to_the_end(g * without), gradient)
         return [gradient]
 
+    def tangent(self, y: Variable, tangents: Tangents) -> Variable:
+        return linear(self, y, tangents) if self.kind == "cumsum" else super().tangent(y, tangents)
+
     def _sum_to_the_end(self, terms: Variable) -> Variable:
         """For each element, its sum with all that follow it."""
         backwards = (slice(None),) * self.axis + (slice(None, None, -1),)
         return Cumulative("cumsum", self.axis)(terms[backwards])[backwards]
 
-    def infer_shape(self, x: Any) -> Shape:
+    def infer_shape(self, x: Value) -> Shape:
         return x.shape

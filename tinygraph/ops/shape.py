@@ -9,11 +9,14 @@ from typing import Any
 import numpy as np
 
 from tinygraph.graph.leaves import as_variable, constant
-from tinygraph.graph.op import Op, Shape, ShapedOp
+from tinygraph.graph.op import ArrayLibrary, Op, Shape, ShapedOp, Value
 from tinygraph.graph.traverse import toposort
 from tinygraph.graph.types import TensorType, is_float, upcast
 from tinygraph.graph.variable import Constant, TensorLike, Variable
-from tinygraph.ops.broadcast import DimShuffle, Fill  # noqa: F401 (older pickles find Fill here)
+from tinygraph.namespaces import moved_names
+from tinygraph.ops import tangents
+from tinygraph.ops.broadcast import DimShuffle
+from tinygraph.ops.checks import require
 from tinygraph.ops.elemwise import Pattern
 from tinygraph.ops.moving_axis import along_symbolic_axis, is_symbolic
 from tinygraph.ops.scalar import cast, mul
@@ -27,7 +30,8 @@ def normal_axis(axis: Any, ndim: int) -> int:
     return axis % ndim
 
 
-def _pattern_of(sizes: Sequence[Variable]) -> list[bool]:
+def pattern_of(sizes: Sequence[Variable]) -> list[bool]:
+    """For each of these lengths, whether it is sure to be 1."""
     for size in sizes:
         if size.ndim or is_float(size.dtype):
             raise TypeError(f"a length must be an integer scalar, but {size} is {size.type}")
@@ -56,13 +60,13 @@ class ShapeOf(Op):
     def infer_type(self, x: Variable) -> TensorType:
         return TensorType("int64", [False])
 
-    def perform(self, xp: Any, x: Any) -> Any:
+    def perform(self, xp: ArrayLibrary, x: Value) -> Value:
         return np.array(x.shape, "int64")  # on the host, wherever x is
 
     def sizing_inputs(self, inputs: Sequence[Variable]) -> Sequence[Variable]:
         return ()
 
-    def infer_shape(self, x: Any) -> Shape:
+    def infer_shape(self, x: Value) -> Shape:
         return (x.ndim,)
 
 
@@ -77,14 +81,16 @@ class Rebroadcast(ShapedOp):
             raise ValueError(f"the pattern {self.pattern} does not fit the {x.ndim} axes of {x}")
         return TensorType(x.dtype, self.pattern)
 
-    def perform(self, xp: Any, x: Any) -> Any:
+    def perform(self, xp: ArrayLibrary, x: Value) -> Value:
         self.infer_shape(x)
         return x
 
     def grad(self, g: Variable, y: Variable, x: Variable) -> list[Variable]:
         return [patternbroadcast(g, x.broadcastable)]
 
-    def infer_shape(self, x: Any) -> Shape:
+    tangent = tangents.linear
+
+    def infer_shape(self, x: Value) -> Shape:
         for axis, length in enumerate(x.shape):
             if self.pattern[axis] and length != 1:
                 raise ValueError(
@@ -100,15 +106,17 @@ class Reshape(ShapedOp):
     data_inputs = 1
 
     def infer_type(self, x: Variable, *sizes: Variable) -> TensorType:
-        return TensorType(x.dtype, _pattern_of(sizes))
+        return TensorType(x.dtype, pattern_of(sizes))
 
-    def perform(self, xp: Any, x: Any, *sizes: Any) -> Any:
+    def perform(self, xp: ArrayLibrary, x: Value, *sizes: Value) -> Value:
         return x.reshape([int(size) for size in sizes])
 
     def grad(self, g: Variable, y: Variable, x: Variable, *sizes: Variable) -> list[Variable]:
         return [Reshape()(g, *lengths(x))]
 
-    def infer_shape(self, x: Any, *sizes: Any) -> Shape:
+    tangent = tangents.linear
+
+    def infer_shape(self, x: Value, *sizes: Value) -> Shape:
         return (
             np.broadcast_to(False, math.prod(x.shape)).reshape([int(size) for size in sizes]).shape
         )
@@ -125,15 +133,17 @@ class Alloc(ShapedOp):
             raise TypeError(
                 f"cannot spread the {value.ndim} dimensions of {value} over {len(sizes)}"
             )
-        return TensorType(value.dtype, _pattern_of(sizes))
+        return TensorType(value.dtype, pattern_of(sizes))
 
-    def perform(self, xp: Any, value: Any, *sizes: Any) -> Any:
+    def perform(self, xp: ArrayLibrary, value: Value, *sizes: Value) -> Value:
         return xp.broadcast_to(value, [int(size) for size in sizes])
 
     def grad(self, g: Variable, y: Variable, value: Variable, *sizes: Variable) -> list[Variable]:
         return [g]
 
-    def infer_shape(self, value: Any, *sizes: Any) -> Shape:
+    tangent = tangents.linear
+
+    def infer_shape(self, value: Value, *sizes: Value) -> Shape:
         return self.perform(np, value, *sizes).shape
 
 
@@ -154,7 +164,7 @@ class Join(ShapedOp):
         pattern[self.axis] &= len(parts) == 1
         return TensorType(parts[0].dtype, pattern)
 
-    def perform(self, xp: Any, *parts: Any) -> Any:
+    def perform(self, xp: ArrayLibrary, *parts: Value) -> Value:
         return xp.concatenate(parts, self.axis)
 
     def grad(self, g: Variable, y: Variable, *parts: Variable) -> list[Variable]:
@@ -166,7 +176,9 @@ class Join(ShapedOp):
             start = stop
         return gradients
 
-    def infer_shape(self, *parts: Any) -> Shape:
+    tangent = tangents.linear
+
+    def infer_shape(self, *parts: Value) -> Shape:
         first, axis = parts[0].shape, self.axis
         if len({part.shape[:axis] + part.shape[axis + 1 :] for part in parts}) > 1:
             raise ValueError(
@@ -235,3 +247,13 @@ def stack(*listed: Any, axis: int = 0, tensors: Sequence[TensorLike] | None = No
             tensors = listed[0]
             axis = listed[1] if len(listed) > 1 else axis
     return concatenate([shape_padaxis(tensor, axis) for tensor in tensors], axis)
+
+
+def require_shape(x: Variable, condition: TensorLike, message: str) -> Variable:
+    """As `require`, for a condition on shapes alone. A plan checks it once, and not at each call."""
+    first, *others = lengths(x)
+    checked = Reshape()(x, require(first, condition, message), *others)
+    return patternbroadcast(checked, x.broadcastable)
+
+
+__getattr__ = moved_names(__name__)

@@ -1,101 +1,47 @@
-"""Add products and scattered values straight into the sum that uses them.
+"""Add a product, or scattered values, straight into the sum that uses them.
 
-    W - rate * (a @ b + (c @ d).T)           becomes   W += -rate * a @ b;  W += -rate * d.T @ c.T
-    E - rate * inc_subtensor(zeros[i], g)    becomes   E[i] += -rate * g
+    W - rate * (a @ b)                       becomes   W += -rate * (a @ b)
+    E - rate * inc_subtensor(zeros[i], g)    becomes   E[i] -= rate * g, as scatters.py explains
 
-So no gradient as large as W or E is ever formed.
+So no gradient as large as W or E is formed. Each sum is rewritten by itself, and keeps its two
+operands. Regrouping (x - product) + epsilon as (x + epsilon) - product would lose the epsilon.
 """
 
 import dataclasses
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from tinygraph.graph.types import is_float
-from tinygraph.ops.scalar import add, div, mul, neg, sub
+from tinygraph.ops.scalar import add, mul, neg, sub
 from tinygraph.plan.arrays import Array, View, count_reads, ordered
 from tinygraph.plan.build import Builder
-from tinygraph.plan.instructions import AddProduct, Assign, Blank, Product, Put
+from tinygraph.plan.instructions import AddProduct, AddTwoProducts, Assign, Blank, Product
+from tinygraph.plan.scatters import Scatters
 
 FEW_ROWS = 32  # a product with no more rows than this is bound by reading its matrix
 
-
-class _Term(NamedTuple):
-    """An operand in which an array is linear. Its factor is `op(the array's factor, *numbers)`."""
-
-    view: View
-    op: Any = None
-    numbers: tuple[View, ...] = ()
-
-
-class _Sums:
-    def __init__(self, roots: Sequence[View]) -> None:
-        self.builder = Builder()
-        self.arrays = ordered(view.base for view in roots)
-        self.reads = count_reads(roots, self.arrays)
-        self.depth: dict[Array, int] = {}
-        self.addable: set[Array] = set()  # those that can be added in place, or are linear in one
-        self.scattering: set[Array] = set()  # those with a scatter inside, which has no transpose
-        for array in self.arrays:
-            self.depth[array] = 1 + max((self.depth[x] for x in array.inputs), default=0)
-            opened = [term.view.base for term in _terms(array) if self.can_open(term.view)]
-            if _is_scatter_into_zeros(array) or not self.scattering.isdisjoint(opened):
-                self.scattering.add(array)
-            if opened or array in self.scattering or _is_large_product(array):
-                self.addable.add(array)
-
-    def can_open(self, view: View) -> bool:
-        array = view.base
-        if array not in self.addable or self.reads[array] > 1:
-            return False
-        return view == array.view or (view.T == array.view and array not in self.scattering)
-
-    def rewrite(self, array: Array) -> None:
-        """Turn the sum `array` into its plain terms, to which the others are added in place."""
-        builder = self.builder
-        plain, in_place = [], []
-        pending = [(array.view, builder.number(1, array.dtype))]
-        while pending:
-            view, factor = pending.pop()
-            if view.base is not array and not self.can_open(view):
-                plain.append(builder.elemwise(mul, factor, view))
-            elif not _terms(view.base):
-                in_place.append((view, factor))
-            else:
-                self.addable.discard(view.base)
-                for inner, op, numbers in reversed(_terms(view.base)):
-                    inner_factor = builder.elemwise(op, factor, *numbers) if op else factor
-                    pending.append((inner if view == view.base.view else inner.T, inner_factor))
-
-        total = plain.pop() if plain else builder.number(0, array.dtype, array.shape)
-        for term in reversed(plain):
-            total = builder.elemwise(add, term, total)
-        in_place.sort(key=lambda term: self.depth[term[0].base])  # the soonest ready first
-        for view, factor in in_place:
-            total = self.added(total, view, factor)
-        array.op, array.operands = total.base.op, total.base.operands
-
-    def added(self, total: View, term: View, factor: View) -> View:
-        source = term.base
-        operands: tuple[View, ...]
-        if isinstance(source.op, Product):
-            a, b = source.operands
-            if term != source.view:
-                a, b = b.T, a.T
-            op, operands = AddProduct(), (total, factor, a, b)
-        else:
-            _, values, *positions = source.operands
-            op = source.op
-            operands = (total, self.builder.elemwise(mul, factor, values), *positions)
-        return Array(op, operands, total.shape, total.dtype).view
+# A longer product is added to its target in several parts, here as in BLAS, and each part could be
+# rounded away. It gains little in any case, since its arithmetic takes far longer than one pass.
+MOST_TERMS = 256
 
 
 def accumulate_in_place(roots: Sequence[View]) -> None:
     """Change the arrays behind `roots`, keeping their values."""
-    sums = _Sums(roots)
-    for array in reversed(sums.arrays):
-        if array.op in (add, sub) and array in sums.addable:
-            sums.rewrite(array)
+    builder = Builder()
+    arrays = ordered(view.base for view in roots)
+    reads = count_reads(roots, arrays)
+    sums = [x for x in arrays if x.op in (add, sub) and x.dtype in ("float32", "float64")]
+    for array in sums:
+        if product := _as_one_product(builder, array, reads):
+            _replace(array, product)
+
+    scatters = Scatters(builder, arrays, reads)
+    for array in reversed(sums):  # so that a sum sees its operands as they were written
+        if isinstance(array.op, Product):
+            continue
+        total = scatters.added_in_place(array) or _with_products_in_place(builder, array, reads)
+        if total:
+            _replace(array, total)
 
     arrays = ordered(view.base for view in roots)
     reads = count_reads(roots, arrays)
@@ -105,33 +51,108 @@ def accumulate_in_place(roots: Sequence[View]) -> None:
             _tile(array, reads)
 
 
-def _is_large_product(array: Array) -> bool:
+def _replace(array: Array, by: View) -> None:
+    array.op, array.operands = by.base.op, by.base.operands
+
+
+class _Scaled(NamedTuple):
+    """`array` or its transpose, times `factor` if there is one, and perhaps negated."""
+
+    array: Array
+    operands: list[View]  # those that would give it in that orientation
+    factor: View | None
+    is_negated: bool
+
+
+def _scaled(view: View, reads: Counter[Array]) -> _Scaled | None:
+    """What lies behind signs, transposes and one factor at most, if nothing else reads it."""
+    factor, is_negated = None, False
+    while reads[view.base] == 1 and view.base.view in (view, view.T):
+        array = view.base
+        operands = list(array.operands)
+        if view != array.view:
+            operands = [operand.T for operand in operands]
+            if isinstance(array.op, Product):  # (a @ b).T is b.T @ a.T
+                operands.reverse()
+
+        numbers = [operand for operand in operands if operand.is_uniform]
+        if array.op is neg:
+            is_negated = not is_negated
+        elif array.op is mul and factor is None and len(numbers) == 1:
+            factor = numbers[0].first()
+            operands.remove(numbers[0])
+        else:
+            return _Scaled(array, operands, factor, is_negated)
+        (view,) = operands
+    return None
+
+
+def _is_large_product(array: Array, most_terms: int = MOST_TERMS) -> bool:
     """A few rows times a matrix give a small result, which is not worth adding in place."""
     if not isinstance(array.op, Product):
         return False
-    inner = array.operands[1].shape[0]
-    return min(array.shape) > (FEW_ROWS if inner > FEW_ROWS else 1)
+    terms = array.operands[1].shape[0]
+    fewest_rows = FEW_ROWS + 1 if terms > FEW_ROWS else 2
+    return terms <= most_terms and min(array.shape) >= fewest_rows
 
 
-def _is_scatter_into_zeros(array: Array) -> bool:
-    is_scatter = isinstance(array.op, Put | Assign) and array.op.mode == "inc"
-    return is_scatter and array.operands[0].is_number(0)
-
-
-def _terms(array: Array) -> list[_Term]:
-    """The large operands of `array`, if it is linear in them."""
-    op, operands = array.op, array.operands
-    if not is_float(array.dtype) or array.size == 1:
+def _two_products(builder: Builder, total: _Scaled, reads: Counter[Array]) -> list[View]:
+    """[a, b, c, d] if `total` is a @ b + c @ d for short products, as with tied weights; or []."""
+    if total.array.op not in (add, sub):
         return []
-    if op in (add, sub):
-        return [_Term(operands[0]), _Term(operands[1], None if op is add else neg)]
-    if op is neg:
-        return [_Term(operands[0], neg)]
-    if op in (mul, div) and operands[1].is_uniform:
-        return [_Term(operands[0], op, (operands[1].first(),))]
-    if op is mul and operands[0].is_uniform:
-        return [_Term(operands[1], op, (operands[0].first(),))]
-    return []
+    matrices = []
+    for view, is_subtracted in zip(total.operands, [False, total.array.op is sub]):
+        product = _scaled(view, reads)
+        if not product or product.factor or not _is_large_product(product.array, FEW_ROWS):
+            return []
+        a, b = product.operands
+        matrices.append(_signed(builder, a, product.is_negated != is_subtracted))
+        matrices.append(builder.contiguous(b))
+    return matrices
+
+
+def _as_one_product(builder: Builder, array: Array, reads: Counter[Array]) -> View | None:
+    """outer(u, v) + outer(x, y) is a product with two terms: [u x] @ [v y].T."""
+    total = _Scaled(array, list(array.operands), None, False)
+    match _two_products(builder, total, reads):
+        case [u, v, x, y] if v.shape[0] == y.shape[0] == 1:
+            left = builder.join(0, [u.T, x.T])
+            return builder.product(left.T, builder.join(0, [v, y]))
+    return None
+
+
+def _with_products_in_place(builder: Builder, array: Array, reads: Counter[Array]) -> View | None:
+    """The sum `array` as an instruction that adds to one operand the products in the other."""
+    left, right = array.operands
+    is_difference = array.op is sub
+    # Each try: what is added to and whether that is subtracted, then the same for what is added.
+    tries = [(left, False, right, is_difference), (right, is_difference, left, False)]
+    for start, is_start_subtracted, view, is_subtracted in tries:
+        term = _scaled(view, reads)
+        if term is None or _is_unfit_for_blas(term.factor):
+            continue
+        op: AddProduct | AddTwoProducts
+        factor = term.factor or builder.number(1, array.dtype)
+        if _is_large_product(term.array):
+            op, operands = AddProduct(), term.operands
+        elif matrices := _two_products(builder, term, reads):
+            op = AddTwoProducts()
+            operands = [*matrices, Array(Blank(), (), array.shape, array.dtype).view]
+        else:
+            continue
+        start = _signed(builder, start, is_start_subtracted)
+        alpha = _signed(builder, factor, term.is_negated != is_subtracted)
+        return Array(op, (start, alpha, *operands), array.shape, array.dtype).view
+    return None
+
+
+def _is_unfit_for_blas(factor: View | None) -> bool:
+    """With a factor of 0, BLAS reads neither matrix, and so would miss a NaN in them."""
+    return factor is not None and factor.is_number(0)
+
+
+def _signed(builder: Builder, view: View, is_negated: bool) -> View:
+    return builder.elemwise(neg, view) if is_negated else view
 
 
 def _tile(last: Array, reads: Counter[Array]) -> None:
@@ -146,11 +167,12 @@ def _tile(last: Array, reads: Counter[Array]) -> None:
         return
     if sum(array.operands[1].size for array in chain) != last.size:
         return
+    boxes = [array.op_as(Assign).box for array in chain]
     for axis in range(len(last.shape)):
-        sides = sorted((array.op.box[axis][0], array.op.box[axis][-1]) for array in chain)
+        sides = sorted((box[axis][0], box[axis][-1]) for box in boxes)
         if all(end < start for (_, end), (start, _) in zip(sides, sides[1:])):
             for array in chain:
-                array.op = dataclasses.replace(array.op, mode="set", is_apart=True)
+                array.op = dataclasses.replace(array.op_as(Assign), mode="set", is_apart=True)
             blank = Array(Blank(), (), last.shape, last.dtype)
             chain[-1].operands = (blank.view, chain[-1].operands[1])
             return

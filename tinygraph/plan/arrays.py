@@ -13,25 +13,40 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from tinygraph.graph.interpret import Host
 from tinygraph.graph.op import Shape
 from tinygraph.graph.traverse import toposort
+from tinygraph.ops.elemwise import Elemwise
 
 OBJECT = "object"  # the dtype of what is no tensor, such as a random generator
 
 next_serial = itertools.count().__next__
 
 
+class Instruction:
+    """What fills an array. instructions.py has the kinds."""
+
+    def run(self, xp: Host, out: Any, *operands: Any, **unused: Any) -> None:
+        """Fill `out` in the plainest way. Each back end has its own code for a kind without this."""
+        raise NotImplementedError
+
+
+# A row of the scalar table is an instruction too.
+Operation = Instruction | Elemwise
+Kind = TypeVar("Kind", bound=Operation)
+
+
 @dataclass(frozen=True)
-class Argument:
+class Argument(Instruction):
     """Fills no array: the array arrives from outside the plan."""
 
 
 @dataclass(frozen=True, eq=False)
-class Known:
+class Known(Instruction):
     """Fills no array: the value follows from constants and shapes, and was computed in planning."""
 
     data: Any
@@ -41,7 +56,7 @@ class Known:
 class Array:
     """The result of the instruction `op` on `operands`. Its elements lie in C order."""
 
-    op: Any
+    op: Operation
     operands: tuple[View, ...]
     shape: Shape
     dtype: str
@@ -51,6 +66,16 @@ class Array:
     def __post_init__(self) -> None:
         self.size = math.prod(self.shape)
         self.view = View(self, self.shape, c_strides(self.shape))
+
+    def op_as(self, kind: type[Kind]) -> Kind:
+        """`op`, for code that is only ever given arrays of this kind."""
+        assert isinstance(self.op, kind), f"{self} is not filled by a {kind.__name__}"
+        return self.op
+
+    @property
+    def data(self) -> Any:
+        """The value of a known array."""
+        return self.op_as(Known).data
 
     @property
     def inputs(self) -> list[Array]:
@@ -121,7 +146,7 @@ class View(NamedTuple):
     @property
     def value(self) -> Any:
         """What a view of a known array sees."""
-        data = self.base.op.data
+        data = self.base.data
         return data if self.dtype == OBJECT else strided(data, *self[1:])
 
     @property
@@ -131,11 +156,11 @@ class View(NamedTuple):
     def is_number(self, number: float) -> bool:
         return self.is_known and self.is_uniform and self.size > 0 and self.first().value == number
 
-    def shuffled(self, order: Iterable[Any]) -> View:
+    def shuffled(self, order: Iterable[int | str]) -> View:
         """The axes in this order, where "x" adds one of length 1."""
         order = list(order)
-        shape = tuple(1 if axis == "x" else self.shape[axis] for axis in order)
-        strides = tuple(0 if axis == "x" else self.strides[axis] for axis in order)
+        shape = tuple(1 if isinstance(axis, str) else self.shape[axis] for axis in order)
+        strides = tuple(0 if isinstance(axis, str) else self.strides[axis] for axis in order)
         return View(self.base, shape, strides, self.offset)
 
     def squeezed(self) -> View:
@@ -179,7 +204,7 @@ class View(NamedTuple):
 def strided(array: np.ndarray, shape: Shape, strides: Shape, offset: int) -> np.ndarray:
     """What a view with these fields sees of `array`."""
     size = array.itemsize
-    return np.ndarray(shape, array.dtype, array, offset * size, [step * size for step in strides])
+    return np.ndarray(shape, array.dtype, array, offset * size, [size * each for each in strides])
 
 
 def with_merged_axes(views: Sequence[View]) -> list[View]:

@@ -1,43 +1,49 @@
 """Lowering `ifelse` to an `If`, whose two plans hold whatever only one side needs."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from typing import Any
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 
 from tinygraph.graph.op import Pick
 from tinygraph.graph.traverse import toposort
 from tinygraph.graph.variable import Variable
 from tinygraph.loops.branch import choose
-from tinygraph.ops.broadcast import Fill
-from tinygraph.ops.shape import ShapeOf
+from tinygraph.loops.saving import inputs_read
 from tinygraph.plan.arrays import OBJECT, View, next_serial
 from tinygraph.plan.build import new_part, with_results
-from tinygraph.plan.instructions import If
+from tinygraph.plan.hoisting import LARGEST_GROWTH, SMALL_STACK
+from tinygraph.plan.instructions import If, Plan, results_of
 from tinygraph.plan.schedule import schedule
-from tinygraph.plan.scopes import DEEPEST, Closure, UnknownShape
+from tinygraph.plan.scopes import DEEPEST, Closure, Scope, UnknownShape
 
 
 def _values_read(node: Variable) -> Sequence[Variable]:
     """The inputs whose values a node is sure to read, and not only their shapes."""
-    if node.op == choose or isinstance(node.op, Fill):
-        return node.inputs[:1]
-    return () if isinstance(node.op, ShapeOf) else node.inputs
+    return node.inputs[:1] if node.op == choose else inputs_read(node)
 
 
 def certainly_computed(roots: Sequence[Variable], nodes: Sequence[Variable]) -> set[Variable]:
     """Those of `nodes`, which are sorted, that are computed whichever way the conditions go."""
-    among, certain = set(nodes), set(roots)
+    among, certain = set(nodes), set[Variable]()
+    # For each condition, what the choices on it need if it holds, and what they need if it fails.
+    needs: dict[Variable, list[set[Variable]]] = defaultdict(lambda: [set(), set()])
 
-    def needed_by(side: Variable) -> set[Variable]:
-        return set(toposort([side], lambda x: _values_read(x) if x in among else (), certain))
+    def add_with_inputs(starts: Iterable[Variable], found: set[Variable]) -> list[Variable]:
+        def is_new(x: Variable) -> bool:
+            return x in among and x not in certain and x not in found
 
+        new = toposort(filter(is_new, starts), lambda x: [*filter(is_new, _values_read(x))])
+        found.update(new)
+        return new
+
+    add_with_inputs(roots, certain)
     for node in reversed(nodes):
-        if node in certain:
-            certain.update(_values_read(node))
-            if node.op == choose:
-                certain |= needed_by(node.inputs[1]) & needed_by(node.inputs[2])
+        if node.op == choose and node in certain:
+            if_true, if_false = needs[node.inputs[0]]
+            new = add_with_inputs(node.inputs[1:2], if_true)
+            new += add_with_inputs(node.inputs[2:], if_false)
+            certain.update(x for x in new if x in if_true and x in if_false)
     certain.update(x for x in nodes if isinstance(x.op, Pick) and x.inputs[0] in certain)
-    return certain & among
+    return certain
 
 
 def in_batches(
@@ -56,14 +62,13 @@ def in_batches(
 
     # A node's level is the longest chain of choices that leads to it, itself included.
     level: dict[Variable, int] = defaultdict(int)
-    batches: dict[Any, list[Variable]] = defaultdict(list)
+    batches: dict[Hashable, list[Variable]] = defaultdict(list)
     for node in nodes:
         is_choice = node.op == choose
         level[node] = is_choice + max((level[x] for x in node.inputs), default=0)
         if node in outside:
-            batches[(level[node], node.inputs[0], node in certain) if is_choice else node].append(
-                node
-            )
+            key = (level[node], node.inputs[0], node in certain) if is_choice else node
+            batches[key].append(node)
     for batch in sorted(batches.values(), key=lambda x: (level[x[0]], x[0].op != choose)):
         yield batch, batch[0] in certain
 
@@ -79,17 +84,26 @@ def _with_their_shapes(certain: set[Variable], among: Collection[Variable]) -> s
     return set(toposort(certain, inputs_of))
 
 
-def lower_choices(lowering: Any, choices: Sequence[Variable], condition: View) -> list[View]:
-    """The results of several choices on one condition."""
+def lower_choices(
+    lowering: Scope, choices: Sequence[Variable], condition: View, is_certain: bool
+) -> list[View]:
+    """The results of several choices on one condition.
+
+    Raises `UnknownShape` if a plan cannot hold them, so that they run node by node.
+    """
     if lowering.depth >= DEEPEST:
         raise UnknownShape(choices[0])
     if condition.is_known:
-        return _lower_side(lowering, choices, 1 if condition.value else 2)
+        inner = lowering.inner({})
+        taken = _lower_side(inner, choices, 1 if condition.value else 2)
+        if is_certain:  # then so is this side, and other branches may use its work
+            lowering.certain.update(inner.certain.maps[0])
+        return taken
 
     start = next_serial()
     try:
-        sides = [_lower_side(lowering, choices, position) for position in (1, 2)]
-    except (ValueError, IndexError):  # that is an error only if the call takes that side
+        sides = [_lower_side(lowering.inner({}), choices, position) for position in (1, 2)]
+    except Exception:  # that is an error only if the call takes that side
         raise UnknownShape(choices[0]) from None
     if any(a.shape != b.shape or a.dtype == OBJECT for a, b in zip(*sides)):
         raise UnknownShape(choices[0])
@@ -98,6 +112,8 @@ def lower_choices(lowering: Any, choices: Sequence[Variable], condition: View) -
     closed = [closure.close([view for view in side if view.size]) for side in sides]
     arguments = list(closure.arguments.values())
     plans = [schedule(arguments, side, {}, []) for side in closed]
+    if any(map(_needs_much_room, plans)):
+        raise UnknownShape(choices[0])
     op = If(plans, [new_part(view.shape, view.dtype) for view in closed[0]])
     operands = [*(array.view for array in closure.arguments), lowering.cast(condition, "bool")]
     results = iter(with_results(op, operands))
@@ -107,8 +123,15 @@ def lower_choices(lowering: Any, choices: Sequence[Variable], condition: View) -
     ]
 
 
-def _lower_side(lowering: Any, choices: Sequence[Variable], position: int) -> list[View]:
+def _needs_much_room(side: Plan) -> bool:
+    """The scratch has room for both sides, so neither may dwarf what the choice reads and gives."""
+    held = [array.size for array in side.arguments] + [view.size for view in side.outputs]
+    made = [result.size for array, _ in side.walk() for result in results_of(array)]
+    return max(made, default=0) > max(SMALL_STACK, LARGEST_GROWTH * max(held, default=0))
+
+
+def _lower_side(inner: Scope, choices: Sequence[Variable], position: int) -> list[View]:
     try:
-        return lowering.inner({}).lower([choice.inputs[position] for choice in choices])
+        return inner.lower([choice.inputs[position] for choice in choices])
     except UnknownShape:
         raise UnknownShape(choices[0]) from None

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -10,10 +9,12 @@ from tinygraph.graph.op import Pick, Shape
 from tinygraph.graph.traverse import count_uses
 from tinygraph.graph.variable import Variable
 from tinygraph.ops import mrg, scalar
+from tinygraph.ops.mrg import MrgUniform
 from tinygraph.ops.random import Draw
 from tinygraph.plan.arrays import Array, View
 from tinygraph.plan.build import Builder, copy_of
 from tinygraph.plan.instructions import Advance, MrgDraw, can_fail
+from tinygraph.plan.scopes import Scope
 
 
 def movable_generators(
@@ -36,14 +37,16 @@ def movable_generators(
 def lower_advance(node: Variable, operands: Sequence[View], shape: Shape) -> View:
     """The sample of a draw that moves its generator on in place."""
     op = node.op
+    assert isinstance(op, Draw)
     sample = Array(Advance(node), tuple(operands), shape, op.sample_type.dtype)
     if not can_fail(sample):  # the parameters are known, so it fails now or never
         op.advance(np.random.RandomState(0), *[view.value for view in operands[1:]])
     return sample.view
 
 
-def lower_mrg(lowering: Any, node: Variable, streams: View, shape: Shape) -> list[View]:
+def lower_mrg(lowering: Scope, node: Variable, streams: View, shape: Shape) -> list[View]:
     """The streams after the draw, and the sample."""
+    assert isinstance(node.op, MrgUniform)
     count, dtype = math.prod(shape), node.op.sample_type.dtype
     if not count:
         return [streams, lowering.number(0, dtype, shape)]

@@ -61,7 +61,7 @@ def is_copy(array: Array) -> bool:
     return scalar.is_cast(array.op) and array.operands[0].dtype == array.dtype
 
 
-# One step of an MRG stream whose state is in the unsigned a0, a1, a2 and b0, b1, b2, the newest
+# One draw from an MRG stream whose state is in the unsigned a0, a1, a2 and b0, b1, b2, the newest
 # first. Modulo 2**31 - 1 a product with a power of 2 is a rotation, and modulo the other prime the
 # bits that pass 2**31 count 21069 each. So everything fits in 32 bits. It leaves `a`, `b`, `drawn`.
 MRG_LAGS = ["a0", "a1", "a2", "b0", "b1", "b2"]

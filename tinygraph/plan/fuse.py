@@ -8,13 +8,13 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from tinygraph.plan.arrays import Array, View
 from tinygraph.plan.formulas import C_TYPES, formula_of, is_copy
-from tinygraph.plan.instructions import Assign, Plan, work_of
+from tinygraph.plan.instructions import AddProduct, Assign, Plan, Product, work_of
 
 LARGEST_GROUP = 64
+MOST_OUTER_TERMS = 2
 
 
 @dataclass(eq=False)
@@ -36,6 +36,17 @@ def map_key(array: Array) -> Hashable:
     return array.view.squeezed().shape if array.size and formula_of(array) else None
 
 
+def is_outer_product(array: Array) -> bool:
+    """Whether it is a product with so few terms that a map can work out each element by itself.
+
+    At batch 1 a weight's gradient is one. As a map it joins its optimiser's, and is never stored.
+    """
+    if not isinstance(array.op, Product | AddProduct):
+        return False
+    terms = array.operands[-1].shape[0]
+    return 0 < terms <= MOST_OUTER_TERMS < min(array.shape)
+
+
 def shares_elements(array: Array, earlier: Array, plan: Plan) -> bool:
     """Whether each element of the map `array` waits only for the same element of `earlier`."""
     read = [view for view in _read_by(array) if view.base is earlier]
@@ -48,7 +59,27 @@ def shares_elements(array: Array, earlier: Array, plan: Plan) -> bool:
 
 
 def _read_by(array: Array) -> Sequence[View]:
-    return array.operands[1:] if isinstance(array.op, Assign) else array.operands
+    """What a map reads, each as a view of the map's own shape."""
+    if isinstance(array.op, Assign):
+        return array.operands[1:]
+    if not is_outer_product(array):
+        return array.operands
+    *views, a, b = array.operands
+    for term in range(b.shape[0]):
+        views.append(a.selected([slice(None), slice(term, term + 1)]))
+        views.append(b.selected([slice(term, term + 1)]))
+    return [view.broadcast(array.shape) for view in views]
+
+
+def _outer_formula(array: Array, operands: Sequence[str]) -> str:
+    """The C for one element of an outer product, from the names of what `_read_by` lists."""
+    is_added = isinstance(array.op, AddProduct)
+    factors = operands[2:] if is_added else operands
+    product = " + ".join(f"{u} * {v}" for u, v in zip(factors[::2], factors[1::2]))
+    if is_added:
+        start, alpha = operands[:2]
+        return f"{start} + {alpha} * ({product})"
+    return product
 
 
 def gather(
@@ -166,7 +197,9 @@ class FusedMap:
 
     def statements(self, loads: Sequence[str], stores: Sequence[str]) -> list[str]:
         """The C for one element, given an expression for it in each of `loads` and `stores`."""
-        names: dict[Any, str] = {view: f"x{number}" for number, view in enumerate(self.loads)}
+        names: dict[View | Array, str] = {
+            view: f"x{number}" for number, view in enumerate(self.loads)
+        }
         lines = [_definition(view.dtype, names[view], x) for view, x in zip(self.loads, loads)]
         for number, array in enumerate(self.group.arrays):
             operands = [names.get(x.base) or names[x.squeezed()] for x in _read_by(array)]
@@ -174,6 +207,8 @@ class FusedMap:
                 formula = f"{stores[self.group.results.index(array)]} + {operands[0]}"
             elif isinstance(array.op, Assign) or is_copy(array):
                 formula = operands[0]
+            elif is_outer_product(array):
+                formula = _outer_formula(array, operands)
             else:
                 formula = str(formula_of(array)).format(*operands)
             names[array] = f"y{number}"

@@ -16,11 +16,11 @@ import numpy as np
 
 from tinygraph.graph.types import is_float
 from tinygraph.ops.elemwise import Elemwise
-from tinygraph.ops.scalar import add, mul, neg, sub
+from tinygraph.ops.scalar import add, neg, sub
 from tinygraph.plan.arrays import OBJECT, Argument, Array, View, count_reads, ordered
 from tinygraph.plan.build import Builder, new_part, with_results
 from tinygraph.plan.draws import draw_integers
-from tinygraph.plan.instructions import Assign, Call, Fold, Positions, Product, Put, Take
+from tinygraph.plan.instructions import Advance, Assign, Call, Fold, Positions, Product, Put, Take
 
 # A stack costs memory that the loop would do without. It may have this many elements, or this many
 # times as many as the largest sequence or result of the loop.
@@ -77,13 +77,16 @@ class Hoisting:
         for sample in (view.base for view in samples):
             generator, _, *parameters = sample.operands
             if (
-                sample.op.draw.distribution in _DRAWN_IN_ORDER
+                sample.op_as(Advance).draw.distribution in _DRAWN_IN_ORDER
                 and self.varying.isdisjoint(view.base for view in parameters)
                 and self.is_affordable(sample.size)
             ):
                 shape = (self.count, *sample.shape)
                 size = self.builder.known(np.array(shape, "int64"))
-                call = Call(sample.op.node, [new_part((), OBJECT), new_part(shape, sample.dtype)])
+                call = Call(
+                    sample.op_as(Advance).node,
+                    [new_part((), OBJECT), new_part(shape, sample.dtype)],
+                )
                 operands = [firsts[generator.base], size, *parameters]
                 last[generator.base], self.sequences[sample] = with_results(call, operands)
         return last
@@ -201,121 +204,100 @@ class Hoisting:
         return self.builder.reshape(stack, (math.prod(stack.shape[:2]), *stack.shape[2:]))
 
     def _iteration_of_each(self, positions: View) -> View:
-        return self.builder.known(np.arange(self.count, dtype="int64").repeat(positions.shape[1]))
+        iterations = self.builder.arange(self.count).shuffled([0, "x"])
+        return self._rows(iterations.broadcast(positions.shape))
 
     # Sums over the iterations
 
-    def find_sums(self, updates: Mapping[Array, View]) -> dict[Array, list[Term]]:
-        """The states to which each iteration only adds, if they gain by being summed afterwards."""
+    def find_sums(
+        self, updates: Mapping[Array, View], firsts: Mapping[Array, View]
+    ) -> dict[Array, Term]:
+        """The states that are one sum over the iterations, if they gain by being formed afterwards.
+
+        Such a state starts at 0, and each iteration adds one term. With two terms, or with a term
+        taken apart, what cancels within an iteration would cancel only after two long sums.
+        """
         sums = {}
         for state, view in updates.items():
-            terms = self._terms_added_to(state, view)
-            if terms and all(self._can_sum(term.base) for _, term in terms):
-                sums[state] = terms
-        parts = [x for terms in sums.values() for _, term in terms for x in self._parts(term.base)]
-        # A plain running total is quick enough, and rounds as the user wrote it.
+            term = self._term_added_to(state, view) if firsts[state].is_number(0) else None
+            if term and self._can_sum(term[1].base):
+                sums[state] = term
+        parts = [array for _, view in sums.values() for array in self._parts(view.base)]
+        # A plain running total is quick enough.
         if not any(isinstance(array.op, Product | Put) for array in parts):
-            sums, parts = {}, []
+            return {}
         self.summed_parts = {array for array in parts if self._has_shortcut(array)}
         for state in sums:
-            self.summed_parts.update(self._chain(state, updates[state]))
+            self.summed_parts.update([state, updates[state].base])
         return sums
 
     def _is_summed(self, array: Array) -> bool:
         """Whether only its sum over the iterations is wanted, which needs no stack of it."""
         return array in self.summed_parts
 
-    def _chain(self, state: Array, view: View) -> list[Array]:
-        """The additions that lead from a state to its next value, and then the state; or []."""
-        paths = [[view.base]] if view == view.base.view else []
-        while paths:
-            path = paths.pop()
-            array = path[-1]
-            if self.reads[array] > 1 or array not in self.varying or array.shape != state.shape:
-                continue
-            if array is state:
-                return path
-            if array.op in (add, sub):
-                added = array.operands if array.op is add else array.operands[:1]
-                paths += [[*path, x.base] for x in added if x == x.base.view]
-        return []
-
-    def _terms_added_to(self, state: Array, view: View) -> list[Term]:
-        chain = self._chain(state, view) if is_float(state.dtype) else []
-        terms = []
-        for array, running_total in zip(chain, chain[1:]):
-            left, right = array.operands
-            terms.append((array.op, right if left.base is running_total else left))
-        return terms
+    def _term_added_to(self, state: Array, view: View) -> Term | None:
+        """If the next value of `state` is the state plus or minus a term, and nothing reads either."""
+        following = view.base
+        is_private = view == following.view and self.reads[following] == self.reads[state] == 1
+        if not (is_private and is_float(state.dtype) and following.op in (add, sub)):
+            return None
+        left, right = following.operands
+        if left == state.view and right.base in self.varying:
+            return following.op, right
+        if right == state.view and left.base in self.varying and following.op is add:
+            return add, left
+        return None
 
     def _has_shortcut(self, array: Array) -> bool:
         """Whether its sum over the iterations follows from its operands."""
-        if array not in self.varying or array in self.sequences or self.reads[array] > 1:
+        if array in self.sequences or self.reads[array] > 1:
             return False
-        if isinstance(array.op, Put | Assign):
+        if isinstance(array.op, Put):
             return array.op.mode == "inc" and array.operands[0].is_number(0)
-        if array.op is mul:
-            return not self.varying.issuperset(array.inputs)
-        return isinstance(array.op, Product) or array.op in (add, sub, neg)
-
-    def _summed_operands(self, array: Array) -> list[Array]:
-        if isinstance(array.op, Product | Put) or not self._has_shortcut(array):
-            return []
-        return [x for x in array.inputs if x in self.varying]
+        if isinstance(array.op, Assign):
+            is_into_zeros = array.op.mode == "inc" and array.operands[0].is_number(0)
+            return is_into_zeros and array.inputs[1] in self.varying
+        return isinstance(array.op, Product) or array.op is neg
 
     def _parts(self, term: Array) -> list[Array]:
-        """The arrays whose sums make up the sum of `term`, each after those that it needs."""
+        """What is summed for `term`, and then the wrappers that only place it or negate it."""
         parts = [term]
-        for array in parts:
-            parts += self._summed_operands(array)
-        return parts[::-1]
+        while self._has_shortcut(parts[0]) and not isinstance(parts[0].op, Product | Put):
+            parts.insert(0, parts[0].inputs[-1])
+        return parts
 
     def _can_sum(self, term: Array) -> bool:
-        for array in self.varying.intersection(self._parts(term)):
-            if not self._has_shortcut(array):
-                stacked = [array.view]
-            elif isinstance(array.op, Product):
-                stacked = list(array.operands)
-            elif isinstance(array.op, Put):
-                stacked = list(array.operands[1:])  # all but the zeros that it adds to
-            else:
-                stacked = []
-            if not all(self.is_affordable(view.size) for view in stacked):
-                return False
-        return True
+        array = self._parts(term)[0]
+        if not self._has_shortcut(array):
+            stacked = [array.view]
+        elif isinstance(array.op, Product):
+            stacked = list(array.operands)
+        else:
+            stacked = list(array.operands[1:])  # all but the zeros that a `Put` adds to
+        return all(self.is_affordable(view.size) for view in stacked)
 
-    def summed(self, first: View, terms: Sequence[Term]) -> View:
-        """The last value of a state that starts as `first`."""
-        total = first
-        for op, term in terms:
-            sums: dict[Array, View] = {}
-            for array in filter(self.varying.__contains__, self._parts(term.base)):
-                sums[array] = self.builder.contiguous(self._sum(array, sums))
-            part = self._sum_seen_by(term, sums)
-            is_first = op is add and total.is_number(0)
-            total = part if is_first else self.builder.elemwise(op, total, part)
-        return total
+    def summed(self, term: Term) -> View:
+        """The last value of a state to which each iteration adds this term."""
+        builder, (op, view) = self.builder, term
+        innermost, *wrappers = self._parts(view.base)
+        total = builder.contiguous(self._sum(innermost))
+        for array in wrappers:
+            *zeros, operand = array.operands
+            total = builder.array(array.op, [*zeros, operand.on(total)], array.shape, array.dtype)
+        total = view.on(total)
+        return total if op is add else builder.elemwise(neg, total)
 
-    def _sum_seen_by(self, view: View, sums: Mapping[Array, View]) -> View:
-        if view.base in sums:
-            return view.on(sums[view.base])
-        return self.builder.elemwise(mul, view, self.builder.number(self.count, view.dtype))
-
-    def _sum(self, array: Array, sums: Mapping[Array, View]) -> View:
-        builder, op = self.builder, array.op
+    def _sum(self, array: Array) -> View:
+        builder = self.builder
         if not self._has_shortcut(array):
             total = builder.fold("sum", self.stacked(array.view), (0,), "float64")
             return builder.cast(total, array.dtype).selected([0])
-        if isinstance(op, Product):
+        if isinstance(array.op, Product):
             a, b = array.operands
             return builder.product(self._rows(self.stacked(a.T)).T, self._rows(self.stacked(b)))
-        first, *others = array.operands
-        if isinstance(op, Put):
-            operands = [first, *(self._rows(self.stacked(view)) for view in others)]
-        elif isinstance(op, Assign):
-            operands = [first, self._sum_seen_by(others[0], sums)]
-        elif op is mul:  # by a factor that never changes
-            operands = [x.on(sums[x.base]) if x.base in sums else x for x in array.operands]
-        else:
-            operands = [self._sum_seen_by(view, sums) for view in array.operands]
-        return builder.array(op, operands, array.shape, array.dtype)
+        # The loop would add up each iteration's rows first. One long sum needs more digits.
+        rows_of_an_iteration = array.operands[1].shape[0]
+        dtype = "float64" if rows_of_an_iteration > 1 else array.dtype
+        rows, *positions = (self._rows(self.stacked(view)) for view in array.operands[1:])
+        operands = [builder.number(0, dtype, array.shape), builder.cast(rows, dtype), *positions]
+        return builder.cast(builder.array(array.op, operands, array.shape, dtype), array.dtype)

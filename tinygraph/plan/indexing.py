@@ -9,7 +9,7 @@ import numpy as np
 from tinygraph.graph.op import Shape
 from tinygraph.ops.index import ARRAYS, Form, Index, Scatter, check_bounds, entries
 from tinygraph.plan.arrays import View
-from tinygraph.plan.build import Builder
+from tinygraph.plan.build import Builder, are_at_hand
 from tinygraph.plan.instructions import Positions, Put, Take
 
 
@@ -81,9 +81,11 @@ def _split(builder: Builder, form: Form, indices: Sequence[View], shape: Shape) 
 
 
 def _positions(builder: Builder, kind: str, indices: View, axis: int, size: int) -> View:
-    if indices.is_known or not indices.size:
+    if are_at_hand(indices) or not indices.size:
         known = indices.value if indices.size else np.zeros(indices.shape, "int64")
         check_bounds(kind, known, axis, size)
+        if known.size and known.dtype == "int64" and known.min() >= 0:
+            return indices  # so that the plan keeps no second copy
         return builder.known(known.astype("int64") % max(size, 1))
     return builder.array(Positions(kind, size), [indices], indices.shape, "int64")
 

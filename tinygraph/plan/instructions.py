@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from tinygraph.graph.op import Shape
+from tinygraph.graph.interpret import Host
+from tinygraph.graph.op import Op, Shape
 from tinygraph.graph.types import is_float
 from tinygraph.graph.variable import Variable
 from tinygraph.ops import mrg
@@ -19,7 +20,7 @@ from tinygraph.ops.elemwise import Elemwise
 from tinygraph.ops.index import check_bounds
 from tinygraph.ops.random import Draw
 from tinygraph.ops.scalar import power
-from tinygraph.plan.arrays import Array, View, ordered, strided
+from tinygraph.plan.arrays import Array, Instruction, View, ordered, strided
 
 
 @dataclass
@@ -53,7 +54,7 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Fold:
+class Fold(Instruction):
     """(x,): the sum, prod, max, min or argmax over `axes`, which stay with length 1.
 
     A sum or a product is formed in the array's dtype. An argmax has one axis.
@@ -62,7 +63,7 @@ class Fold:
     kind: str
     axes: tuple[int, ...]
 
-    def run(self, xp: Any, out: Any, x: Any) -> None:
+    def run(self, xp: Host, out: Any, x: Any) -> None:
         if self.kind == "argmax":
             out[...] = x.argmax(self.axes[0]).reshape(out.shape)
         elif self.kind in ("sum", "prod"):
@@ -72,23 +73,23 @@ class Fold:
 
 
 @dataclass(frozen=True)
-class Product:
+class Product(Instruction):
     """(a, b): a @ b, for float matrices that are contiguous, or transposes of contiguous ones."""
 
-    def run(self, xp: Any, out: Any, a: Any, b: Any) -> None:
+    def run(self, xp: Host, out: Any, a: Any, b: Any) -> None:
         out[...] = xp.dot(a, b)
 
 
 @dataclass(frozen=True)
-class Compute:
+class Compute(Instruction):
     """(*the op's inputs): an op that cannot fail once its shapes are checked, on contiguous data.
 
     Convolutions without padding, batched products and running sums are of this kind.
     """
 
-    op: Any
+    op: Op
 
-    def run(self, xp: Any, out: Any, *operands: Any) -> None:
+    def run(self, xp: Host, out: Any, *operands: Any) -> None:
         out[...] = self.op.perform(xp, *operands)
 
 
@@ -96,40 +97,63 @@ class Compute:
 
 
 @dataclass(frozen=True)
-class Positions:
+class Positions(Instruction):
     """(indices,): the same counted from the start of an axis. Raises if one is out of bounds."""
 
     kind: str  # "label" may not count from the end
     size: int
 
-    def run(self, xp: Any, out: Any, indices: Any) -> None:
+    def run(self, xp: Host, out: Any, indices: Any) -> None:
         check_bounds(self.kind, indices, 0, self.size)
         out[...] = indices.astype("int64") % self.size
 
 
 @dataclass(frozen=True)
-class Take:
+class Take(Instruction):
     """(x, *positions): x[positions], for vectors of one length that index the first axes."""
 
-    def run(self, xp: Any, out: Any, x: Any, *positions: Any) -> None:
+    def run(self, xp: Host, out: Any, x: Any, *positions: Any) -> None:
         out[...] = x[positions]
 
 
 @dataclass(frozen=True)
-class Blank:
+class Blank(Instruction):
     """(): room whose every element a chain of `Assign` is going to set."""
 
 
-class InPlace:
+class InPlace(Instruction):
     """An instruction that changes its first operand, which nothing else may read."""
 
 
 @dataclass(frozen=True)
 class AddProduct(InPlace):
-    """(matrix, alpha, a, b): matrix += alpha * a @ b, with a and b as for `Product`."""
+    """(matrix, alpha, a, b): matrix += alpha * (a @ b), with a and b as for `Product`.
 
-    def run(self, xp: Any, out: Any, matrix: Any, alpha: Any, a: Any, b: Any) -> None:
+    A known alpha is never 0, but a call may bring one. BLAS then misses the product's NaNs.
+    """
+
+    def run(self, xp: Host, out: Any, matrix: Any, alpha: Any, a: Any, b: Any) -> None:
         out += alpha * xp.dot(a, b)
+
+
+@dataclass(frozen=True)
+class AddTwoProducts(InPlace):
+    """(matrix, alpha, a, b, c, d, room): matrix += alpha * (a @ b + c @ d), for short products.
+
+    b and d are contiguous. `room` has the matrix's shape, for a back end that forms the sum whole.
+    """
+
+    def run(self, xp: Host, out: Any, matrix: Any, alpha: Any, *operands: Any) -> None:
+        a, b, c, d, _ = operands
+        out += alpha * (xp.dot(a, b) + xp.dot(c, d))
+
+
+@dataclass(frozen=True)
+class AddNumber(InPlace):
+    """(x, number): x += number, which is nearly always 0 and then costs nothing."""
+
+    def run(self, xp: Host, out: Any, x: Any, number: Any) -> None:
+        out += number
 
 
 @dataclass(frozen=True)
@@ -142,7 +166,7 @@ class Put(InPlace):
     def part(self, array: Array) -> View:
         return View(array, *self.region)
 
-    def run(self, xp: Any, out: Any, x: Any, rows: Any, *positions: Any) -> None:
+    def run(self, xp: Host, out: Any, x: Any, rows: Any, *positions: Any) -> None:
         part = strided(out, *self.region)
         if self.mode == "set":
             part[positions] = rows
@@ -165,7 +189,7 @@ class Assign(InPlace):
     def part(self, array: Array) -> View:
         return array.view.selected(self.key)
 
-    def run(self, xp: Any, out: Any, x: Any, y: Any) -> None:
+    def run(self, xp: Host, out: Any, x: Any, y: Any) -> None:
         if self.mode == "set":
             out[(*self.key, ...)] = y
         else:
@@ -176,33 +200,34 @@ class Assign(InPlace):
 
 
 @dataclass(frozen=True)
-class MrgDraw:
+class MrgDraw(Instruction):
     """(streams,): a vector that holds those streams afterwards, and then the integers drawn."""
 
     draws: int  # how many, one after another
     count: int  # of integers in each
 
-    def run(self, xp: Any, out: Any, streams: Any) -> None:
+    def run(self, xp: Host, out: Any, streams: Any) -> None:
         moved, integers = out[: streams.size], out[streams.size :]
         mrg.draw(streams, moved.reshape(streams.shape), integers.reshape(self.draws, -1))
 
 
 @dataclass(frozen=True)
-class Advance:
+class Advance(Instruction):
     """(generator, size, *parameters): a sample, which moves that very generator on."""
 
     node: Variable
 
     @property
     def draw(self) -> Draw:
+        assert isinstance(self.node.op, Draw)
         return self.node.op
 
-    def run(self, xp: Any, out: Any, *operands: Any) -> None:
+    def run(self, xp: Host, out: Any, *operands: Any) -> None:
         out[...] = self.draw.advance(*operands)
 
 
 @dataclass(frozen=True)
-class Duplicate:
+class Duplicate(Instruction):
     """(generator,): a copy, which a loop may advance."""
 
 
@@ -210,12 +235,12 @@ class Duplicate:
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class Part(Instruction):
     """(maker,): one of the `results` that another instruction fills."""
 
 
 @dataclass(eq=False)
-class Call:
+class Call(Instruction):
     """(*the node's inputs): any other op, through its own `perform`. It may fail."""
 
     node: Variable
@@ -223,7 +248,7 @@ class Call:
 
 
 @dataclass(eq=False)
-class Control:
+class Control(Instruction):
     """An instruction that holds plans. Its operands are their arguments, in order."""
 
     plans: list[Plan]
@@ -265,7 +290,7 @@ def results_of(array: Array) -> list[Array]:
     return [] if isinstance(array.op, Part) else [array]
 
 
-def run(array: Array, xp: Any, out: Any, *operands: Any) -> None:
+def run(array: Array, xp: Host, out: Any, *operands: Any) -> None:
     """Carry out an instruction that fills one tensor, in the plainest way."""
     if isinstance(array.op, Elemwise):
         out[...] = array.op.perform(xp, *operands)
@@ -288,12 +313,14 @@ def work_of(array: Array) -> int:
     op = array.op
     if isinstance(op, Product | AddProduct):
         return array.size * array.operands[-1].shape[0]
+    if isinstance(op, AddTwoProducts):
+        return array.size * (array.operands[3].shape[0] + array.operands[5].shape[0])
     if isinstance(op, Compute) and hasattr(op.op, "multiplications"):
         return op.op.multiplications(array.shape, *[view.shape for view in array.operands])
     if isinstance(op, Put | Assign):
         return array.operands[1].size
     if isinstance(op, Take):
         return array.size
-    if isinstance(op, Control | Part | Blank):
+    if isinstance(op, Control | Part | Blank | AddNumber):
         return 0
     return max(view.size for view in [array.view, *array.operands])

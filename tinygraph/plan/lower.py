@@ -7,8 +7,7 @@ plan.instructions     # a Product, and then tanh
 from __future__ import annotations
 
 import math
-from collections import ChainMap
-from collections.abc import Collection, Mapping, MutableMapping, Sequence
+from collections.abc import Mapping, MutableMapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,9 +15,10 @@ import numpy as np
 from tinygraph.graph.interpret import host
 from tinygraph.graph.op import Pick, Shape
 from tinygraph.graph.traverse import toposort
-from tinygraph.graph.types import TensorType
+from tinygraph.graph.types import TensorType, TupleType
 from tinygraph.graph.variable import Constant, Variable
 from tinygraph.loops.branch import choose
+from tinygraph.loops.idle import only_for_iterations
 from tinygraph.loops.loop import Loop
 from tinygraph.ops import scalar
 from tinygraph.ops.broadcast import DimShuffle, Fill
@@ -33,11 +33,11 @@ from tinygraph.ops.reduce import Cumulative, Reduce
 from tinygraph.ops.shape import Alloc, Join, Rebroadcast, Reshape, ShapeOf
 from tinygraph.plan import branches, draws, repeats
 from tinygraph.plan.arrays import OBJECT, Argument, Array, View
-from tinygraph.plan.build import Builder, new_part, with_results
+from tinygraph.plan.build import LARGEST_KNOWN, are_at_hand, new_part, with_results
 from tinygraph.plan.indexing import lower_index, lower_scatter
 from tinygraph.plan.instructions import Call, Compute, Plan
 from tinygraph.plan.schedule import schedule
-from tinygraph.plan.scopes import UnknownShape
+from tinygraph.plan.scopes import FailsIfItRuns, Scope, UnknownShape
 from tinygraph.plan.windows import lower_convolution, lower_pooling
 
 _VIEWS = DimShuffle | Rebroadcast | Alloc | Fill | Reshape
@@ -65,25 +65,10 @@ def make_plan(
     return schedule(list(arguments.values()), views[:count], updates, lowering.draws)
 
 
-class Lowering(Builder):
-    """Lowers one graph: a function's, a loop's body, or a side of a branch."""
-
-    def __init__(self, given: Mapping[Variable, View], outer: Lowering | None = None) -> None:
-        super().__init__()
-        # The views that a branch may use, since they are computed whichever way it goes.
-        self.certain: ChainMap[Variable, Any] = outer.certain.new_child() if outer else ChainMap()
-        for x, view in given.items():
-            self.certain[x] = view if view.size else self.number(0, view.dtype, view.shape)
-        self.depth: int = outer.depth + 1 if outer else 0
-        self.advanced: Collection[Variable] = ()  # the draws that may move their generator itself
-        self.draws: list[View] = []
-        self.stream_draws: dict[Array, Array] = {}  # a loop's MRG streams, and what each gives
-
-    def inner(self, given: Mapping[Variable, View]) -> Lowering:
-        return Lowering(given, self)
+class Lowering(Scope):
+    """Turns each op of one graph into instructions."""
 
     def lower(self, roots: Sequence[Variable]) -> list[View]:
-        """A view for each root."""
         views: MutableMapping[Variable, Any] = {}  # an op with several results gets a list
         nodes = []
         for node in toposort(roots, stop=self.certain):
@@ -93,9 +78,17 @@ class Lowering(Builder):
                 nodes.append(node)
         for batch, is_certain in branches.in_batches(roots, nodes):
             if batch[0].op == choose:
-                results = branches.lower_choices(self, batch, views[batch[0].inputs[0]])
+                condition = views[batch[0].inputs[0]]
+                results = branches.lower_choices(self, batch, condition, is_certain)
             else:
-                results = [self.node(batch[0], [views[x] for x in batch[0].inputs])]
+                try:
+                    results = [self.node(batch[0], [views[x] for x in batch[0].inputs])]
+                except UnknownShape:
+                    raise
+                except Exception as error:
+                    if batch[0] in only_for_iterations(roots):
+                        raise FailsIfItRuns from error
+                    raise
             for node, result in zip(batch, results):
                 views[node] = result
                 if is_certain:
@@ -122,11 +115,14 @@ class Lowering(Builder):
         if isinstance(op, Elemwise):
             return self.elemwise(op, *operands)
         values = [_stand_in(view) for view in operands]
-        if op.pure and all(view.is_known for view in operands) and not isinstance(op, _VIEWS):
-            result = op.perform(host, *values)
-            return [*map(self.known, result)] if isinstance(result, tuple) else self.known(result)
-
         sizing = op.sizing_inputs(node.inputs)
+        if op.pure and are_at_hand(*operands) and not isinstance(op, _VIEWS):
+            if sizing is None or _is_small(op.infer_shape(*values)):
+                result = op.perform(host, *values)
+                if isinstance(result, tuple):
+                    return [self.known(part) for part in result]
+                return self.known(result)
+
         unknown = [x for x, view in zip(node.inputs, operands) if not view.is_known]
         if sizing is None or not set(sizing).isdisjoint(unknown):
             raise UnknownShape(node)
@@ -137,6 +133,7 @@ class Lowering(Builder):
             self.draws.append(draws.lower_advance(node, operands, shape[1]))
             return [operands[0], self.draws[-1]]
         if isinstance(shape, list):
+            assert isinstance(node.type, TupleType)
             return self.call(node, operands, shape, node.type.items)
         shape = tuple(map(int, shape))
         if 0 in shape and op.pure and not isinstance(op, Index | Scatter):
@@ -169,7 +166,7 @@ class Lowering(Builder):
             case Scatter():
                 return lower_scatter(self, op, operands) if x.size else None
             case Join():
-                return self.join(op.axis, operands, shape)
+                return self.join(op.axis, operands)
             case Reduce():
                 return self.reshape(self.reduce(op, x), shape)
             case Softmax() | LogSoftmax():
@@ -187,14 +184,6 @@ class Lowering(Builder):
             case MaxPool() | SumPool() | Unpool():
                 return lower_pooling(self, op, operands, shape)
         return None
-
-    def join(self, axis: int, parts: Sequence[View], shape: Shape) -> View:
-        joined, start = self.number(0, parts[0].dtype, shape), 0
-        for part in parts:
-            stop = start + part.shape[axis]
-            joined = self.assign("set", joined, [slice(None)] * axis + [slice(start, stop)], part)
-            start = stop
-        return joined
 
     def reduce(self, op: Reduce, x: View) -> View:
         if op.kind == "argmax":  # it counts through its axes as through one
@@ -225,9 +214,15 @@ class Lowering(Builder):
         return self.elemwise(scalar.add, positive_part, tail)
 
 
-def _dtype_of(kind: Any) -> str:
+def _dtype_of(kind: object) -> str:
     """A sparse matrix has a dtype too, but a plan can only pass it on whole."""
     return kind.dtype if isinstance(kind, TensorType) else OBJECT
+
+
+def _is_small(shape: Any) -> bool:
+    """An op with several results has a list of shapes, with None for a generator."""
+    shapes = shape if isinstance(shape, list) else [shape]
+    return all(math.prod(map(int, lengths or ())) <= LARGEST_KNOWN for lengths in shapes)
 
 
 def _all_known(views: Sequence[View]) -> bool:

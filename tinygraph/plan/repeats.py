@@ -5,7 +5,6 @@ hoisting.py then finds what can be done for all iterations at once, before or af
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 from tinygraph.graph.variable import Variable
 from tinygraph.loops.loop import Loop
@@ -15,13 +14,14 @@ from tinygraph.plan.build import copy_of, new_part, with_results
 from tinygraph.plan.hoisting import Hoisting
 from tinygraph.plan.instructions import Repeat
 from tinygraph.plan.schedule import schedule
-from tinygraph.plan.scopes import DEEPEST, Closure, UnknownShape
+from tinygraph.plan.scopes import DEEPEST, Closure, FailsIfItRuns, Scope, UnknownShape
 
 _REVERSED = [slice(None, None, -1)]
 
 
-def lower_loop(lowering: Any, node: Variable, operands: Sequence[View]) -> list[View]:
+def lower_loop(lowering: Scope, node: Variable, operands: Sequence[View]) -> list[View]:
     """The results of the loop op: the count of iterations, the last states and the stacks."""
+    assert isinstance(node.op, Loop)
     op, body = node.op, node.op.body
     may_stop = body.stop and not op.ends_on_last_state
     if may_stop or not operands[0].is_known or lowering.depth >= DEEPEST:
@@ -39,10 +39,10 @@ def lower_loop(lowering: Any, node: Variable, operands: Sequence[View]) -> list[
         views = inner.lower(op.iteration)
     except UnknownShape:
         raise UnknownShape(node) from None
-    except (ValueError, IndexError):
+    except Exception as error:
         if count:
             raise
-        raise UnknownShape(node) from None  # a body that never runs cannot fail
+        raise FailsIfItRuns from error
     # An output that is a part of an array is copied, so that the rest need not be stacked.
     outputs = [copy_of(x) if 0 < x.size < x.base.size else x for x in views[: len(recorded)]]
     updates = dict(zip(states.values(), views[len(recorded) :]))
@@ -76,7 +76,7 @@ class _Loop:
 
     def __init__(
         self,
-        lowering: Any,
+        lowering: Scope,
         op: Loop,
         count: int,
         start: int,
@@ -84,7 +84,7 @@ class _Loop:
         firsts: dict[Array, View],
         updates: dict[Array, View],
         outputs: list[View],
-        inner: Any,
+        inner: Scope,
     ) -> None:
         """`inner` has lowered the body, and `lowering` the graph around it."""
         samples, self.stream_draws = inner.draws, inner.stream_draws
@@ -118,7 +118,7 @@ class _Loop:
         hoisting = self.hoisting
         last = hoisting.draw_at_once(self.samples, self.firsts)
         last |= hoisting.draw_streams_at_once(self.stream_draws, self.firsts)
-        sums = hoisting.find_sums(self.updates)
+        sums = hoisting.find_sums(self.updates, self.firsts)
         carried = {
             state: view
             for state, view in self.updates.items()
@@ -138,8 +138,8 @@ class _Loop:
             else:
                 latest.append((view, new_part((kept, *view.shape), view.dtype)))
                 stacks.append(latest[-1][1].view)
-        for state, terms in sums.items():
-            last[state] = hoisting.summed(self.firsts[state], terms)
+        for state, term in sums.items():
+            last[state] = hoisting.summed(term)
 
         recorded = [(array.view, stack) for array, stack in hoisting.recorded.items()] + latest
         if carried or recorded:

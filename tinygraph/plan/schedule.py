@@ -6,15 +6,25 @@ old value. Where no such order exists, as in a swap, the new value is computed a
 
 import graphlib
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
+from tinygraph.graph.traverse import toposort
+from tinygraph.ops.elemwise import Elemwise
 from tinygraph.ops.scalar import is_cast
 from tinygraph.plan.accumulate import accumulate_in_place
 from tinygraph.plan.arrays import OBJECT, Array, View, count_reads, ordered
 from tinygraph.plan.build import copy_of
 from tinygraph.plan.formulas import C_TYPES, formula_of, is_copy
-from tinygraph.plan.instructions import Advance, InPlace, Plan, can_fail, changed_operands
+from tinygraph.plan.instructions import (
+    AddProduct,
+    Advance,
+    InPlace,
+    Plan,
+    can_fail,
+    changed_operands,
+)
 
 
 def schedule(
@@ -26,8 +36,9 @@ def schedule(
     """`updates` has new values for some arguments. `draws` run even if nothing reads them."""
     accumulate_in_place([*outputs, *updates.values(), *draws])
     changed = {target: view for target, view in updates.items() if view != target.view}
-    replaced = [x for x, view in changed.items() if view.shape != x.shape or view.dtype == OBJECT]
-    overwritten = [x for x in changed if x not in replaced and x.size]
+    fitting = {x for x, view in changed.items() if view.shape == x.shape and view.dtype != OBJECT}
+    replaced = [x for x in changed if x not in fitting]
+    overwritten = [x for x in changed if x in fitting and x.size]
 
     roots = _in_arrays_of_their_own([*outputs, *(changed[x] for x in [*replaced, *overwritten])])
     _protect_what_others_read([*roots, *draws])
@@ -107,9 +118,12 @@ class _Writes:
                 self._note_read(array, view)
         if not self.blocked:
             self._sort()
+        self._block_what_the_blocked_read()
 
     def _note_read(self, reader: Array, view: View) -> None:
-        if view.base in self.targets and reader not in self.targets:
+        # Whether a product is added at a rate of 0 is looked into before the commit.
+        is_factor = isinstance(reader.op, AddProduct) and view is not reader.operands[0]
+        if view.base in self.targets and (is_factor or reader not in self.targets):
             self.blocked.add(self.targets[view.base])  # the new value is needed before the commit
         if view.base in self.chains:
             first_write = self.chains[view.base][0]
@@ -125,21 +139,34 @@ class _Writes:
         }
         try:
             self.order = list(graphlib.TopologicalSorter(needs).static_order())
-        except graphlib.CycleError as error:
-            # Moving aside one write that reads an old value breaks the cycle.
-            cycle = error.args[1]
-            readers = [x for x, later in zip(cycle, cycle[1:]) if x in self.after.get(later, [])]
-            self.blocked.add(self.targets[readers[0]])
+        except graphlib.CycleError:
+            # In any order, each cycle has a write that comes too late. Moving it aside breaks that.
+            writes: Any = needs
+            passed = set()
+            for write in toposort(writes, writes.get):
+                passed.add(write)
+                self.blocked.update(self.targets[x] for x in writes[write] if x not in passed)
+
+    def _block_what_the_blocked_read(self) -> None:
+        """What is computed aside comes before the commit, and so must the new values that it reads."""
+        pending = list(self.blocked)
+        while pending:
+            chain = self.chains[pending.pop()]
+            read = {self.targets[x] for link in chain for x in link.inputs if x in self.targets}
+            pending += read - self.blocked
+            self.blocked |= read
 
     def drop_idle_copies(self) -> None:
         """A chain that starts by copying its own target can start on the target itself."""
+        dropped = set()
         for target, (first, *rest) in self.chains.items():
             if rest and is_cast(first.op) and first.inputs == [target]:
                 rest[0].operands = (*first.operands, *rest[0].operands[1:])
                 self.after[rest[0]] = self.after.pop(first)
-                self.order.remove(first)
-                self.arrays.remove(first)
                 del self.targets[first]
+                dropped.add(first)
+        self.order = [array for array in self.order if array not in dropped]
+        self.arrays = [array for array in self.arrays if array not in dropped]
 
 
 def _chain(final: Array) -> list[Array]:
@@ -159,4 +186,5 @@ def _is_safe(chain: Sequence[Array]) -> bool:
         return True
     if formula_of(first) is None:
         return False
-    return is_cast(first.op) or isinstance(first.op.numpy, np.ufunc)
+    op = first.op_as(Elemwise)
+    return is_cast(op) or isinstance(op.numpy, np.ufunc)

@@ -1,9 +1,12 @@
-"""What loops and branches share: cutting an inner plan loose from the arrays around it."""
+"""What loops and branches both need: a scope of their own, cut loose from the arrays around it."""
 
-from collections.abc import Callable, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, Self
 
 from tinygraph.graph.variable import Variable
 from tinygraph.plan.arrays import Argument, Array, View, ordered
+from tinygraph.plan.build import Builder
 
 DEEPEST = 8  # loops and branches within each other; Python nests at most 20 blocks
 
@@ -14,6 +17,32 @@ class UnknownShape(Exception):
     def __init__(self, node: Variable) -> None:
         super().__init__(f"the shape of {node} depends on values")
         self.node = node
+
+
+class FailsIfItRuns(Exception):
+    """What a loop's body needs cannot be computed at these shapes, but the loop may not run."""
+
+
+class Scope(Builder):
+    """Where one graph is lowered: a function's, a loop's body, or a side of a branch."""
+
+    def __init__(self, given: Mapping[Variable, View], outer: Self | None = None) -> None:
+        super().__init__()
+        # The views that a branch may use, since they are computed whichever way it goes.
+        self.certain: ChainMap[Variable, Any] = outer.certain.new_child() if outer else ChainMap()
+        for x, view in given.items():
+            self.certain[x] = view if view.size else self.number(0, view.dtype, view.shape)
+        self.depth: int = outer.depth + 1 if outer else 0
+        self.advanced: Collection[Variable] = ()  # the draws that may move their generator itself
+        self.draws: list[View] = []
+        self.stream_draws: dict[Array, Array] = {}  # a loop's MRG streams, and what each gives
+
+    def inner(self, given: Mapping[Variable, View]) -> Self:
+        return type(self)(given, self)
+
+    def lower(self, roots: Sequence[Variable]) -> list[View]:
+        """A view for each root. `Lowering` in lower.py has the rule for each op."""
+        raise NotImplementedError
 
 
 class Closure:

@@ -16,16 +16,16 @@ ALIGNMENT = 64  # bytes: a cache line
 
 
 class Row(NamedTuple):
-    """In iteration t of `loop`, row `(first + t * step) % len(stack)` of `stack`."""
+    """In iteration t of `loop`, row `(first + t * direction) % len(stack)` of `stack`."""
 
     stack: View
     loop: Array
     first: int
-    step: int
+    direction: int
 
     @property
     def wraps(self) -> bool:
-        return self.stack.shape[0] < self.loop.op.count
+        return self.stack.shape[0] < self.loop.op_as(Repeat).count
 
 
 @dataclass
@@ -100,7 +100,7 @@ class Layout:
                 self._owners[array.inputs[position]] = self.owner(result)
 
     def _lay_out_inner_plans(self, array: Array) -> None:
-        op = array.op
+        op = array.op_as(Control)
         self.inner_tasks[array] = []
         for plan in op.plans:
             outputs = [view.base for view in plan.outputs]
@@ -117,13 +117,16 @@ class Layout:
             self._lay_out(plan, self.inner_tasks[array][-1])
 
     def _place_row(self, row: Array, stack: View, loop: Array) -> None:
-        count = loop.op.count
+        op = loop.op_as(Repeat)
         # The stack may hold the row's elements under another shape.
         shape, strides = (stack.shape[0], *row.shape), (stack.strides[0], *row.view.strides)
         stack = stack._replace(shape=shape, strides=strides)
         # A short stack is filled round and round, starting so that the last row comes last.
-        first, step = (count - 1, -1) if loop.op.backwards else (-count % stack.shape[0], 1)
-        self.rows[row] = Row(stack, loop, first, step)
+        if op.backwards:
+            first, direction = op.count - 1, -1
+        else:
+            first, direction = -op.count % stack.shape[0], 1
+        self.rows[row] = Row(stack, loop, first, direction)
         self._placed.add(row)
 
     def _allocate(self, size: int) -> int:

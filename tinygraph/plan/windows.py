@@ -7,14 +7,13 @@ an image are then one view of it, and pooling is a fold over that view.
 import dataclasses
 import itertools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from tinygraph.graph.op import Shape
 from tinygraph.ops import scalar
-from tinygraph.ops.conv import FilterGradient, ImageGradient
-from tinygraph.ops.pool import MaxPool, Unpool
+from tinygraph.ops.conv import Correlate, FilterGradient, ImageGradient
+from tinygraph.ops.pool import MaxPool, SumPool, Unpool
 from tinygraph.ops.windows import Slide
 from tinygraph.plan.arrays import View
 from tinygraph.plan.build import Builder
@@ -53,7 +52,11 @@ class _Border:
 
 
 def lower_convolution(
-    builder: Builder, op: Any, operands: Sequence[View], shape: Shape, dtype: str
+    builder: Builder,
+    op: Correlate | ImageGradient | FilterGradient,
+    operands: Sequence[View],
+    shape: Shape,
+    dtype: str,
 ) -> View:
     """For `Correlate` and its two gradients, whose layouts are in ops/conv.py."""
     a, b = (builder.cast(view, dtype) for view in operands[:2])
@@ -74,7 +77,9 @@ def lower_convolution(
     return builder.array(unpadded, [*data, *operands[2:]], shape, dtype)
 
 
-def lower_pooling(builder: Builder, op: Any, operands: Sequence[View], shape: Shape) -> View:
+def lower_pooling(
+    builder: Builder, op: MaxPool | SumPool | Unpool, operands: Sequence[View], shape: Shape
+) -> View:
     """For `MaxPool`, `SumPool` and `Unpool`."""
     first, *others = operands
     if not first.size:

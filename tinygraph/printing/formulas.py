@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from tinygraph.graph.leaves import as_variable
 from tinygraph.graph.op import Pick
 from tinygraph.graph.traverse import toposort
-from tinygraph.graph.types import RandomStateType, TensorType
+from tinygraph.graph.types import RandomStateType, TensorType, TupleType
 from tinygraph.graph.variable import Constant, SharedVariable, TensorLike, Variable
 from tinygraph.printing.idioms import textbook
 from tinygraph.printing.notation import (
@@ -90,7 +90,8 @@ def is_given(node: Variable) -> bool:
 
 def is_random(node: Variable) -> bool:
     """Whether it is a result of a random draw."""
-    kinds = node.inputs[0].type.items if isinstance(node.op, Pick) else ()
+    results = node.inputs[0].type if isinstance(node.op, Pick) else None
+    kinds = results.items if isinstance(results, TupleType) else ()
     return any(isinstance(kind, RandomStateType) for kind in kinds)
 
 
@@ -205,6 +206,9 @@ def pp(variable: TensorLike) -> str:
 def _top(node: Variable, depth: int) -> Formula:
     if node.op is None:
         return symbol(str(node)) if is_given(node) else filled(literal(node), [])
+    if site := node.origin.site:  # its nodes would show only how conv2d lays out its arrays
+        is_gradient = node.origin.rule == "gradient"
+        return symbol(f"gradient of {site.name}(...)" if is_gradient else f"{site.name}(...)")
     layout, parts = literal(node), []
     for x in layout.operands:
         if x.name:

@@ -154,6 +154,7 @@ def _arithmetic(node: Variable, made_by: MadeBy) -> Layout | None:
         if made_by(a, scalar.div) and is_number(a.inputs[0], 1):
             return Layout((b, a.inputs[1]), *OPERATORS[scalar.div])
         if made_by(b, _COLUMN) and made_by(total := b.inputs[0], Reduce):
+            assert isinstance(total.op, Reduce)
             if (total.op.kind, total.op.axes) == ("sum", (1,)) and _hot_labels(total.inputs[0]):
                 return Layout((a,), "{0}", "{0}")  # each row of onehot(y) adds up to 1
     if op is scalar.div and made_by(inputs[0], op) and inputs[0].inputs[1] is inputs[1]:
@@ -177,6 +178,7 @@ def _matrices(node: Variable, made_by: MadeBy) -> Layout | None:
         operands = inputs[0], *inputs[1].inputs
         return Layout(operands, "dot({0}, {1:6}.T)", r"{1:5}\,{0:5}", ATOM, MODULO)
     if isinstance(op, DimShuffle) and made_by(reduced := inputs[0], Reduce) and reduced.ndim:
+        assert isinstance(reduced.op, Reduce)
         added = tuple(axis for axis, source in enumerate(op.order) if source == "x")
         kept = [source for source in op.order if source != "x"]
         if added == reduced.op.axes and kept == list(range(reduced.ndim)):

@@ -1,14 +1,42 @@
 """Questions that several rules ask of a node."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from tinygraph.graph.types import is_float
 from tinygraph.graph.variable import Constant, Variable
 from tinygraph.ops import scalar
 from tinygraph.ops.broadcast import DimShuffle, Fill
+from tinygraph.ops.index import Index
+from tinygraph.ops.shape import Rebroadcast, Reshape
 
+VIEWS = (DimShuffle, Index, Rebroadcast, Reshape)  # they only pick and rearrange elements
 _MOST_FACTORS = 12  # so that looking at each node of a long product takes linear time
 _DEEPEST_COMPARISON = 4
+
+
+@dataclass(frozen=True)
+class Complement(Fill):
+    """Complement()(value, p) is `value`, which is 1 - p found without subtracting.
+
+    It computes nothing, and lets later rules still see that the number is 1 - p.
+    """
+
+
+def beneath_views(x: Variable) -> tuple[Variable, list[Variable]]:
+    """The node of which x is a view, and the views that lead from there to x."""
+    views = []
+    while isinstance(x.op, VIEWS):
+        views.append(x)
+        x = x.inputs[0]
+    return x, views[::-1]
+
+
+def viewed(x: Variable, views: Sequence[Variable]) -> Variable:
+    """The same views, of x."""
+    for view in views:
+        x = view.op(x, *view.inputs[1:])
+    return x
 
 
 def is_number(x: Variable, number: float) -> bool:
@@ -42,7 +70,7 @@ def added_to_one(x: Variable) -> Variable | None:
 
 def taken_from_one(x: Variable) -> Variable | None:
     """a, if x is 1 - a or -a + 1."""
-    if x.op is scalar.sub and is_one_beside(*x.inputs):
+    if isinstance(x.op, Complement) or x.op is scalar.sub and is_one_beside(*x.inputs):
         return x.inputs[1]
     added = added_to_one(x)
     return None if added is None else negated(added)

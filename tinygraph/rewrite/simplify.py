@@ -1,7 +1,10 @@
 """Identities that leave less to compute and less to read.
 
-None of them hides a NaN or an infinity, so 0 * x, x - x and x / x stay as they are.
+Each keeps the very number, and hides no NaN or infinity. So 0 * x, x - x and x / x stay as they
+are, and no sum or product is regrouped.
 """
+
+import math
 
 import numpy as np
 
@@ -9,15 +12,16 @@ from tinygraph.graph.leaves import constant
 from tinygraph.graph.types import is_float
 from tinygraph.graph.variable import Constant, Variable
 from tinygraph.ops import scalar
-from tinygraph.ops.broadcast import DimShuffle, Fill, spread
+from tinygraph.ops.broadcast import DimShuffle, spread
 from tinygraph.ops.elemwise import Elemwise, broadcast_pattern
-from tinygraph.ops.index import Index, Scatter
+from tinygraph.ops.index import Index
 from tinygraph.ops.linalg import dot
-from tinygraph.ops.nnet import softmax
 from tinygraph.ops.reduce import Reduce
-from tinygraph.ops.scalar import add, cast, div, mul, power, sigmoid, sub
+from tinygraph.ops.scalar import add, cast, div, mul, power, sub
 from tinygraph.ops.shape import Join, Rebroadcast, Reshape
-from tinygraph.rewrite.patterns import is_number, negated, taken_from_one
+from tinygraph.rewrite.patterns import is_number, negated
+
+SMALL_CONSTANT = 4096  # elements
 
 
 def fold_constants(node: Variable) -> Variable | None:
@@ -31,9 +35,19 @@ def fold_constants(node: Variable) -> Variable | None:
     try:
         with np.errstate(all="ignore"):
             node.op.check(node, *[value.shape for value in values])
+            if _may_grow(node, values):
+                return None
             return Constant(node.type, np.array(node.op.perform(np, *values), order="C"))
     except (ValueError, IndexError):
         return None  # a call that needs it will say so, with the user's line
+
+
+def _may_grow(node: Variable, values: list[np.ndarray]) -> bool:
+    """A column times a row can fill the memory, and so can a table indexed by a long list."""
+    if not isinstance(node.op, Elemwise | Index):
+        return False
+    size = math.prod(node.op.infer_shape(*values))
+    return size > max(SMALL_CONSTANT, sum(value.size for value in values))
 
 
 def neutral_operand(node: Variable) -> Variable | None:
@@ -62,13 +76,6 @@ def doubled(node: Variable) -> Variable | None:
     return None
 
 
-def halved_and_doubled(node: Variable) -> Variable | None:
-    """x / 2 * 2 = x, as in the slope of x ** 2 / 2."""
-    if node.op is mul and is_number(node.inputs[1], 2) and (half := node.inputs[0]).op is div:
-        return half.inputs[0] if is_number(half.inputs[1], 2) else None
-    return None
-
-
 def idle_rearrangement(node: Variable) -> Variable | None:
     """Two reorderings of the axes are one, and an order that changes nothing is none."""
     if isinstance(node.op, DimShuffle):
@@ -82,7 +89,8 @@ def idle_rearrangement(node: Variable) -> Variable | None:
     return None
 
 
-def _without_sign(x: Variable) -> Variable | None:
+def without_sign(x: Variable) -> Variable | None:
+    """a, if x is -a or a small negative constant."""
     if isinstance(x, Constant) and all(x.broadcastable) and -128 < x.data.item() < 0:
         return constant(-x.data)
     return negated(x)
@@ -97,7 +105,7 @@ def sign_of_product(node: Variable) -> Variable | None:
     )
     if linear and is_float(node.dtype):
         for position, x in enumerate(node.inputs):
-            if (positive := _without_sign(x)) is not None:
+            if (positive := without_sign(x)) is not None:
                 return -node.op(*node.inputs[:position], positive, *node.inputs[position + 1 :])
     return None
 
@@ -146,60 +154,6 @@ def idle_spread(node: Variable) -> Variable | None:
     return None
 
 
-def _last_factor(x: Variable) -> tuple[Variable | None, Variable]:
-    return (x.inputs[0], x.inputs[1]) if x.op is mul else (None, x)
-
-
-def _are_opposite(a: Variable, b: Variable) -> bool:
-    return (
-        negated(a) is b or negated(b) is a or (a.op is b.op is sub and a.inputs == b.inputs[::-1])
-    )
-
-
-def slope_of_cross_entropy(node: Variable) -> Variable | None:
-    """g t sigmoid(-a) - g (1 - t) sigmoid(a) = g (t - sigmoid(a))"""
-    if node.op is sub and all(x.op is mul and x.inputs[1].op is sigmoid for x in node.inputs):
-        for ones, zeros in (node.inputs, node.inputs[::-1]):
-            (weight, z_of_opposite), (other_weight, z) = ones.inputs, zeros.inputs
-            if _are_opposite(z.inputs[0], z_of_opposite.inputs[0]):
-                g, complement = _last_factor(other_weight)
-                t = taken_from_one(complement)
-                if t is not None and ((None, weight) if g is None else _last_factor(weight)) == (
-                    g,
-                    t,
-                ):
-                    difference = t - z if ones is node.inputs[0] else z - t
-                    return difference if g is None else g * difference
-    return None
-
-
-def slope_of_softmax_loss(node: Variable) -> Variable | None:
-    """g - p sum(g) = c (p - onehot(y)), where p is a softmax and g holds -c at each row's label y and 0 elsewhere."""
-    match node:
-        case Variable(
-            scalar.sub,
-            [
-                Variable(
-                    Scatter(("array", "label"), "inc"),
-                    [Variable(Fill(), [zero, _]) as zeros, amount, *key],
-                ) as g,
-                Variable(
-                    scalar.mul,
-                    [p, Variable(DimShuffle((0, "x")), [Variable(Reduce("sum", (1,)), [summed])])],
-                ),
-            ],
-        ) if summed is g and p.op == softmax and is_number(zero, 0) and amount.op == spread:
-            c = amount.inputs[0]
-            if c.ndim == 0:
-                onehot = g.op(zeros, scalar.number(1, g), *key)
-                # The sum is 1 in each row that has a label. It stays for the sake of rows that have none.
-                expected = p * onehot.sum(axis=1, keepdims=True)
-                if (positive := _without_sign(c)) is not None:
-                    return cast(positive, g.dtype) * (expected - onehot)
-                return cast(c, g.dtype) * (onehot - expected)
-    return None
-
-
 def slice_first(node: Variable) -> Variable | None:
     """f(x)[i:j] = f(x[i:j]), so that a batch of a converted data set converts only the batch."""
     if isinstance(node.op, Index) and isinstance((whole := node.inputs[0]).op, Elemwise):
@@ -214,13 +168,10 @@ RULES = [
     neutral_operand,
     square,
     doubled,
-    halved_and_doubled,
     idle_rearrangement,
     idle_spread,
     spread_last,
     sign_of_product,
     sign_of_sum,
-    slope_of_cross_entropy,
-    slope_of_softmax_loss,
     slice_first,
 ]

@@ -4,9 +4,10 @@ The backward sweep differentiates the stable formula in place of the written one
 finite too.
 """
 
-import math
+from collections.abc import Callable, Mapping
 
 from tinygraph.graph.op import Pick
+from tinygraph.graph.traverse import toposort
 from tinygraph.graph.types import is_float
 from tinygraph.graph.variable import Variable
 from tinygraph.ops import scalar
@@ -19,29 +20,35 @@ from tinygraph.ops.reduce import Reduce
 from tinygraph.ops.scalar import (
     cast,
     exp,
-    fixed_number,
     is_cast,
     log,
     log1p,
-    number,
     sigmoid,
     softplus,
 )
-from tinygraph.ops.shape import Join, Rebroadcast, Reshape
+from tinygraph.ops.shape import Join
 from tinygraph.rewrite.engine import typed_like
-from tinygraph.rewrite.exponentials import exp_times_sigmoid, log_of_sum_of_exps
+from tinygraph.rewrite.exponentials import (
+    exp_times_sigmoid,
+    log_of_fraction,
+    log_of_sum_of_exps,
+    log_of_sum_with_impossible_terms,
+    share_of_sum_of_exps,
+)
 from tinygraph.rewrite.patterns import (
+    VIEWS,
+    Complement,
     added_to_one,
     are_alike,
     exponent_of,
-    factors,
     is_number,
     negated,
-    product,
     taken_from_one,
 )
+from tinygraph.rewrite.powers import even_power_of_abs, power_of_root
+from tinygraph.rewrite.tails import distance_from_limit, log_of_tail
 
-_VIEWS = (DimShuffle, Rebroadcast, Reshape, Index)
+_Side = tuple[Variable, bool]  # (p, False) stands for p, and (p, True) for 1 - p
 
 
 def _logit(p: Variable) -> Variable | None:
@@ -77,44 +84,54 @@ def _softmax_logits(p: Variable) -> Variable | None:
     return exponent_of(powers) if sums_its_own_rows else None
 
 
-def _beneath(p: Variable, complement: bool) -> list[tuple[Variable, bool]]:
+def _beneath(p: Variable, complement: bool) -> list[_Side]:
     """The nodes whose elements `p` only rearranges, or takes from 1."""
     if (rest := taken_from_one(p)) is not None:
         return [(rest, not complement)]
     if isinstance(p.op, Join):
         return [(part, complement) for part in p.inputs]
-    if isinstance(p.op, _VIEWS) or is_cast(p.op) and is_float(p.dtype):
+    if isinstance(p.op, VIEWS) or is_cast(p.op) and is_float(p.dtype):
         return [(p.inputs[0], complement)]
     if isinstance(p.op, Pick) and (row := p.inputs[0].op.row_behind(p.op.position)) is not None:
         return [(row, complement)]
     return []
 
 
-def _logarithm(top: Variable, of_complement: bool) -> Variable | None:
-    """log(top) or log(1 - top) from logits, if there are any beneath it."""
-    found: dict[tuple[Variable, bool], Variable | None] = {}
-    stack = [(top, of_complement)]
-    while stack:
-        p, complement = key = stack.pop()
-        beneath = _beneath(p, complement)
-        if unvisited := [below for below in beneath if below not in found]:
-            stack += [key, *unvisited]
-        elif (a := _logit(p)) is not None:
-            found[key] = -softplus(a if complement else -a)
-        elif not complement and (a := _softmax_logits(p)) is not None:
-            found[key] = logsoftmax(a)
-        elif all(found[below] is None for below in beneath):
-            found[key] = None
-        elif isinstance(p.op, Pick):  # let the loop stack the logarithms
-            loop = p.inputs[0]
-            found[key] = loop.op.stack_of(found[beneath[0]], *loop.inputs)
-        else:
-            parts = [found[x, flipped] or log(1 - x if flipped else x) for x, flipped in beneath]
-            subtracts = p.op in (scalar.add, scalar.sub)
-            found[key] = typed_like(
-                parts[0] if subtracts else p.op(*parts, *p.inputs[len(parts) :]), p
-            )
-    return found[top, of_complement]
+def _log_from_logits(p: Variable, complement: bool) -> Variable | None:
+    """log(p) or log(1 - p), if p is a sigmoid or a softmax."""
+    if (a := _logit(p)) is not None:
+        return -softplus(a if complement else -a)
+    if not complement and (a := _softmax_logits(p)) is not None:
+        return logsoftmax(a)
+    return None
+
+
+def _logarithm(
+    top: Variable,
+    of_complement: bool,
+    stable_log: Callable[[Variable, bool], Variable | None] = _log_from_logits,
+) -> Variable | None:
+    """log(top) or log(1 - top), if `stable_log` knows that of anything beneath it."""
+    logarithms: dict[_Side, Variable | None] = {}
+    for side in toposort([(top, of_complement)], lambda side: _beneath(*side)):
+        logarithms[side] = stable_log(*side) or _log_from_beneath(side, logarithms)
+    return logarithms[top, of_complement]
+
+
+def _log_from_beneath(side: _Side, logarithms: Mapping[_Side, Variable | None]) -> Variable | None:
+    """The log of rearranged elements is their logs, rearranged. None if none of those is stable."""
+    p, _ = side
+    beneath = _beneath(*side)
+    if all(logarithms[below] is None for below in beneath):
+        return None
+    parts = [logarithms[x, flipped] or log(1 - x if flipped else x) for x, flipped in beneath]
+    if isinstance(p.op, Pick):  # let the loop stack the logarithms
+        loop = p.inputs[0]
+        return loop.op.stack_of(parts[0], *loop.inputs)
+    if p.op in (scalar.add, scalar.sub, Complement()):  # p is 1 minus what lies beneath it
+        return typed_like(parts[0], p)
+    sizes_and_indices = p.inputs[len(parts) :]
+    return typed_like(p.op(*parts, *sizes_and_indices), p)
 
 
 def log_of_probability(node: Variable) -> Variable | None:
@@ -124,6 +141,15 @@ def log_of_probability(node: Variable) -> Variable | None:
     if node.op is log1p and (p := negated(node.inputs[0])) is not None:
         return _logarithm(p, True)
     return None
+
+
+def log_of_any_softmax(node: Variable) -> Variable | None:
+    """log(exp(a) / sum(exp(b))) = a - log(sum(exp(b))), which stays finite where the quotient rounds to 0."""
+    if node.op is not log:
+        return None
+    return _logarithm(
+        node.inputs[0], False, lambda p, flipped: None if flipped else log_of_fraction(p)
+    )
 
 
 def log_of_one_plus_exp(node: Variable) -> Variable | None:
@@ -150,48 +176,6 @@ def written_out_softmax(node: Variable) -> Variable | None:
     return None if a is None else softmax(a)
 
 
-def _root(x: Variable) -> tuple[Variable, float] | None:
-    """(a, p), if x is a ** p for a fixed p between 0 and 1, or a view of that."""
-    views = []
-    while isinstance(x.op, _VIEWS):
-        views.append(x)
-        x = x.inputs[0]
-    exponent = 0.5 if x.op is scalar.sqrt else None
-    if x.op is scalar.power and x.inputs[0].broadcastable == x.broadcastable:
-        exponent = fixed_number(x.inputs[1])
-    if exponent is None or not 0 < exponent < 1:
-        return None
-    base = cast(x.inputs[0], x.dtype)
-    for view in reversed(views):
-        base = view.op(base, *view.inputs[1:])
-    return base, exponent
-
-
-def _raised(root: tuple[Variable, float], times: float) -> Variable | None:
-    """A root to the power of `times`, if its slope at 0 is finite."""
-    base, exponent = root[0], root[1] * times
-    if math.isclose(exponent, 1, rel_tol=1e-6):  # a third is not exact
-        return base
-    return base ** number(exponent, base) if exponent > 1 else None
-
-
-def power_of_root(node: Variable) -> Variable | None:
-    """sqrt(a) ** 2 = a, whose slope is finite at 0, where that of the root is not."""
-    if node.op in (scalar.sqr, scalar.power):
-        root = _root(node.inputs[0])
-        times = root and (2 if node.op is scalar.sqr else fixed_number(node.inputs[1]))
-        return _raised(root, times) if root and times else None
-    if node.op is scalar.mul:
-        above, below = factors(node)
-        for x in above:
-            root = _root(x)
-            others = [other for other in above if not are_alike(other, x)] if root else above
-            power = root and _raised(root, len(above) - len(others))
-            if power is not None:
-                return product([power, *others], below, node.dtype)
-    return None
-
-
 def labels_of_log_softmax(node: Variable) -> Variable | None:
     """In log(softmax(a))[arange(n), y], y holds classes, so a negative one is an error and not a count from the end."""
     if node.op == Index(("array", "array")) and isinstance(node.inputs[1].op, ARange):
@@ -213,14 +197,6 @@ def log_of_one_plus(node: Variable) -> Variable | None:
     return None
 
 
-def exp_less_one(node: Variable) -> Variable | None:
-    """exp(x) - 1 = expm1(x), which keeps the digits of a tiny x."""
-    if node.op is not scalar.sub or not is_number(node.inputs[1], 1):
-        return None
-    x = exponent_of(node.inputs[0])
-    return None if x is None else scalar.expm1(x)
-
-
 def marker(node: Variable) -> Variable | None:
     """A mark for the backward sweep has no effect on the value."""
     if isinstance(node.op, Pick) and isinstance(node.inputs[0].op, OwnGrad):
@@ -228,14 +204,16 @@ def marker(node: Variable) -> Variable | None:
     return node.inputs[0] if isinstance(node.op, Marker) else None
 
 
-_FOR_BOTH = [
+_OF_TEXTBOOKS = [
     log_of_probability,
     log_of_one_plus_exp,
-    log_of_sum_of_exps,
     written_out_sigmoid,
     written_out_softmax,
     exp_times_sigmoid,
     labels_of_log_softmax,
 ]
-FOR_GRADIENTS = [*_FOR_BOTH, power_of_root]
-FOR_VALUES = [marker, *_FOR_BOTH, log_of_one_plus, exp_less_one]
+_FOR_BOTH = [*_OF_TEXTBOOKS, log_of_tail, log_of_any_softmax, share_of_sum_of_exps]
+FOR_VALUES = [marker, *_FOR_BOTH, log_of_sum_of_exps, log_of_one_plus, distance_from_limit]
+FOR_GRADIENTS = [*_FOR_BOTH, log_of_sum_with_impossible_terms, power_of_root, even_power_of_abs]
+# A printed derivation follows only these. The others would bury the steps that a textbook shows.
+FOR_DERIVATIONS = [*_OF_TEXTBOOKS, log_of_sum_of_exps, power_of_root]

@@ -6,12 +6,14 @@
 A structured gradient is given only to the elements that a matrix stores, and so stays sparse.
 """
 
+from tinygraph.namespaces import on_first_use
 from tinygraph.sparse.type import SparseSharedVariable, SparseType, SparseVariable
 from tinygraph.sparse.storage import *
 from tinygraph.sparse.arranging import *
 from tinygraph.sparse.arithmetic import *
-from tinygraph.sparse import basic
 from tinygraph.sparse import arithmetic, arranging, storage
+
+__getattr__ = on_first_use(__name__, {"tensor": "all_dtypes"})  # and `sparse.basic`
 
 __all__ = ["SparseSharedVariable", "SparseType", "SparseVariable", "basic"]
 __all__ += storage.__all__

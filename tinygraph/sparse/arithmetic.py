@@ -6,12 +6,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 import tinygraph.tensor as T
 from tinygraph.graph.leaves import as_variable
 from tinygraph.graph.types import TensorType, upcast
 from tinygraph.graph.variable import TensorLike, Variable
-from tinygraph.sparse.arranging import converted, sp_ones_like
+from tinygraph.sparse.arranging import converted, ensure_sorted_indices, sp_ones_like
 from tinygraph.sparse.storage import (
     as_sparse_or_tensor_variable,
     as_sparse_variable,
@@ -21,9 +22,10 @@ from tinygraph.sparse.storage import (
     dense_from_sparse,
     from_dense,
     is_sparse,
+    summed,
     with_data,
 )
-from tinygraph.sparse.type import SparseType
+from tinygraph.sparse.type import SparseType, format_of
 
 __all__ = [
     "add", "add_s_d", "add_s_s", "add_s_s_data", "arcsin", "arcsinh", "arctan", "arctanh", "ceil", "col_scale", "conj",
@@ -38,7 +40,7 @@ __all__ = [
 def _on_stored(function: Any) -> Callable[..., Variable]:
     def apply(x: Any, *operands: TensorLike) -> Variable:
         """The function of this name in `T`, applied only to the elements that are stored."""
-        x = as_sparse_variable(x)
+        x = summed(x)
         return with_data(x, function(csm_data(x), *operands))
 
     return apply
@@ -68,9 +70,29 @@ def _sparse_first(x: Any, y: Any) -> tuple[Any, Any]:
 def _like(x: Variable, gradient: Variable) -> Variable:
     """A gradient that is sparse or dense as x is."""
     if is_sparse(x):
-        sparse = gradient if is_sparse(gradient) else from_dense(x.type.format, gradient)
-        return converted(sparse, x.type.format, sparse.dtype)
+        sparse = gradient if is_sparse(gradient) else from_dense(format_of(x), gradient)
+        return converted(sparse, format_of(x), sparse.dtype)
     return dense_from_sparse(gradient, structured=False) if is_sparse(gradient) else gradient
+
+
+def _keeping_zeros(combine: Callable[[Any, Any], Any], x: Any, y: Any) -> Any:
+    """SciPy drops a result that happens to be 0, which would then get no structured gradient."""
+    result = combine(x, y)
+    places = scipy.sparse.coo_matrix(combine(_stored(x), _stored(y)))
+    if is_sparse(result) and result.nnz == places.nnz:
+        return result
+    listed = scipy.sparse.coo_matrix(result)
+    data = np.concatenate([listed.data, np.zeros(places.nnz, listed.dtype)])
+    rows = np.concatenate([listed.row, places.row])
+    columns = np.concatenate([listed.col, places.col])
+    return scipy.sparse.coo_matrix((data, (rows, columns)), result.shape)
+
+
+def _stored(x: Any) -> Any:
+    """True where a sparse x stores an element, and where a dense one is not 0."""
+    if not is_sparse(x):
+        return x != 0
+    return type(x)((np.ones(x.data.shape, bool), x.indices, x.indptr), x.shape)
 
 
 def neg(x: Any) -> Variable:
@@ -88,8 +110,8 @@ def add(x: Any, y: Any) -> Variable:
     x, y = _sparse_first(x, y)
     if not is_sparse(y):
         return dense_from_sparse(x) + y
-    kind = SparseType(x.type.format, upcast(x.dtype, y.dtype))
-    return call("add", operator.add, [x, y], kind, _add_gradient)
+    kind = SparseType(format_of(x), upcast(x.dtype, y.dtype))
+    return call("add", partial(_keeping_zeros, operator.add), [x, y], kind, _add_gradient)
 
 
 def _add_gradient(g: list[Variable], y: list[Variable], *terms: Variable) -> list[Variable]:
@@ -106,13 +128,17 @@ def mul(x: Any, y: Any) -> Variable:
     x, y = _sparse_first(x, y)
     if y.ndim not in (0, 2):
         raise TypeError(f"mul takes a scalar or a matrix, but {y} is {y.type}; try col_scale")
-    kind = SparseType(x.type.format, upcast(x.dtype, y.dtype))
+    kind = SparseType(format_of(x), upcast(x.dtype, y.dtype))
     return call("mul", _product, [x, y], kind, _mul_gradient)
 
 
 def _product(x: Any, y: Any) -> Any:
     if y.shape not in ((), x.shape):
         raise ValueError(f"dimension mismatch: shapes {x.shape} and {y.shape}")
+    return _keeping_zeros(type(x).multiply, x, y) if is_sparse(y) else _times_dense(x, y)
+
+
+def _times_dense(x: Any, y: np.ndarray) -> Any:
     return x.multiply(y) if y.shape else x * y[()]
 
 
@@ -127,7 +153,7 @@ mul_s_s = mul_s_d = mul
 
 def add_s_s_data(x: Any, y: Any) -> Variable:
     """x + y for two sparse matrices that store their elements in the same places."""
-    x = as_sparse_variable(x)
+    x, y = ensure_sorted_indices(x), ensure_sorted_indices(y)
     return with_data(x, csm_data(x) + csm_data(y))
 
 
@@ -139,7 +165,7 @@ def row_scale(x: Any, s: TensorLike) -> Variable:
 def col_scale(x: Any, s: TensorLike) -> Variable:
     """Each column of x times its entry of the dense vector s."""
     x, s = as_sparse_variable(x), as_variable(s)
-    kind = SparseType(x.type.format, upcast(x.dtype, s.dtype))
+    kind = SparseType(format_of(x), upcast(x.dtype, s.dtype))
     return call("col_scale", _scaled, [x, s], kind, _scale_gradient)
 
 
@@ -188,7 +214,7 @@ def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Vari
         """A comparison of each element, in uint8. It is sparse if both operands are."""
         x, y = as_sparse_or_tensor_variable(x), as_sparse_or_tensor_variable(y)
         result = compare(*[z.toarray() if is_sparse(z) else z for z in (x, y)]).astype("uint8")  # type: ignore[attr-defined]
-        return from_dense(x.type.format, result) if is_sparse(x) and is_sparse(y) else result
+        return from_dense(format_of(x), result) if is_sparse(x) and is_sparse(y) else result
 
     return apply
 
@@ -211,6 +237,7 @@ def structured_dot(x: Any, y: Any) -> Variable:
     """The matrix product, which is sparse if both are. The gradient is structured."""
     x, y = as_sparse_or_tensor_variable(x), as_sparse_or_tensor_variable(y)
     if is_sparse(x) and is_sparse(y):
+        x = summed(x)
         return true_dot(with_data(x, csm_data(x)), y)
     if not (is_sparse(x) or is_sparse(y)):
         raise TypeError("structured_dot takes at least one sparse matrix")
@@ -248,7 +275,8 @@ def true_dot(x: Any, y: Any, grad_preserves_dense: bool = True) -> Variable:
     """The sparse matrix product. A dense operand always gets a dense gradient."""
     x, y = as_sparse_or_tensor_variable(x), as_sparse_or_tensor_variable(y)
     kind = SparseType(_sparse_first(x, y)[0].type.format, upcast(x.dtype, y.dtype))
-    return call("true_dot", operator.matmul, [x, y], kind, _true_dot_gradient)
+    compute = partial(_keeping_zeros, operator.matmul)
+    return call("true_dot", compute, [x, y], kind, _true_dot_gradient)
 
 
 def _true_dot_gradient(
@@ -259,7 +287,7 @@ def _true_dot_gradient(
 
 def sampling_dot(x: TensorLike, y: TensorLike, p: Any) -> Variable:
     """p * dot(x, y.T) for dense x and y, computed only where the sparse p stores an element."""
-    p = as_sparse_variable(p)
+    p = summed(p)
     rows, columns = coordinates(p)
     return with_data(p, csm_data(p) * (as_variable(x)[rows] * as_variable(y)[columns]).sum(axis=1))
 

@@ -16,14 +16,14 @@ from tinygraph.ops.scalar import eq
 from tinygraph.sparse.storage import (
     as_sparse_variable,
     call,
-    coordinates,
     csm_data,
     from_elements,
     get_item_2lists,
     passed_on,
+    summed,
     with_data,
 )
-from tinygraph.sparse.type import SparseType
+from tinygraph.sparse.type import SparseType, format_of
 from tinygraph.tensor.shapes import arange, zeros
 
 __all__ = [
@@ -42,7 +42,7 @@ def converted(x: Any, format: str, dtype: Any) -> Variable:
 
 
 def _converted_back(g: list[Variable], y: list[Variable], x: Variable) -> list[Variable]:
-    return [converted(g[0], x.type.format, x.dtype if "float" in x.dtype else g[0].dtype)]
+    return [converted(g[0], format_of(x), x.dtype if "float" in x.dtype else g[0].dtype)]
 
 
 def cast(variable: Any, dtype: Any) -> Variable:
@@ -53,7 +53,7 @@ def cast(variable: Any, dtype: Any) -> Variable:
 def transpose(x: Any) -> Variable:
     """The transpose. That of a csr matrix is csc, and the other way round."""
     x = as_sparse_variable(x)
-    kind = SparseType({"csr": "csc", "csc": "csr", "bsr": "bsr"}[x.type.format], x.dtype)
+    kind = SparseType({"csr": "csc", "csc": "csr", "bsr": "bsr"}[format_of(x)], x.dtype)
     return call("transpose", methodcaller("transpose"), [x], kind, _transposed_back)
 
 
@@ -63,14 +63,14 @@ def _transposed_back(g: list[Variable], y: list[Variable], x: Variable) -> list[
 
 def sp_ones_like(x: Any) -> Variable:
     """A matrix with 1 wherever x stores an element."""
-    x = as_sparse_variable(x)
+    x = summed(x)
     return with_data(x, csm_data(x).ones_like())
 
 
 def sp_zeros_like(x: Any) -> Variable:
     """A matrix of the same shape that stores nothing."""
     x, nowhere = as_sparse_variable(x), zeros([0], "int32")
-    return from_elements(x.type.format, zeros([0], x.dtype), nowhere, nowhere, x.shape)
+    return from_elements(format_of(x), zeros([0], x.dtype), nowhere, nowhere, x.shape)
 
 
 def remove0(x: Any) -> Variable:
@@ -152,8 +152,18 @@ def _part(x: Any, rows: np.ndarray, columns: np.ndarray) -> Any:
 
 
 def _part_put_back(g: list[Variable], y: list[Variable], x: Variable, *key: Variable) -> list[Any]:
-    rows, columns = (positions[within] for positions, within in zip(key, coordinates(g[0])))
-    return [from_elements(x.type.format, csm_data(g[0]), rows, columns, x.shape), None, None]
+    kind = SparseType(format_of(x), g[0].dtype)
+    return [call("put_back", _in_whole, [g[0], *key, x.shape], kind, _part_again), None, None]
+
+
+def _in_whole(part: Any, rows: np.ndarray, columns: np.ndarray, shape: np.ndarray) -> Any:
+    listed = part.tocoo()
+    places = rows[listed.row], columns[listed.col]
+    return scipy.sparse.coo_matrix((listed.data, places), tuple(shape))
+
+
+def _part_again(g: list[Variable], y: list[Variable], part: Variable, *key: Variable) -> list[Any]:
+    return [get_item_2d(g[0], key[:2]), None, None, None]
 
 
 def hstack(blocks: Sequence[Any], format: str | None = None, dtype: Any = None) -> Variable:
@@ -184,6 +194,6 @@ def _parted(axis: int, g: list[Variable], y: list[Variable], *blocks: Variable) 
     for block in blocks:
         stop = start + block.shape[axis]
         part = get_item_2d(g[0], (slice(None),) * axis + (slice(start, stop),))
-        gradients.append(converted(part, block.type.format, part.dtype))
+        gradients.append(converted(part, format_of(block), part.dtype))
         start = stop
     return gradients

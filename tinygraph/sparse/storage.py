@@ -2,6 +2,10 @@
 
 In a gradient rule, `g` lists the gradients of the results, and `y` the results. A rule is called
 structured if it gives a gradient only to the elements that are stored.
+
+SciPy lets a matrix store several entries for one place, and the element there is their sum. Only
+`CSR`, `CSC` and `csm_properties` deal in entries. Every other function sees the sums, and a
+gradient holds the slope of each place once.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,11 +17,13 @@ import scipy.sparse
 
 from tinygraph.configuration import config
 from tinygraph.graph.leaves import as_variable
+from tinygraph.graph.op import Pick
 from tinygraph.graph.types import TensorType
 from tinygraph.graph.variable import TensorLike, Variable
 from tinygraph.ops.external import host_call, with_own_class
 from tinygraph.ops.markers import DisconnectedGrad
-from tinygraph.sparse.type import SparseSharedVariable, SparseType
+from tinygraph.ops.scalar import gt, switch
+from tinygraph.sparse.type import SparseSharedVariable, SparseType, format_of
 
 __all__ = [
     "CSC", "CSM", "CSR", "DenseFromSparse", "SparseFromDense", "as_sparse", "as_sparse_or_tensor_variable",
@@ -92,8 +98,26 @@ def as_sparse_or_tensor_variable(x: Any, name: str | None = None) -> Variable:
 def call(
     name: str, compute: Any, inputs: Sequence[Any], kind: Any, rule: Rule | None = None
 ) -> Any:
-    """`host_call` for one result."""
-    return host_call(name, compute, inputs, [kind], rule)[0]
+    """`host_call` for one result. `compute` meets no matrix with two entries for one place."""
+    return host_call(name, partial(_on_sums, compute), inputs, [kind], rule)[0]
+
+
+def _on_sums(compute: Any, *values: Any) -> Any:
+    return compute(*[_summed(x) if scipy.sparse.issparse(x) else x for x in values])
+
+
+def _summed(x: Any) -> Any:
+    if x.has_canonical_format:
+        return x
+    sums = x.copy()
+    sums.sum_duplicates()
+    return sums if sums.nnz < x.nnz else x  # which keeps its order, if nothing repeats
+
+
+def summed(x: Any) -> Variable:
+    """The same matrix, with one entry for each place."""
+    x = as_sparse_variable(x)
+    return call("summed", _summed, [x], x.type, passed_on)
 
 
 def passed_on(g: list[Variable], y: list[Variable], *inputs: Variable) -> list[Variable]:
@@ -117,8 +141,9 @@ def _dense(x: Any) -> np.ndarray:
 
 def _dense_gradient(structured: bool, g: list[Variable], y: list[Variable], x: Variable) -> list:
     if structured:
-        return [with_data(x, g[0][coordinates(x)])]
-    return [from_dense(x.type.format, g[0])]
+        places = summed(x)
+        return [with_data(places, g[0][coordinates(places)])]
+    return [from_dense(format_of(x), g[0])]
 
 
 def from_dense(format: str, x: TensorLike) -> Variable:
@@ -145,7 +170,25 @@ def csm_properties(x: Any) -> list[Variable]:
     """SciPy's [data, indices, indptr, shape] of a csr or csc matrix. The gradient is structured."""
     x = as_sparse_variable(x)
     types = [TensorType(x.dtype, [False]), _INDICES, _INDICES, _INDICES]
-    return host_call("csm_properties", _properties, [x], types, _properties_gradient)
+    data, *structure = host_call("csm_properties", _properties, [x], types, _properties_gradient)
+    maker = x.inputs[0] if isinstance(x.op, Pick) else x
+    if getattr(maker.op, "gradient", None) is _assembled_gradient:
+        data = host_call("csm_data", _data, [x, maker.inputs[0]], types[:1], _entries_gradient)[0]
+    return [data, *structure]
+
+
+def _data(x: Any, source: np.ndarray) -> np.ndarray:
+    return x.data
+
+
+def _entries_gradient(g: list[Variable], y: list[Variable], x: Variable, source: Variable) -> list:
+    """x was put together from the data `source`.
+
+    Entries in one place may differ in slope, which no matrix can say. So theirs go past x.
+    """
+    counts = get_item_2lists(with_data(x, y[0].ones_like()), *coordinates(x))
+    shares_its_place = gt(counts, 1)
+    return [with_data(x, switch(shares_its_place, 0, g[0])), switch(shares_its_place, g[0], 0)]
 
 
 def _properties(x: Any) -> tuple[Any, ...]:
@@ -204,7 +247,7 @@ def _assembled_gradient(g: list[Variable], y: list[Variable], *inputs: Variable)
 def with_data(x: Any, data: TensorLike) -> Variable:
     """A matrix that stores `data` in the places where x stores its own."""
     _, *structure = csm_properties(x)
-    return from_properties(x.type.format, data, *structure)
+    return from_properties(format_of(x), data, *structure)
 
 
 CSC = partial(from_properties, "csc")
@@ -236,7 +279,7 @@ def _elements(x: Any, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
 
 def _put_back(g: list[Variable], y: list[Variable], x: Variable, *key: Variable) -> list[Any]:
     height, width = shape = x.shape
-    placed = from_elements(x.type.format, g[0], key[0] % height, key[1] % width, shape)
+    placed = from_elements(format_of(x), g[0], key[0] % height, key[1] % width, shape)
     return [placed, None, None]
 
 

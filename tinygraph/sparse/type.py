@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse
 
 import tinygraph.sparse as sparse  # for the operators, which are looked up when they are used
-from tinygraph.graph.types import TensorType
+from tinygraph.graph.types import TensorType, ValueType
 from tinygraph.graph.variable import SharedVariable, Variable
 from tinygraph.ops.shape import stack
 
@@ -22,7 +22,7 @@ _CLASSES = {
 
 
 @dataclass(frozen=True)
-class SparseType:
+class SparseType(ValueType):
     """A format (csr, csc or bsr) and a dtype. Calling a type makes a variable of it."""
 
     format: str
@@ -59,6 +59,8 @@ class SparseType:
 
 class SparseVariable(Variable):
     """A symbolic sparse matrix. `*` multiplies element by element."""
+
+    type: SparseType
 
     @property
     def format(self) -> str:
@@ -147,3 +149,9 @@ class SparseVariable(Variable):
 
 class SparseSharedVariable(SparseVariable, SharedVariable):
     """A sparse matrix that is kept between calls."""
+
+
+def format_of(x: Variable) -> str:
+    """How the sparse matrix x is stored."""
+    assert isinstance(x.type, SparseType)
+    return x.type.format

@@ -10,9 +10,9 @@ from tinygraph.graph.calls import composed
 from tinygraph.graph.leaves import as_variable
 from tinygraph.graph.types import upcast
 from tinygraph.graph.variable import TensorLike, Variable
+from tinygraph.namespaces import moved_names
 from tinygraph.ops import scalar
-from tinygraph.ops.elemwise import truth
-from tinygraph.ops.scalar import cast, switch
+from tinygraph.ops.scalar import cast, gt, lt, switch
 
 
 def add(*terms: TensorLike) -> Variable:
@@ -45,7 +45,7 @@ def clip(x: TensorLike, min: TensorLike, max: TensorLike) -> Variable:
     array([0, 3, 5])
     """
     x, low, high = as_variable(x), as_variable(min), as_variable(max)
-    clipped = switch(x < low, low, switch(x > high, high, x))
+    clipped = switch(lt(x, low), low, switch(gt(x, high), high, x))
     return cast(clipped, upcast(x.dtype, low.dtype, high.dtype))
 
 
@@ -70,21 +70,4 @@ def iround(a: TensorLike, mode: str | None = None) -> Variable:
     return cast(round(a, mode), "int64")
 
 
-def isclose(
-    a: TensorLike, b: TensorLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
-) -> Variable:
-    """For each element, whether `abs(a - b) <= atol + rtol * abs(b)`, as in NumPy."""
-    a, b = as_variable(a), as_variable(b)
-    within_tolerance = abs(a - b) <= atol + rtol * abs(b)
-    # An infinite b makes the tolerance infinite, yet only the same infinity is close to it.
-    close = (within_tolerance & ~scalar.isinf(b)) | scalar.eq(a, b)
-    if equal_nan:
-        close = close | (scalar.isnan(a) & scalar.isnan(b))
-    return truth(close)
-
-
-def allclose(
-    a: TensorLike, b: TensorLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
-) -> Variable:
-    """A scalar that says whether `isclose` holds for every element."""
-    return isclose(a, b, rtol, atol, equal_nan).all()
+__getattr__ = moved_names(__name__)

@@ -6,7 +6,7 @@ from tinygraph.graph.leaves import as_variable
 from tinygraph.graph.types import is_float
 from tinygraph.graph.variable import TensorLike, Variable
 from tinygraph.ops.checks import require
-from tinygraph.ops.scalar import cast, neq, switch
+from tinygraph.ops.scalar import cast, ge, gt, le, lt, neq, switch
 from tinygraph.ops.shape import lengths, normal_axis, shape_padleft, stack
 from tinygraph.tensor.selections import argsort, take
 from tinygraph.tensor.shapes import alloc, arange, fill
@@ -44,7 +44,7 @@ def choose(a: TensorLike, choices: TensorLike, out: None = None, mode: str = "ra
         choices = stack([fill(model, choice) for choice in choices])
     choices, a = as_variable(choices), cast(a, "int64")
     if mode == "raise":
-        a = require(a, (a >= 0) & (a < choices.shape[0]), "a choice is out of range")
+        a = require(a, ge(a, 0) & lt(a, choices.shape[0]), "a choice is out of range")
     picks = take(arange(choices.shape[0]), a, mode=mode)
     added = max(0, picks.ndim + 1 - choices.ndim)
     choices = choices.dimshuffle(0, *"x" * added, *range(1, choices.ndim))
@@ -67,8 +67,8 @@ def topk_and_argtopk(
         raise TypeError(f"kth must be an integer scalar, but it is {k.type}")
     x, axis = (x.flatten(), 0) if axis is None else (x, normal_axis(axis, x.ndim))
     length = x.shape[axis]
-    k = require(k, neq(k, 0) & (abs(k) <= length), "kth cannot be 0, or longer than the axis")
-    part = slice(switch(k > 0, length - k, 0), switch(k > 0, length, -k))
+    k = require(k, neq(k, 0) & le(abs(k), length), "kth cannot be 0, or longer than the axis")
+    part = slice(switch(gt(k, 0), length - k, 0), switch(gt(k, 0), length, -k))
     positions = argsort(x, axis)[(slice(None),) * axis + (part,)]
     return [_take_along(x, positions, axis), cast(positions, idx_dtype)]
 

@@ -13,8 +13,9 @@ from tinygraph.graph.variable import TensorLike, Variable
 from tinygraph.ops.checks import require
 from tinygraph.ops.external import host_call
 from tinygraph.ops.index import inc_subtensor, set_subtensor
-from tinygraph.ops.scalar import eq, maximum, switch
+from tinygraph.ops.scalar import eq, ge, maximum, switch
 from tinygraph.ops.shape import concatenate, normal_axis
+from tinygraph.pickles import Picklable
 from tinygraph.tensor.reductions import cumprod, cumsum
 from tinygraph.tensor.selections import eye, flatnonzero, repeat, take
 from tinygraph.tensor.shapes import arange, get_vector_length, squeeze, zeros
@@ -48,7 +49,7 @@ def bincount(
     if x.ndim != 1:
         raise TypeError(f"bincount takes a vector, but {x} is {x.type}")
     error = AssertionError if assert_nonneg else ValueError
-    x = require(x, x >= 0, "bincount cannot count negative numbers", error)
+    x = require(x, ge(x, 0), "bincount cannot count negative numbers", error)
     weights = x.ones_like() if weights is None else as_variable(weights)
     length = concatenate([x.astype("int64") + 1, [0]]).max()
     length = length if minlength is None else maximum(length, minlength)
@@ -116,7 +117,7 @@ def _filling(a: Variable, value: TensorLike) -> Variable:
 
 
 @dataclass(frozen=True)
-class Unique:
+class Unique(Picklable):
     """`Unique()(x)` is the sorted distinct elements of x, or its distinct slices along `axis`.
 
     Each option adds a result, as for `numpy.unique`, and then they come as a list.

@@ -11,7 +11,7 @@ from tinygraph.graph.types import TensorType
 from tinygraph.graph.variable import TensorLike, Variable
 from tinygraph.ops.elemwise import floating
 from tinygraph.ops.external import host_call
-from tinygraph.ops.scalar import cast, sqrt, switch
+from tinygraph.ops.scalar import cast, gt, lt, sqrt, switch
 from tinygraph.ops.shape import lengths, stack
 from tinygraph.tensor.shapes import arange
 
@@ -91,7 +91,7 @@ def _backward(parts: np.ndarray, shape: np.ndarray) -> np.ndarray:
 def _copies(shape: Variable, dtype: str) -> Variable:
     """How often each frequency occurs in the whole spectrum, of which rfft keeps one half."""
     frequency = arange(shape[-1] // 2 + 1)
-    has_mirror_image = (frequency > 0) & (2 * frequency < shape[-1])
+    has_mirror_image = gt(frequency, 0) & lt(2 * frequency, shape[-1])
     return cast(switch(has_mirror_image, 2, 1), dtype).dimshuffle(0, "x")
 
 

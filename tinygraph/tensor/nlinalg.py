@@ -14,9 +14,11 @@ from tinygraph.graph.calls import composed
 from tinygraph.graph.leaves import as_variable
 from tinygraph.graph.types import TensorType, upcast
 from tinygraph.graph.variable import TensorLike, Variable
+from tinygraph.namespaces import moved_names
 from tinygraph.ops.elemwise import floating
 from tinygraph.ops.external import host_call
 from tinygraph.ops.scalar import eq, neq, switch
+from tinygraph.tensor.cofactors import cofactors
 from tinygraph.tensor.products import dot
 from tinygraph.tensor.selections import diag, diagonal, identity_like, tril, triu
 
@@ -39,7 +41,7 @@ def det(x: TensorLike) -> Variable:
 
 
 def _det_gradient(g: list[Variable], y: list[Variable], x: Variable) -> list[Variable]:
-    return [g[0] * y[0] * matrix_inverse(x).T]
+    return [g[0] * cofactors(x)]
 
 
 @composed(1)
@@ -271,10 +273,4 @@ def _types(dtype: str, *ranks: int) -> list[TensorType]:
     return [TensorType(dtype, [False] * rank) for rank in ranks]
 
 
-# Pickles of release 0.1.0 hold these two.
-def _det(x: np.ndarray) -> list[Any]:
-    return [np.linalg.det(x)]
-
-
-def _inverse(x: np.ndarray) -> list[Any]:
-    return [np.linalg.inv(x)]
+__getattr__ = moved_names(__name__)

@@ -5,16 +5,26 @@ the axes that are summed over on one side and the rest on the other.
 """
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import TypeAlias
 
 import numpy as np
 
+from tinygraph.graph import spelling
 from tinygraph.graph.calls import composed
 from tinygraph.graph.leaves import as_variable, constant
+from tinygraph.graph.sites import opaque
 from tinygraph.graph.variable import TensorLike, Variable
 from tinygraph.ops import linalg
-from tinygraph.ops.shape import lengths, normal_axis, patternbroadcast
-from tinygraph.tensor.arithmetic import mul
+from tinygraph.ops.scalar import eq, mul, switch
+from tinygraph.ops.shape import (
+    Alloc,
+    lengths,
+    normal_axis,
+    patternbroadcast,
+    require_shape,
+    shape_padleft,
+)
 
 SummedAxes: TypeAlias = int | Sequence[int | Sequence[int]]
 """A count n, for the last n axes of a and the first n of b. Or a pair: a's axes, and b's."""
@@ -31,12 +41,59 @@ def dot(a: TensorLike, b: TensorLike) -> Variable:
     """
     a, b = as_variable(a), as_variable(b)
     if hasattr(a.type, "format") or hasattr(b.type, "format"):
-        return Variable._sparse().structured_dot(a, b)
+        return spelling.sparse.structured_dot(a, b)
     if a.ndim == 0 or b.ndim == 0:
         return a * b
     if a.ndim <= 2 and b.ndim <= 2:
         return linalg.dot(a, b)
     return tensordot(a, b, [-1, max(0, b.ndim - 2)])
+
+
+def matmul(a: TensorLike, b: TensorLike) -> Variable:
+    """`a @ b`, as in NumPy. Axes before the last two make a stack of matrices, and broadcast."""
+    a, b = as_variable(a), as_variable(b)
+    if a.ndim == 0 or b.ndim == 0:
+        scalar = b if a.ndim else a
+        raise ValueError(f"@ takes no scalar, but {scalar} is one; multiply by it with *")
+    return dot(a, b) if a.ndim <= 2 and b.ndim <= 2 else _product_of_stacks(a, b)
+
+
+@opaque("matmul")
+def _product_of_stacks(a: Variable, b: Variable) -> Variable:
+    summed_in_a, summed_in_b = lengths(a)[-1], lengths(b)[max(0, b.ndim - 2)]
+    message = "each row of the first operand must be as long as each column of the second"
+    a = require_shape(a, eq(summed_in_a, summed_in_b), message)
+    if a.ndim == 1 or b.ndim <= 2:
+        return dot(a, b)
+    if a.ndim == 2:  # `dot` puts the rows of a before the stack
+        return dot(a, b).dimshuffle(*range(1, b.ndim - 1), 0, b.ndim - 1)
+
+    ndim = max(a.ndim, b.ndim)
+    a, b = shape_padleft(a, ndim - a.ndim), shape_padleft(b, ndim - b.ndim)
+    stack = list(range(ndim - 2))
+    pattern = [a.broadcastable[axis] and b.broadcastable[axis] for axis in stack]
+    pattern += [a.broadcastable[-2], b.broadcastable[-1]]
+    a, b = _stretched(a, b), _stretched(b, a)
+    for axis in stack:
+        message = "the two stacks of matrices do not broadcast against each other"
+        a = require_shape(a, eq(lengths(a)[axis], lengths(b)[axis]), message)
+    groups = [stack, [ndim - 2], [ndim - 1]]
+    product = linalg.BatchedDot()(_grouped(a, groups), _grouped(b, groups))
+    return patternbroadcast(product.reshape([*lengths(a)[:-1], lengths(b)[-1]]), pattern)
+
+
+def _stretched(x: Variable, other: Variable) -> Variable:
+    """x, repeated along each axis of the stack that turns out to have length 1, to match `other`."""
+    *stack, rows, columns = lengths(x)
+    order: list[int | str] = []
+    parted, merged = [], []
+    for axis, (length, wanted) in enumerate(zip(stack, lengths(other))):
+        copies = switch(eq(length, 1), wanted, 1)
+        order += [axis, "x"]
+        parted += [length, copies]
+        merged.append(length * copies)
+    with_room = x.dimshuffle(*order, x.ndim - 2, x.ndim - 1)
+    return Alloc()(with_room, *parted, rows, columns).reshape([*merged, rows, columns])
 
 
 @composed(2)
@@ -106,5 +163,5 @@ def _grouped(x: Variable, groups: list[list[int]]) -> Variable:
     for group in groups:
         order += group
         factors = [sizes[axis] for axis in group]
-        merged_sizes.append(mul(constant(1, dtype="int64"), *factors))
+        merged_sizes.append(reduce(mul, [constant(1, dtype="int64"), *factors]))
     return x.dimshuffle(order).reshape(merged_sizes)

@@ -13,9 +13,9 @@ from tinygraph.graph.calls import composed
 from tinygraph.graph.leaves import as_variable
 from tinygraph.graph.types import TensorType, is_float
 from tinygraph.graph.variable import Axes, TensorLike, Variable
-from tinygraph.ops.elemwise import truth
+from tinygraph.namespaces import moved_names
 from tinygraph.ops.reduce import Cumulative, Reduce, restore_axes
-from tinygraph.ops.scalar import cast, eq, neq, sqr, sqrt
+from tinygraph.ops.scalar import cast, sqr, sqrt
 from tinygraph.ops.shape import lengths, normal_axis
 
 
@@ -149,17 +149,6 @@ def max_and_argmax(a: TensorLike, axis: Axes = None, keepdims: bool = False) -> 
     return [max(a, axis, keepdims), argmax(a, axis, keepdims)]
 
 
-def any(x: TensorLike, axis: Axes = None, keepdims: bool = False) -> Variable:
-    """Whether any element along `axis` is not zero."""
-    return truth(sum(neq(x, 0), axis, keepdims=keepdims) > 0)
-
-
-def all(x: TensorLike, axis: Axes = None, keepdims: bool = False) -> Variable:
-    """Whether no element along `axis` is zero."""
-    zeros = sum(eq(x, 0), axis, keepdims=keepdims)
-    return truth(eq(zeros, 0))
-
-
 def cumsum(x: TensorLike, axis: int | None = None) -> Variable:
     """The running sum along `axis`, in the shape of x. With no axis, x is flattened first.
 
@@ -174,7 +163,7 @@ def cumprod(x: TensorLike, axis: int | None = None) -> Variable:
     return _running("cumprod", x, axis)
 
 
-def _axes(x: Variable, axis: Any) -> tuple[int, ...]:
+def checked_axes(x: Variable, axis: Any) -> tuple[int, ...]:
     """The axes as the ops want them: from 0, each once, in rising order."""
     if axis is None:
         return tuple(range(x.ndim))
@@ -192,7 +181,7 @@ def _reduce(
     accumulator: str | None = None,
 ) -> Variable:
     x = as_variable(x)
-    axes = _axes(x, axis)
+    axes = checked_axes(x, axis)
     result = Reduce(kind, axes, dtype or x.dtype, accumulator)(x)
     return restore_axes(result, axes) if keepdims else result
 
@@ -217,7 +206,7 @@ def _accumulate(
 
 
 def _divided_by_count(total: Variable, x: Variable, axis: Axes, ddof: int = 0) -> Variable:
-    sizes = [lengths(x)[one] for one in _axes(x, axis)] or [as_variable(1)]
+    sizes = [lengths(x)[one] for one in checked_axes(x, axis)] or [as_variable(1)]
     count = sizes[0]
     for size in sizes[1:]:
         count = count * size
@@ -234,3 +223,6 @@ def _running(kind: str, x: TensorLike, axis: int | None) -> Variable:
     if axis is None:
         x, axis = x.flatten(), 0
     return Cumulative(kind, normal_axis(axis, x.ndim))(x)
+
+
+__getattr__ = moved_names(__name__)

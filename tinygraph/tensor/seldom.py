@@ -15,7 +15,14 @@ from tinygraph.ops import broadcast, shape
 from tinygraph.ops.elemwise import floating
 from tinygraph.ops.index import Index
 from tinygraph.ops.markers import Marker
-from tinygraph.ops.scalar import cast, number, round_half_away_from_zero, round_half_to_even, switch
+from tinygraph.ops.scalar import (
+    cast,
+    lt,
+    number,
+    round_half_away_from_zero,
+    round_half_to_even,
+    switch,
+)
 from tinygraph.tensor.shapes import sizes_of, zeros
 
 __all__ = [
@@ -35,6 +42,7 @@ integer_dtypes = int_dtypes + uint_dtypes
 complex_dtypes: list[str] = []
 
 NoneConst = None
+AsTensorError = TypeError  # for what cannot become a tensor
 
 
 def _floats(x: TensorLike) -> Variable:
@@ -69,7 +77,7 @@ def imag(z: TensorLike) -> Variable:
 def angle(z: TensorLike) -> Variable:
     """pi for a negative number, and otherwise 0."""
     z = _floats(z)
-    return switch(z < 0, number(math.pi, z), 0)
+    return switch(lt(z, 0), number(math.pi, z), 0)
 
 
 def ceil_intdiv(a: TensorLike, b: TensorLike) -> Variable:

@@ -16,7 +16,7 @@ from tinygraph.ops.checks import require
 from tinygraph.ops.index import set_subtensor
 from tinygraph.ops.integers import ArgSort, Nonzero, RepeatedRange
 from tinygraph.ops.moving_axis import along_symbolic_axis, is_symbolic
-from tinygraph.ops.scalar import cast, eq, maximum, minimum, switch
+from tinygraph.ops.scalar import cast, eq, ge, le, maximum, minimum, switch
 from tinygraph.ops.shape import concatenate, lengths, normal_axis, patternbroadcast, shape_padleft
 from tinygraph.tensor.shapes import alloc, arange, sizes_of, specify_shape, zeros
 
@@ -142,13 +142,13 @@ def _part(sizes: list[Variable], position: int, x: Variable) -> Variable:
 def _not_negative(size: Variable) -> Variable:
     if isinstance(size, Constant) and size.data >= 0:
         return size
-    return require(size, size >= 0, "the length of a part cannot be negative")
+    return require(size, ge(size, 0), "the length of a part cannot be negative")
 
 
 def _repetitions(reps: TensorLike, ndim: int | None) -> list[Variable]:
     """The counts for `tile`. A symbolic vector may be shorter than `ndim`, and is padded with 1."""
     if ndim is not None and isinstance(reps, Variable) and reps.ndim == 1:
-        checked = require(reps, reps.shape[0] <= ndim, f"reps has more than {ndim} entries")
+        checked = require(reps, le(reps.shape[0], ndim), f"reps has more than {ndim} entries")
         padded = concatenate([[1] * ndim, checked])
         return [padded[axis] for axis in range(-ndim, 0)]
     counts = sizes_of(reps)
@@ -233,19 +233,19 @@ def tri(
     N: TensorLike, M: TensorLike | None = None, k: TensorLike = 0, dtype: DTypeLike | None = None
 ) -> Variable:
     """An (N, M) matrix with ones on and below diagonal `k`, and zeros above it."""
-    return cast(_offsets(N, M) <= k, dtype or "floatX")
+    return cast(le(_offsets(N, M), k), dtype or "floatX")
 
 
 def tril(m: TensorLike, k: TensorLike = 0) -> Variable:
     """The lower triangle: m with zeros above diagonal `k`."""
     m = as_variable(m)
-    return switch(_offsets(m.shape[-2], m.shape[-1]) <= k, m, m.zeros_like())
+    return switch(le(_offsets(m.shape[-2], m.shape[-1]), k), m, m.zeros_like())
 
 
 def triu(m: TensorLike, k: TensorLike = 0) -> Variable:
     """The upper triangle: m with zeros below diagonal `k`."""
     m = as_variable(m)
-    return switch(_offsets(m.shape[-2], m.shape[-1]) >= k, m, m.zeros_like())
+    return switch(ge(_offsets(m.shape[-2], m.shape[-1]), k), m, m.zeros_like())
 
 
 @composed(1)

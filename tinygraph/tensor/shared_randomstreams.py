@@ -16,13 +16,14 @@ from tinygraph.graph.variable import Constant, SharedVariable, TensorLike, Varia
 from tinygraph.ops.broadcast import Fill
 from tinygraph.ops.random import Draw
 from tinygraph.ops.scalar import cast
-from tinygraph.ops.shape import _pattern_of, lengths, stack
+from tinygraph.ops.shape import lengths, pattern_of, stack
+from tinygraph.pickles import Picklable
 from tinygraph.tensor.shapes import sizes_of
 
 __all__ = ["RandomStreams", "RandomStreamsBase"]
 
 
-class RandomStreamsBase:
+class RandomStreamsBase(Picklable):
     """The distributions. A subclass says where their generators come from.
 
     `size` is the sample's shape. Without it, that is the shape to which the parameters broadcast.
@@ -147,7 +148,7 @@ class RandomStreamsBase:
         as_integers = [cast(size, "int64") for size in sizes]
         shape = stack(as_integers) if sizes else constant([], dtype="int64")
         generator = self._next_generator()
-        draw = Draw(name, TensorType(dtype, [*_pattern_of(sizes), *further_axes]))
+        draw = Draw(name, TensorType(dtype, [*pattern_of(sizes), *further_axes]))
         following, sample = unpack(draw(generator, shape, *parameters))
         self._drawn(generator, following, sample)
         return sample

@@ -18,6 +18,7 @@ from tinygraph.ops.elemwise import floating
 from tinygraph.ops.external import host_call
 from tinygraph.ops.scalar import isnan, switch
 from tinygraph.ops.shape import concatenate, lengths, shape_padleft
+from tinygraph.pickles import Picklable
 from tinygraph.tensor.nlinalg import _folded, _matrix, _types
 from tinygraph.tensor.products import outer
 from tinygraph.tensor.selections import identity_like, tril, triu
@@ -34,7 +35,7 @@ _STRUCTURES = (
 
 
 @dataclass(frozen=True)
-class Solve:
+class Solve(Picklable):
     """`Solve()(A, b)` is the x with A x = b, for a vector or a matrix b.
 
     A triangular `A_structure` reads only that triangle. The other options tuned Theano.
@@ -79,7 +80,7 @@ solve_upper_triangular = Solve("upper_triangular")
 
 
 @dataclass(frozen=True)
-class Cholesky:
+class Cholesky(Picklable):
     """`Cholesky()(x)` is the lower triangular L with L L' = x, or without `lower` its transpose.
 
     If x is not positive definite, `on_error` is "raise" or "nan".

@@ -114,14 +114,14 @@ def gammaincc(k: TensorLike, x: TensorLike) -> Variable:
 
 def gammal(k: TensorLike, x: TensorLike) -> Variable:
     """The lower incomplete gamma function."""
-    share = gammainc(k, x)
-    return share * gamma(cast(k, share.dtype))
+    fraction = gammainc(k, x)
+    return fraction * gamma(cast(k, fraction.dtype))
 
 
 def gammau(k: TensorLike, x: TensorLike) -> Variable:
     """The upper incomplete gamma function."""
-    share = gammaincc(k, x)
-    return share * gamma(cast(k, share.dtype))
+    fraction = gammaincc(k, x)
+    return fraction * gamma(cast(k, fraction.dtype))
 
 
 def chi2sf(x: TensorLike, k: TensorLike) -> Variable:

@@ -10,19 +10,45 @@ INLINE bits NAME(to_bits)(real x) { return (union { real x; bits b; }){.x = x}.b
 INLINE real NAME(from_bits)(bits b) { return (union { real x; bits b; }){.b = b}.x; }
 INLINE real NAME(power_of_two)(bits n) { return NAME(from_bits)((n + BIAS) << FRACTION); }
 
-/* Split x = n log 2 + r with a small r. Returns exp(r) - 1, and 2^n as two factors that each stay in range. */
+INLINE real NAME(with_sign_of)(real size, real x) {
+    return NAME(from_bits)(NAME(to_bits)(size) | (NAME(to_bits)(x) & NAME(to_bits)(-0.0)));
+}
+INLINE real NAME(size_of)(real x) { return NAME(from_bits)(NAME(to_bits)(x) & ~NAME(to_bits)(-0.0)); }
+
+/* Write x = n log 2 + r with a small r. Returns exp(r) - 1, and puts n in `whole`. */
+INLINE real NAME(reduce)(real x, bits *whole) {
+    /* Adding `rounder` rounds to an integer, which is then held in the low bits. */
+    const real rounder = (real)(3ULL << (FRACTION - 1));
+    const real shifted = NAME(times_plus)(x, 1.4426950408889634, rounder); /* x / log 2 */
+    const real n = shifted - rounder;
+
+    /* log 2 is taken away in two parts. The first has so few bits that its product is exact. */
+    const real rough = NAME(times_plus)(n, -0.693145751953125, x);
+    const real r = NAME(times_plus)(n, -1.4286068203094173e-06, rough);
+
+    *whole = NAME(to_bits)(shifted) - NAME(to_bits)(rounder);
+
+    /* r + r^2 / 2! + r^3 / 3! + ..., from its last term. */
+    real factorial = TERMS == 7 ? 720 : 479001600; /* of TERMS - 1 */
+    real sum = 1 / (factorial * TERMS);
+#pragma GCC unroll 16
+    for (int k = TERMS - 1; k > 1; k--) {
+        sum = NAME(times_plus)(sum, r, 1 / factorial);
+        factorial /= k;
+    }
+    return NAME(times_plus)(sum * r, r, r);
+}
+
+/* The same for any x, with 2^n as two factors that each stay in range. */
 INLINE real NAME(split)(real x, real *first, real *second) {
     const real limit = (real)((BIAS + FRACTION + 2) * 0.6931471805599453);
-    x = x > limit ? limit : x < -limit ? -limit : x;
-    const real rounder = (real)(3ULL << (FRACTION - 1)); /* adding it rounds to an integer, held in the low bits */
-    const real shifted = NAME(times_plus)(x, 1.4426950408889634, rounder), n = shifted - rounder;
-    const real r = NAME(times_plus)(n, -1.4286068203094173e-06, NAME(times_plus)(n, -0.693145751953125, x));
-    const bits whole = NAME(to_bits)(shifted) - NAME(to_bits)(rounder), half = ((whole + 4096) >> 1) - 2048;
-    *first = NAME(power_of_two)(half), *second = NAME(power_of_two)(whole - half);
-    real factorial = TERMS == 7 ? 720 : 479001600, sum = 1 / (factorial * TERMS);
-#pragma GCC unroll 16
-    for (int k = TERMS - 1; k > 1; factorial /= k--) sum = NAME(times_plus)(sum, r, 1 / factorial);
-    return NAME(times_plus)(sum * r, r, r);
+    const real bounded = NAME(size_of)(x) > limit ? NAME(with_sign_of)(limit, x) : x;
+    bits whole;
+    const real rest = NAME(reduce)(bounded, &whole);
+    const bits half = ((whole + 4096) >> 1) - 2048; /* made positive for the shift */
+    *first = NAME(power_of_two)(half);
+    *second = NAME(power_of_two)(whole - half);
+    return rest;
 }
 
 INLINE real NAME(exp)(real x) {
@@ -33,21 +59,32 @@ INLINE real NAME(exp)(real x) {
 
 INLINE real NAME(expm1)(real x) {
     real first, second;
-    const real rest = NAME(split)(x, &first, &second), scale = first * second;
+    const real rest = NAME(split)(x, &first, &second);
+    const real scale = first * second;
     return x > 40 ? (1 + rest) * first * second : rest * scale + (scale - 1);
 }
 
 INLINE real NAME(tanh)(real x) {
-    const real size = x < 0 ? -x : x, e = NAME(expm1)(2 * (size > 20 ? 20 : size));
-    return x < 0 ? -(e / (e + 2)) : e / (e + 2);
+    /* Sizes compare as their bits do. A NaN is put back at the end. */
+    const bits size = NAME(to_bits)(NAME(size_of)(x));
+    const bits bounded = SMALLER(size, NAME(to_bits)(20));
+    bits whole;
+    const real rest = NAME(reduce)(2 * NAME(from_bits)(bounded), &whole);
+    const real scale = NAME(power_of_two)(whole);
+    const real e = NAME(times_plus)(rest, scale, scale - 1); /* exp(2 |x|) - 1 */
+    const real result = NAME(with_sign_of)(e / (e + 2), x);
+    const bits if_nan = -(bits)(x != x);
+    return NAME(from_bits)(NAME(to_bits)(result) | if_nan);
 }
 
 /* With x = m 2^n and s = (m - 1) / (m + 1), log x = n log 2 + 2 (s + s^3 / 3 + s^5 / 5 + ...). */
 INLINE real NAME(log)(real x) {
-    const real tiny = NAME(power_of_two)(1 - BIAS), infinity = __builtin_inf();
+    const real tiny = NAME(power_of_two)(1 - BIAS);
+    const real infinity = __builtin_inf();
     const bits all = NAME(to_bits)(x < tiny ? x * NAME(power_of_two)(FRACTION) : x);
     const bits exponent = (all + NAME(to_bits)(1) - NAME(to_bits)((real)0.7071067811865476)) >> FRACTION;
-    const real m = NAME(from_bits)(all - ((exponent - BIAS) << FRACTION)), s = (m - 1) / (m + 1);
+    const real m = NAME(from_bits)(all - ((exponent - BIAS) << FRACTION));
+    const real s = (m - 1) / (m + 1);
     const real n = (real)((int)exponent - BIAS) - (x < tiny ? (real)FRACTION : 0);
     real sum = (real)2 / (2 * TERMS - 5);
 #pragma GCC unroll 16
@@ -59,6 +96,7 @@ INLINE real NAME(log)(real x) {
 
 /* The second term puts back what rounding 1 + x took away. */
 INLINE real NAME(log1p)(real x) {
-    const real sum = 1 + x, lost = (x - (sum - 1)) / sum;
+    const real sum = 1 + x;
+    const real lost = (x - (sum - 1)) / sum;
     return NAME(log)(sum) + (lost == lost ? lost : 0);
 }

@@ -11,6 +11,7 @@ typedef long long number;
 #include "without_mingw.h"
 #endif
 
-/* A kernel knows no size and no address: those arrive in `pointers` and `numbers`. It does its share,
-   from `start` up to `stop`, of some range that the threads divide. It returns 0, or 1 for a bad index. */
+/* A kernel knows no size and no address: those arrive in `pointers` and `numbers`. It does its part,
+   from `start` up to `stop`, of some range that the threads divide. It returns 0, or 1 for a bad index.
+   A kernel that answers a question returns 1 for yes. */
 #define KERNEL(name) EXPORT int name(char *const *pointers, const number *numbers, number start, number stop)

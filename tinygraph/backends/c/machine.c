@@ -3,77 +3,140 @@
    Loops and branches are jumps in that list, so a whole loop runs without returning to Python.
    program.py writes the list. */
 #include "kernel.h"
+
+#include "alarm.h"
 #include "threads.h"
 
-enum operation { STOP, CALL, HOST, POINT, RESET, NEXT, JUMP, JUMP_IF };
+enum operation { STOP, CALL, HOST, POINT, RESET, NEXT, JUMP, JUMP_IF, ASK };
 enum status { DONE = 0, BAD_INDEX = -1, PAUSED = -2 }; /* above 0: Python must make that host call */
 enum { POSITION, CODE_START, ARRAY_COUNT, FIRST_ARRAY }; /* the first cells of a frame */
-enum { PATIENCE = 200000000 }; /* nanoseconds after which a loop lets Python see a Ctrl-C */
+
+/* An address: the one in a cell of the frame, plus so many bytes. */
+struct place { number cell, offset; };
+
+/* What follows an operation in the code. A target is a position in the code. */
+struct call {
+    number kernel, parts, extent, pointer_count, number_count;
+    struct place pointers[]; /* and after them the numbers */
+};
+struct point { /* makes a cell point at the row of a stack that this iteration uses */
+    number cell;
+    struct place stack;
+    number counter, first, direction, rows, row_bytes;
+};
+struct next { number counter, count, target; };
+struct jump_if { struct place condition; number truth, target; };
+
+#define AFTER(operands) ((const number *)((operands) + 1))
+
+INLINE char *address_of(const number *frame, struct place place) {
+    return (char *)(frame[place.cell] + place.offset);
+}
 
 typedef int kernel(char *const *pointers, const number *numbers, number start, number stop);
-struct call { kernel *run; char *const *pointers; const number *numbers; number parts, extent; };
+
+struct ready_call {
+    kernel *run;
+    char *const *pointers;
+    const number *numbers;
+    number parts, extent;
+};
 
 static void run_part(void *data, number part) {
-    const struct call *call = data;
-    const number start = call->extent * part / call->parts, stop = call->extent * (part + 1) / call->parts;
+    const struct ready_call *call = data;
+    const number start = call->extent * part / call->parts;
+    const number stop = call->extent * (part + 1) / call->parts;
     call->run(call->pointers, call->numbers, start, stop);
 }
 
-/* `code` is: kernel, parts, extent, two counts, a cell and an offset for each pointer, the numbers. */
-static int call(const number *frame, const number *code) {
-    const number pointer_count = code[3], *places = code + 5;
-    char *pointers[pointer_count];
-    for (number i = 0; i < pointer_count; i++) pointers[i] = (char *)(frame[places[2 * i]] + places[2 * i + 1]);
-    struct call call = {(kernel *)code[0], pointers, places + 2 * pointer_count, code[1], code[2]};
-    if (call.parts == 1) return call.run(pointers, call.numbers, 0, call.extent);
-    run_parts(run_part, &call, call.parts);
+INLINE const number *numbers_of(const struct call *call) {
+    return (const number *)(call->pointers + call->pointer_count);
+}
+
+/* Returns whether the kernel met a bad index, or its answer if it is a question. */
+static int make_call(const number *frame, const struct call *call) {
+    kernel *run = (kernel *)call->kernel;
+    const number count = call->pointer_count;
+    char *pointers[count];
+    for (number i = 0; i < count; i++) pointers[i] = address_of(frame, call->pointers[i]);
+    if (call->parts == 1) return run(pointers, numbers_of(call), 0, call->extent);
+    struct ready_call ready = {run, pointers, numbers_of(call), call->parts, call->extent};
+    run_parts(run_part, &ready, call->parts);
     return 0;
 }
 
 /* `arrays` is a Python tuple of NumPy arrays, each of which starts with the address of its data. */
 static number data_of(void *arrays, number index) {
-    const char *array = ((char **)((char *)arrays + TUPLE_HEADER))[index];
-    return *(const number *)(array + OBJECT_HEADER);
+    char **items = (char **)((char *)arrays + TUPLE_HEADER);
+    return *(const number *)(items[index] + OBJECT_HEADER);
 }
 
-/* The first array is the frame: its cells hold addresses and loop counters, and then comes the code. */
+/* The first array is the frame: cells that hold addresses and loop counters, and then the code. */
 EXPORT int resume(void *arrays) {
-    number *frame = (number *)data_of(arrays, 0), turns = 0, began = 0;
-    const number *start = frame + frame[CODE_START], *code = start + frame[POSITION];
-    for (;;) switch (*code++) {
-    case CALL:
-        if (call(frame, code)) return BAD_INDEX;
-        code += 5 + 2 * code[3] + code[4];
-        break;
-    case POINT: { /* cell, the stack's cell and offset, counter, first, step, rows, bytes from row to row */
-        number row = code[4] + frame[code[3]] * code[5];
-        if (row >= code[6]) row %= code[6];
-        frame[code[0]] = frame[code[1]] + code[2] + row * code[7];
-        code += 8;
-        break;
-    }
-    case RESET: /* counter */
-        frame[*code++] = 0;
-        break;
-    case NEXT: /* counter, count, target */
-        code = ++frame[code[0]] < code[1] ? start + code[2] : code + 3;
-        if (++turns % 64) break;
-        if (!began) began = now();
-        if (now() - began < PATIENCE) break;
-        frame[POSITION] = code - start;
-        return PAUSED;
-    case JUMP: /* target */
-        code = start + *code;
-        break;
-    case JUMP_IF: /* cell, offset, the truth that jumps, target */
-        code = (*(const char *)(frame[code[0]] + code[1]) != 0) == code[2] ? start + code[3] : code + 4;
-        break;
-    case HOST: /* the call's number */
-        frame[POSITION] = code + 1 - start;
-        return *code;
-    case STOP:
-        frame[POSITION] = code - start;
-        return DONE;
+    number *frame = (number *)data_of(arrays, 0);
+    const number *start = frame + frame[CODE_START];
+    const number *code = start + frame[POSITION];
+    const unsigned alarm = current_alarm();
+    for (;;) {
+        const number operation = *code;
+        code++;
+        switch (operation) {
+        case CALL: {
+            const struct call *call = (const struct call *)code;
+            if (make_call(frame, call)) return BAD_INDEX;
+            code = numbers_of(call) + call->number_count;
+            break;
+        }
+        case ASK: { /* a call, and then where to go on if its answer is no */
+            const struct call *call = (const struct call *)code;
+            const number *target = numbers_of(call) + call->number_count;
+            code = make_call(frame, call) ? AFTER(target) : start + *target;
+            break;
+        }
+        case POINT: {
+            const struct point *point = (const struct point *)code;
+            number row = point->first + frame[point->counter] * point->direction;
+            if (row >= point->rows) row %= point->rows;
+            frame[point->cell] = (number)address_of(frame, point->stack) + row * point->row_bytes;
+            code = AFTER(point);
+            break;
+        }
+        case RESET: {
+            const number counter = *code;
+            frame[counter] = 0;
+            code++;
+            break;
+        }
+        case NEXT: {
+            const struct next *next = (const struct next *)code;
+            frame[next->counter]++;
+            code = frame[next->counter] < next->count ? start + next->target : AFTER(next);
+            if (is_still_set(alarm)) break;
+            /* No shared value is written before the last loop ends, so Python may stop here. */
+            set_alarm();
+            frame[POSITION] = code - start;
+            return PAUSED;
+        }
+        case JUMP: {
+            const number target = *code;
+            code = start + target;
+            break;
+        }
+        case JUMP_IF: {
+            const struct jump_if *jump = (const struct jump_if *)code;
+            const int is_true = *address_of(frame, jump->condition) != 0;
+            code = is_true == jump->truth ? start + jump->target : AFTER(jump);
+            break;
+        }
+        case HOST: {
+            const number host_call = *code;
+            frame[POSITION] = code + 1 - start;
+            return host_call;
+        }
+        case STOP:
+            frame[POSITION] = code - start;
+            return DONE;
+        }
     }
 }
 
@@ -82,4 +145,10 @@ EXPORT int begin(void *arrays) {
     for (number i = 0; i < frame[ARRAY_COUNT]; i++) frame[FIRST_ARRAY + i] = data_of(arrays, i);
     frame[POSITION] = 0;
     return resume(arrays);
+}
+
+__attribute__((constructor))
+static void on_load(void) {
+    in_forked_child(forget_helpers);
+    in_forked_child(forget_alarm);
 }

@@ -1,32 +1,46 @@
-/* The little that threads.h needs of the operating system: a clock, locks, sleeping and new threads.
+/* The little that the machine needs of the operating system: a clock, locks, sleep and new threads.
 
-   The start of a lock's or a bell's life is NEW_LOCK or NEW_BELL. `now` counts nanoseconds. */
+   A lock starts its life as NEW_LOCK, and a bell as NEW_BELL. `now` counts nanoseconds. */
+#pragma once
+
 typedef void *thread_body(void *argument);
 
 #ifdef _WIN32
 
 /* Declared here, since <windows.h> is slow to read and takes names such as POINT for itself. */
-typedef void *lock, *bell;
+typedef void *lock;
+typedef void *bell;
 #define NEW_LOCK {0}
 #define NEW_BELL {0}
-int QueryPerformanceCounter(number *), QueryPerformanceFrequency(number *), SwitchToThread(void), CloseHandle(void *);
-void AcquireSRWLockExclusive(lock *), ReleaseSRWLockExclusive(lock *), WakeAllConditionVariable(bell *);
+#define FOR_EVER 0xffffffff
+int QueryPerformanceCounter(number *ticks);
+int QueryPerformanceFrequency(number *ticks_each_second);
+void AcquireSRWLockExclusive(lock *);
 unsigned char TryAcquireSRWLockExclusive(lock *);
+void ReleaseSRWLockExclusive(lock *);
 int SleepConditionVariableSRW(bell *, lock *, unsigned long milliseconds, unsigned long flags);
-void *CreateThread(void *, __SIZE_TYPE__ stack, thread_body *, void *argument, unsigned long flags, unsigned long *);
+void WakeAllConditionVariable(bell *);
+void Sleep(unsigned long milliseconds);
+int SwitchToThread(void);
+void *CreateThread(void *security, __SIZE_TYPE__ stack_size, thread_body *body, void *argument,
+                   unsigned long flags, unsigned long *identifier);
+int CloseHandle(void *handle);
 
 static number now(void) {
     number ticks, each_second;
     QueryPerformanceCounter(&ticks);
     QueryPerformanceFrequency(&each_second);
-    return ticks / each_second * 1000000000 + ticks % each_second * 1000000000 / each_second;
+    const number seconds = ticks / each_second; /* apart, since ticks * 1000000000 would overflow */
+    const number nanoseconds = ticks % each_second * 1000000000 / each_second;
+    return seconds * 1000000000 + nanoseconds;
 }
 
 static void acquire(lock *it) { AcquireSRWLockExclusive(it); }
 static int try_to_acquire(lock *it) { return TryAcquireSRWLockExclusive(it); }
 static void release(lock *it) { ReleaseSRWLockExclusive(it); }
-static void sleep_until(bell *it, lock *held) { SleepConditionVariableSRW(it, held, 0xffffffff /* for ever */, 0); }
+static void sleep_until(bell *it, lock *held) { SleepConditionVariableSRW(it, held, FOR_EVER, 0); }
 static void ring(bell *it) { WakeAllConditionVariable(it); }
+static void sleep_for(int milliseconds) { Sleep(milliseconds); }
 static void let_others_run(void) { SwitchToThread(); }
 static void in_forked_child(void (*callback)(void)) {} /* Windows has no fork */
 
@@ -62,8 +76,15 @@ static void ring(bell *it) { pthread_cond_broadcast(it); }
 static void let_others_run(void) { sched_yield(); }
 static void in_forked_child(void (*callback)(void)) { pthread_atfork(0, 0, callback); }
 
+/* For less than a second. */
+static void sleep_for(int milliseconds) {
+    const struct timespec time = {.tv_nsec = milliseconds * 1000000L};
+    nanosleep(&time, 0);
+}
+
+/* Signals are for Python's threads, so the new one starts with all of them blocked. */
 static int start_thread(thread_body *body, void *argument) {
-    sigset_t all, before; /* signals are for Python's threads, so the new one starts with all blocked */
+    sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_t thread;

@@ -1,65 +1,99 @@
-/* The pass at batch 1, where memory sets the pace: one load and one store of each element serve all the terms.
+/* The pass at batch 1, where memory sets the pace: one load and one store of each element serve
+   all the terms.
 
-   There is at most one DOT, one COMBINE and two UPDATEs, with one vector each, in four slots of that order.
-   VARIANT has a bit for each slot in use. */
+   There is at most one DOT and one COMBINE with one vector each, and two vectors among the
+   updates. Each vector has a slot, in that order, and VARIANT has a bit for each slot in use. */
 
-enum { SECOND_UPDATE = UPDATE + 1, SLOTS };
+enum { SLOTS = SECOND_UPDATE + 1 };
+enum { HIGH = 4 }; /* rows that are worked on side by side */
 #define USED(slot) (VARIANT >> (slot) & 1)
-#define U(term, row) ((real *)term->u)[row * term->u_step]
+
+struct slot {
+    real *u;
+    number u_stride;
+    real *v;
+};
 
 /* `lanes` columns of `high` rows. */
-INLINE void thin_tile(number high, number lanes, number column, real **rows, real **v, real (*factors)[4],
-                      vector *dots) {
-    vector x[SLOTS], elements[4];
+INLINE void thin_tile(number high, number lanes, number column, real **rows, real **v,
+                      real (*factors)[HIGH], real alpha, vector *dots) {
+    vector x[SLOTS];
+    vector elements[HIGH];
     EACH(slot, SLOTS) x[slot] = USED(slot) ? load(v[slot] + column, lanes) : (vector){0};
     EACH(r, high) elements[r] = load(rows[r] + column, lanes);
     EACH(r, high) {
         if (USED(DOT)) dots[r] += elements[r] * x[DOT];
         if (USED(COMBINE)) x[COMBINE] += factors[COMBINE][r] * elements[r];
-        if (USED(UPDATE)) elements[r] += factors[UPDATE][r] * x[UPDATE];
-        if (USED(SECOND_UPDATE)) elements[r] += factors[SECOND_UPDATE][r] * x[SECOND_UPDATE];
-        if (USED(UPDATE)) store(rows[r] + column, elements[r], lanes);
+        if (USED(UPDATE)) {
+            vector product = factors[UPDATE][r] * x[UPDATE];
+            if (USED(SECOND_UPDATE)) product += factors[SECOND_UPDATE][r] * x[SECOND_UPDATE];
+            store(rows[r] + column, elements[r] + alpha * product, lanes);
+        }
     }
     if (USED(COMBINE)) store(v[COMBINE] + column, x[COMBINE], lanes);
 }
 
 /* `high` rows, whose numbers lie so far `apart` in `picked`. */
 INLINE void thin_rows(number high, const number *picked, number apart, const struct pass *pass,
-                      const struct term **slots, real **vectors) {
+                      const struct slot *slots, real alpha) {
     const number columns = pass->columns;
-    real *rows[4], *v[SLOTS], factors[SLOTS][4];
-    vector dots[4] = {0};
-    EACH(r, high) rows[r] = (real *)pass->matrix + picked[r * apart] * columns;
-    EACH(slot, SLOTS) if (USED(slot)) {
-        v[slot] = vectors[slot];
-        if (slot != DOT) EACH(r, high) factors[slot][r] = slots[slot]->alpha * U(slots[slot], picked[r * apart]);
+    real *rows[HIGH];
+    real *v[SLOTS];
+    real factors[SLOTS][HIGH];
+    vector dots[HIGH] = {0};
+    EACH(slot, SLOTS) v[slot] = slots[slot].v;
+    EACH(r, high) {
+        const number row = picked[r * apart];
+        rows[r] = pass->matrix + row * columns;
+        EACH(slot, SLOTS) {
+            if (USED(slot) && slot != DOT) factors[slot][r] = slots[slot].u[row * slots[slot].u_stride];
+        }
     }
+
     number column = 0;
-    for (; column + LANES <= columns; column += LANES) thin_tile(high, LANES, column, rows, v, factors, dots);
-    if (column < columns) thin_tile(high, columns - column, column, rows, v, factors, dots);
-    if (USED(DOT)) EACH(r, high) U(slots[DOT], picked[r * apart]) = total(dots[r]);
+    for (; column + LANES <= columns; column += LANES)
+        thin_tile(high, LANES, column, rows, v, factors, alpha, dots);
+    if (column < columns) thin_tile(high, columns - column, column, rows, v, factors, alpha, dots);
+    if (USED(DOT)) {
+        EACH(r, high) slots[DOT].u[picked[r * apart] * slots[DOT].u_stride] = total(dots[r]);
+    }
+}
+
+/* Whether leaving out this row could change a result. */
+INLINE int matters(const struct pass *pass, const struct slot *slots, number row) {
+    if (USED(DOT)) return 1;
+    int has_factor = 0;
+    EACH(slot, SLOTS) {
+        if (USED(slot)) has_factor |= slots[slot].u[row * slots[slot].u_stride] != 0;
+    }
+    if (has_factor) return 1;
+    if (USED(UPDATE) && !may_skip(pass, UPDATE, row)) return 1;
+    return USED(COMBINE) && !may_skip(pass, COMBINE, row);
 }
 
 /* The rows from `first` up to `last`. */
-static void pass_over(const struct pass *pass, real **v, number first, number last) {
-    const struct term *slots[SLOTS] = {0};
-    real *vectors[SLOTS];
+static void pass_over(const struct pass *pass, number first, number last) {
+    struct slot slots[SLOTS] = {0};
+    real alpha = 0;
     for (number t = 0; t < pass->count; t++) {
-        const number slot = slots[pass->terms[t].kind] ? SECOND_UPDATE : pass->terms[t].kind;
-        slots[slot] = &pass->terms[t];
-        vectors[slot] = v[t];
+        const struct term *term = &pass->terms[t];
+        if (term->kind == UPDATE) alpha = term->alpha;
+        for (number k = 0; k < term->count; k++) {
+            real *u = term->u + k * term->u_next;
+            slots[term->kind + k] = (struct slot){u, term->u_stride, term->v + k * pass->columns};
+        }
     }
 
-    number picked[STRIPE], count = 0; /* a row whose factors are all 0 is skipped */
+    number picked[STRIPE];
+    number count = 0;
     for (number row = first; row < last; row++) {
-        int matters = USED(DOT) || !MAY_SKIP(pass);
-        EACH(slot, SLOTS) if (slot != DOT && USED(slot)) matters |= U(slots[slot], row) != 0;
         picked[count] = row;
-        count += matters;
+        count += matters(pass, slots, row);
     }
 
-    /* Each of four rows comes from its own quarter: long runs of memory are fetched ahead better than short ones. */
-    const number apart = count / 4;
-    for (number i = 0; i < apart; i++) thin_rows(4, picked + i, apart, pass, slots, vectors);
-    for (number i = 4 * apart; i < count; i++) thin_rows(1, picked + i, 0, pass, slots, vectors);
+    /* Each of the rows side by side comes from its own part of the list, since long runs of memory
+       are fetched ahead better than short ones. */
+    const number apart = count / HIGH;
+    for (number i = 0; i < apart; i++) thin_rows(HIGH, picked + i, apart, pass, slots, alpha);
+    for (number i = HIGH * apart; i < count; i++) thin_rows(1, picked + i, 0, pass, slots, alpha);
 }

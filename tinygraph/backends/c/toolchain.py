@@ -1,27 +1,27 @@
 """Building C with the user's compiler, and keeping what was built in their cache folder."""
 
 import _ctypes
+import atexit
 import ctypes
 import hashlib
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import weakref
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tinygraph.backends.base import BuildError
 from tinygraph.backends.c import compilers
 from tinygraph.backends.c.compilers import Command
+from tinygraph.backends.threads import thread_limit as thread_limit
 
 SOURCES = Path(__file__).parent
 MOST_ENTRIES = 500  # of some 20 kB each
-MOST_THREADS = 16  # MOST_PARTS in threads.h
-
-# Our code takes over the work of BLAS, so it also keeps to the limit of Apple's, Accelerate.
-THREAD_LIMITS = ("OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
 # A Ctrl-C is for the program to answer, and spoils no build: the compiler is kept apart from it.
 _APART: dict[str, Any]
@@ -31,10 +31,6 @@ if sys.platform == "win32":
 else:
     _APART = {"start_new_session": True}
     _unload = _ctypes.dlclose
-
-
-class BuildError(RuntimeError):
-    """There is no working C compiler, or nowhere to put its output."""
 
 
 class CompilerError(BuildError):
@@ -99,24 +95,50 @@ def build(command: Command, unit: Unit) -> Path:
     key = _digest("\n".join([fingerprint(command), *unit.flags, unit.source]).encode())
     try:
         folder = platformdirs.user_cache_path("tinygraph", appauthor=False) / "native"
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        for path in folder.glob(f"{key}-*.so"):
-            with suppress(OSError):  # another process may be removing it
-                if path.name == f"{key}-{_digest(path.read_bytes())}.so":
-                    path.touch()
-                    return path
-                path.unlink()
-        _trim(folder)
-        with tempfile.TemporaryDirectory(dir=folder, ignore_cleanup_errors=True) as workshop:
-            built = Path(workshop, "built.so")
-            _compile(command, unit, built)
-            entry = folder / f"{key}-{_digest(built.read_bytes())}.so"
-            # Windows refuses if another process has just built and loaded the very same.
-            with suppress(PermissionError):
-                built.replace(entry)
-            return entry
+        return _find(folder, key) or _add(folder, key, command, unit)
     except OSError as error:
+        with suppress(OSError):
+            folder = _temporary_cache(os.getpid())
+            return _find(folder, key) or _add(folder, key, command, unit)
         raise BuildError(f"cannot keep built code: {error}") from None
+
+
+def _find(folder: Path, key: str) -> Path | None:
+    """The entry, if it is there and whole. The folder need not be writable."""
+    for path in folder.glob(f"{key}-*.so"):
+        with suppress(OSError):  # another process may be removing it
+            if path.name == f"{key}-{_digest(path.read_bytes())}.so":
+                with suppress(OSError):
+                    os.utime(path)  # for `_trim`
+                return path
+            path.unlink()
+    return None
+
+
+def _add(folder: Path, key: str, command: Command, unit: Unit) -> Path:
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    _trim(folder)
+    with tempfile.TemporaryDirectory(dir=folder, ignore_cleanup_errors=True) as workshop:
+        built = Path(workshop, "built.so")
+        _compile(command, unit, built)
+        entry = folder / f"{key}-{_digest(built.read_bytes())}.so"
+        # Windows refuses if another process has just built and loaded the very same.
+        with suppress(PermissionError):
+            built.replace(entry)
+        return entry
+
+
+@cache
+def _temporary_cache(process: int) -> Path:
+    """Stands in for a cache that cannot be written, until that process ends."""
+    folder = tempfile.mkdtemp(prefix="tinygraph-")
+
+    def remove() -> None:
+        if os.getpid() == process:  # a forked child inherits this duty
+            shutil.rmtree(folder, ignore_errors=True)
+
+    atexit.register(remove)
+    return Path(folder)
 
 
 class Library:
@@ -134,17 +156,6 @@ class Library:
         return ctypes.addressof(ctypes.c_char.in_dll(self._library, name))
 
 
-def thread_limit() -> int:
-    """How many threads a step may use."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    limits = [cores or 1, MOST_THREADS]
-    for name in THREAD_LIMITS:
-        asked = os.environ.get(name, "").split(",")[0].strip()
-        if asked.isdecimal() and int(asked) > 0:
-            limits.append(int(asked))
-    return min(limits)
-
-
 def _compile(command: Command, unit: Unit, library: Path) -> None:
     arguments = ["-shared", f"-I{SOURCES}", "-x", "c", "-", "-o", str(library), "-pipe"]
     _run(
@@ -160,8 +171,12 @@ def _compile(command: Command, unit: Unit, library: Path) -> None:
 
 def _run(command: Command, *arguments: str, text: str = "") -> str:
     try:
-        # Zig would keep a copy of all that it ever built.
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as zig_cache:
+        with ExitStack() as stack:
+            environment = dict(os.environ)
+            with suppress(OSError):  # to find an entry, we need no folder that can be written
+                # Zig would keep a copy of all that it ever built.
+                zig_cache = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+                environment["ZIG_LOCAL_CACHE_DIR"] = stack.enter_context(zig_cache)
             done = subprocess.run(
                 [*command, *arguments],
                 input=text,
@@ -169,7 +184,7 @@ def _run(command: Command, *arguments: str, text: str = "") -> str:
                 text=True,
                 errors="replace",
                 timeout=600,
-                env=os.environ | {"ZIG_LOCAL_CACHE_DIR": zig_cache},
+                env=environment,
                 **_APART,
             )
     except (OSError, subprocess.TimeoutExpired) as error:

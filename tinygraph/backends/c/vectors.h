@@ -1,4 +1,4 @@
-/* Vector registers, for the products. Whoever includes this has defined `real` as float or double. */
+/* Vector registers, for the products. `real` has been defined as float or double. */
 #include "kernel.h"
 
 /* The bytes in a register, and how many registers wide a tile of sums may be. */
@@ -14,19 +14,21 @@ enum { BYTES = 16, WIDE = 2 };
 enum { LANES = BYTES / sizeof(real) };
 
 typedef real vector __attribute__((vector_size(BYTES), aligned(1), may_alias));
-typedef real quarter __attribute__((vector_size(16), aligned(1), may_alias));
+typedef real quarter __attribute__((vector_size(16), aligned(1), may_alias)); /* of the widest */
 
 /* The loop is unrolled, so that arrays which it indexes can live in registers. */
-#define EACH(i, count) _Pragma("GCC unroll 6") for (number i = 0; i < count; i++)
+#define EACH(i, count) _Pragma("GCC unroll 12") for (number i = 0; i < count; i++)
 
-/* <immintrin.h> alone takes longer to read than the rest to build, so the masked moves are spelled out. */
+/* <immintrin.h> takes longer to read than the rest to build, so the masked moves are spelled out.
+   They move floats, two for a double. FIRST(n) is the mask for the first `n` elements. */
+#define FLOATS_IN(n) ((n) * sizeof(real) / sizeof(float))
 #if defined __AVX512F__
 typedef float floats __attribute__((vector_size(64)));
-#define FIRST(n) ((unsigned short)((1u << (n) * sizeof(real) / 4) - 1))
+#define FIRST(n) ((unsigned short)((1u << FLOATS_IN(n)) - 1))
 #elif defined __AVX2__
 typedef float floats __attribute__((vector_size(32)));
 typedef int integers __attribute__((vector_size(32)));
-#define FIRST(n) ((integers){0, 1, 2, 3, 4, 5, 6, 7} < (int)((n) * sizeof(real) / 4))
+#define FIRST(n) ((integers){0, 1, 2, 3, 4, 5, 6, 7} < (int)FLOATS_IN(n))
 #endif
 
 /* The first `n` elements, and then zeros. */
@@ -43,12 +45,36 @@ INLINE vector load(const real *from, number n) {
 #endif
 }
 
+/* Only the first `n` elements. */
 INLINE void store(real *to, vector x, number n) {
-    if (n == LANES) *(vector *)to = x;
+    if (n == LANES) {
+        *(vector *)to = x;
+        return;
+    }
 #ifdef __AVX512F__
-    else __builtin_ia32_storeups512_mask((float *)to, (floats)x, FIRST(n));
+    __builtin_ia32_storeups512_mask((float *)to, (floats)x, FIRST(n));
 #else
-    else for (number i = 0; i < n; i++) to[i] = x[i]; /* AVX2's masked store is slow on AMD's cores */
+    for (number i = 0; i < n; i++) to[i] = x[i]; /* AVX2's masked store is slow on AMD's cores */
+#endif
+}
+
+/* A bit for each lane that is not 0. A NaN is not. */
+INLINE unsigned nonzero_lanes(vector x) {
+#if defined __AVX512F__
+    enum { NOT_EQUAL = 4, USUAL_ROUNDING = 4 };
+#if IS_SINGLE
+    return __builtin_ia32_cmpps512_mask(x, (vector){0}, NOT_EQUAL, -1, USUAL_ROUNDING);
+#else
+    return __builtin_ia32_cmppd512_mask(x, (vector){0}, NOT_EQUAL, -1, USUAL_ROUNDING);
+#endif
+#elif defined __AVX__ && IS_SINGLE
+    return __builtin_ia32_movmskps256((vector)(x != 0));
+#elif defined __AVX__
+    return __builtin_ia32_movmskpd256((vector)(x != 0));
+#else
+    unsigned bits = 0;
+    EACH(lane, LANES) bits |= (unsigned)(x[lane] != 0) << lane;
+    return bits;
 #endif
 }
 
@@ -57,5 +83,9 @@ INLINE real total(vector x) {
     const union { vector whole; quarter parts[BYTES / 16]; } split = {x};
     quarter sum = split.parts[0];
     EACH(i, BYTES / 16 - 1) sum += split.parts[i + 1];
-    return sizeof(real) == 4 ? (sum[0] + sum[8 / sizeof(real)]) + (sum[1] + sum[12 / sizeof(real)]) : sum[0] + sum[1];
+#if IS_SINGLE
+    return (sum[0] + sum[2]) + (sum[1] + sum[3]);
+#else
+    return sum[0] + sum[1];
+#endif
 }

@@ -6,35 +6,25 @@ A value is a NumPy array on the host or a CuPy array on the GPU. placement.py sa
 import itertools
 import signal
 import threading
+import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 import numpy as np
 
+from tinygraph.backends.base import Device
+from tinygraph.backends.cuda.batches import Batch, open_batch, starts_of
 from tinygraph.backends.cuda.hardware import advice, installed_gpus
 from tinygraph.backends.cuda.placement import is_bookkeeping, perform_with_gpu
-from tinygraph.graph.interpret import Host
-from tinygraph.graph.storage import Invocation
+from tinygraph.graph.storage import Invocation, Storage
 from tinygraph.graph.types import TensorType
 from tinygraph.graph.variable import SharedVariable, Variable
 
-_ALIGNMENT = 16  # bytes, of each array in a block that is moved
-
-# While `run_many` launches calls, this holds their flags for bad indices.
-_unread_flags: ContextVar[list[Any] | None] = ContextVar("unread flags", default=None)
-
-
-@contextmanager
-def _not_waiting() -> Iterator[list[Any]]:
-    flags: list[Any] = []
-    token = _unread_flags.set(flags)
-    try:
-        yield flags
-    finally:
-        _unread_flags.reset(token)
+OLDEST_CUPY = (14, 1)  # before it, a strided view of over 2 GiB is read out of bounds
+LARGEST_PACKED = 2**20  # bytes, of arrays that are copied into one block to be moved
+LARGEST_WATCHED = 2**16  # bytes, of a borrowed array that each call compares with the GPU's copy
 
 
 def commit(*invocations: Invocation) -> None:
@@ -64,7 +54,7 @@ def allocating(what: Any, shape: Any = None, dtype: Any = None) -> Iterator[None
         raise MemoryError(f"no room on the GPU for {what}{size}: {error}") from None
 
 
-class Gpu(Host):
+class Gpu(Device):
     """The `xp` of the CUDA back end: CuPy's functions, and the methods of `base.Device`."""
 
     is_remote = True
@@ -78,6 +68,11 @@ class Gpu(Host):
                 "device=cuda needs CuPy and CUDA's libraries: install tinygraph[cuda12] or "
                 f"tinygraph[cuda13]; {advice(installed_gpus())} ({' '.join(str(error).split())})"
             ) from None
+        if tuple(map(int, cupy.__version__.split(".")[:2])) < OLDEST_CUPY:
+            raise RuntimeError(
+                f"device=cuda needs CuPy 14.1 or later, since {cupy.__version__} reads large arrays "
+                f"wrongly: upgrade it; {advice(installed_gpus())}"
+            )
         try:
             count = cupy.cuda.runtime.getDeviceCount()
         except RuntimeError as error:
@@ -91,14 +86,29 @@ class Gpu(Host):
                 f"and CUDA sees {count}"
             )
         self.cupy, self.number = cupy, number
-        # Each thread has its own current GPU, so every call starts with this.
-        self.use = cupy.cuda.Device(number).use
-        # Without fused multiply-adds, a kernel rounds as NumPy does.
-        self.kernel = cache(lambda text: cupy.RawKernel(text, "loop", ("--fmad=false",)))
+        self._kernels: dict[str, Any] = {}
+        self._uploaded: weakref.WeakKeyDictionary[Storage, bytes] = weakref.WeakKeyDictionary()
 
     def __getattr__(self, name: str) -> Any:
         vars(self)[name] = getattr(self.cupy, name)
         return vars(self)[name]
+
+    def as_current(self, function: Callable, *arguments: Any) -> Any:
+        """Each thread has its own current GPU and stream, which the user's program may rely on."""
+        if self.cuda.runtime.getDevice() != self.number:
+            with self.cuda.Device(self.number):
+                return self.as_current(function, *arguments)
+        if not self.cuda.get_current_stream().ptr:
+            return function(*arguments)
+        # All our work is in order on the default stream. The user's own need not wait for that one.
+        with self.cuda.Stream.null as default:
+            try:
+                return function(*arguments)
+            finally:
+                default.synchronize()
+
+    def holds(self, value: Any) -> bool:
+        return isinstance(value, self.ndarray)
 
     def perform(self, node: Variable, *values: Any) -> Any:
         return perform_with_gpu(node, self, *values)
@@ -116,45 +126,87 @@ class Gpu(Host):
         with allocating(what):
             return self.empty((max(size, 1),), "uint8")
 
-    def strided(self, array: Any, shape: tuple, strides: tuple, offset: int) -> Any:
-        """What a view with these fields, which count elements, sees of an array on either side."""
-        size, steps = array.itemsize, tuple(step * array.itemsize for step in strides)
-        if isinstance(array, np.ndarray):
-            return np.ndarray(shape, array.dtype, array, offset * size, steps)
-        return self.ndarray(shape, array.dtype, array.data + offset * size, steps)
-
     def as_argument(self, array: Any) -> Any:
         stays = isinstance(array, np.ndarray) and is_bookkeeping(array.ndim, array.dtype.name)
-        return (np if stays else self).asarray(array, order="C")
+        if stays:
+            return np.asarray(array, order="C")
+        return self.asarray(*self.upload(array), order="C")
+
+    # Kernels and graphs
+
+    def kernel(self, text: str) -> Any:
+        """Compiled now, so that it cannot fail between two updates."""
+        if text not in self._kernels:
+            # Without fused multiply-adds, a map rounds as NumPy does.
+            kernel = self.RawKernel(text, "stages", ("--fmad=false",))
+            kernel.compile()
+            self._kernels[text] = kernel
+        return self._kernels[text]
+
+    def start_cublas(self) -> None:
+        """Its first use allocates, which must not happen between two updates either."""
+        self.cuda.Device().cublas_handle  # noqa: B018
+
+    def record(self, launch: Callable[[], None]) -> Any:
+        """A graph of what `launch` asks of the GPU, which does none of it now."""
+        # Since this stream is non-blocking, other threads may go on using the GPU.
+        with self.cuda.Stream(non_blocking=True) as stream:
+            stream.begin_capture()
+            try:
+                launch()
+            finally:
+                graph = stream.end_capture()
+        return graph
+
+    # Transfers
+
+    def pinned(self, size: int) -> np.ndarray:
+        """Bytes on the host that a graph can copy from and to."""
+        return np.frombuffer(self.cuda.alloc_pinned_memory(size), "uint8", size)
+
+    def copy_bytes(self, target: int, source: int, size: int) -> None:
+        """Between two addresses on either side. It is the only copy that CuPy lets a graph record."""
+        runtime, stream = self.cuda.runtime, self.cuda.get_current_stream()
+        runtime.memcpyAsync(target, source, size, runtime.memcpyDefault, stream.ptr)
+
+    def send(self, array: np.ndarray, target: Any) -> None:
+        """Fill `target` without waiting. CUDA reads `array` at once, since that is not pinned."""
+        if array.size:
+            self.copy_bytes(target.data.ptr, array.ctypes.data, array.nbytes)
+
+    def copied_up(self, array: np.ndarray, what: str) -> Any:
+        """CuPy's `asarray` would pin as much of the host's memory, and lose the sign of a -0.0."""
+        copied = self.buffer(array.shape, array.dtype.name, what)
+        if array.size:
+            copied.set(np.asarray(array, copied.dtype, order="C"))
+        return copied
 
     # A transfer costs some microseconds however small it is, so arrays travel in one block.
 
     def upload(self, *values: Any) -> list[Any]:
         """The values, with those that are on the host copied to the GPU."""
         arrays = [value for value in values if isinstance(value, np.ndarray)]
-        shapes, dtypes = [x.shape for x in arrays], [x.dtype for x in arrays]
-        with allocating("the arguments and random samples", shapes, dtypes):
-            if len(arrays) < 2:
-                moved = [self.asarray(array, order="C") for array in arrays]
-            else:
-                *starts, size = _starts(arrays)
-                block = np.empty(size, "uint8")
-                for array, start in zip(arrays, starts):
-                    np.ndarray(array.shape, array.dtype, block, start)[...] = array
-                memory = self.asarray(block).data
-                moved = [
-                    self.ndarray(x.shape, x.dtype, memory + at) for x, at in zip(arrays, starts)
-                ]
+        what = "the arguments and random samples"
+        *starts, size = starts_of(arrays)
+        if len(arrays) < 2 or size > LARGEST_PACKED:
+            moved = [self.copied_up(array, what) for array in arrays]
+        else:
+            block = np.empty(size, "uint8")
+            for array, start in zip(arrays, starts):
+                np.ndarray(array.shape, array.dtype, block, start)[...] = array
+            memory = self.copied_up(block, what).data
+            moved = [self.ndarray(x.shape, x.dtype, memory + at) for x, at in zip(arrays, starts)]
         remaining = iter(moved)
         return [next(remaining) if isinstance(value, np.ndarray) else value for value in values]
 
     def download(self, *values: Any) -> list[Any]:
         """The values, with those that are on the GPU copied to the host. It waits for the GPU."""
+        self.catch_up()
         arrays = [value for value in values if isinstance(value, self.ndarray)]
-        if len(arrays) < 2:
+        *starts, size = starts_of(arrays)
+        if len(arrays) < 2 or size > LARGEST_PACKED:
             moved = [array.get() for array in arrays]
         else:
-            *starts, size = _starts(arrays)
             packed = self.buffer((size,), "uint8", "the results")
             for array, start in zip(arrays, starts):
                 self.ndarray(array.shape, array.dtype, packed.data + start)[...] = array
@@ -165,31 +217,40 @@ class Gpu(Host):
         remaining = iter(moved)
         return [next(remaining) if isinstance(value, self.ndarray) else value for value in values]
 
-    def hand_over(self, results: list[Any], flag: Any) -> list[Any]:
-        """A step's results for the user. Raises if the step has set its flag for a bad index."""
-        unread_flags = _unread_flags.get()
-        if unread_flags is not None:
-            if flag is not None:
-                unread_flags.append(flag.copy())
-            return results
-        *results, is_wrong = self.download(*results, flag)
-        if is_wrong:
-            raise IndexError("an index is out of bounds")
-        return results
+    def as_results(self, values: list[Any]) -> list[Any]:
+        """On the host, and each in memory of its own."""
+        if any(map(self.holds, values)):
+            values = self.download(*values)
+        return [x.copy() if isinstance(x, np.ndarray) and x.base is not None else x for x in values]
+
+    # Many calls
+
+    def catch_up(self) -> None:
+        if batch := open_batch.get():
+            batch.catch_up()
 
     def run_many(
         self, run: Callable, calls: Sequence[Any], targets: Sequence[SharedVariable]
     ) -> list[list[Any]]:
+        return self.as_current(self._run_many, run, calls, targets)
+
+    def _run_many(
+        self, run: Callable, calls: Sequence[Any], targets: Sequence[SharedVariable]
+    ) -> list[list[Any]]:
         """Launch every call, trusting that none fails. If one did, go back and wait for each."""
-        self.use()
         before = [self.duplicate(self.load(target)) for target in targets]
-        with suppress(Exception), _not_waiting() as flags:  # an error is met again below
+        batch = Batch(self)
+        token = open_batch.set(batch)
+        try:
             launched = [run(values) for values in calls]
-            arrived = iter(self.download(*itertools.chain(*launched), *flags))
-            results = [[next(arrived) for _ in each] for each in launched]
-            if not any(arrived):  # only the flags are left
-                return results
-        self.store(targets, before)
+            arrived = iter(batch.finish(list(itertools.chain(*launched))))
+            return [[next(arrived) for _ in each] for each in launched]
+        except BaseException as error:
+            self.store(targets, before)
+            if not isinstance(error, Exception):  # Ctrl-C. Any other error is met again below
+                raise
+        finally:
+            open_batch.reset(token)
         return [run(values) for values in calls]
 
     # A shared value goes to the GPU when it is first read there, and stays.
@@ -200,19 +261,21 @@ class Gpu(Host):
             return storage.on_host_to_update() if to_update else storage.on_host()
 
         def upload(value: np.ndarray) -> Any:
-            with allocating(f"the shared variable {shared}", value.shape, value.dtype):
-                return self.array(value, order="C")
+            return self.copied_up(value, f"the shared variable {shared}")
 
+        if storage.is_lent:
+            self._notice_changes(storage)
         return storage.on_gpu(self.number, upload, to_update)
+
+    def _notice_changes(self, storage: Storage) -> None:
+        """The user may have changed a borrowed array. A large one would take too long to compare."""
+        value = storage.on_host()
+        if value.nbytes <= LARGEST_WATCHED and self._uploaded.get(storage) != value.tobytes():
+            self._uploaded[storage] = value.tobytes()
+            storage.set(value)
 
     def store(self, targets: Sequence[SharedVariable], values: Sequence[Any]) -> None:
         commit(*[x._storage.replacement(value) for x, value in zip(targets, self.upload(*values))])
-
-
-def _starts(arrays: Sequence[Any]) -> list[int]:
-    """Where each array lies in a block, and then the block's size."""
-    sizes = (-(-array.nbytes // _ALIGNMENT) * _ALIGNMENT for array in arrays)
-    return [0, *itertools.accumulate(sizes)]
 
 
 gpu = cache(Gpu)

@@ -1,11 +1,12 @@
-"""Performing one op when there is a GPU: where it runs, and where CuPy differs from NumPy."""
+"""What stays on the host when there is a GPU, and performing one op where CuPy differs from NumPy."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import Any
 
 import numpy as np
 
+from tinygraph.backends.cuda.batches import outside_the_batch
 from tinygraph.backends.host import cpu
 from tinygraph.graph.op import Pick
 from tinygraph.graph.types import TensorType, is_float
@@ -18,6 +19,8 @@ from tinygraph.ops.mrg import MrgUniform
 from tinygraph.ops.random import Draw
 from tinygraph.ops.scalar import floor_div, mod, power
 from tinygraph.ops.shape import ShapeOf
+from tinygraph.plan.arrays import Array
+from tinygraph.plan.instructions import Advance, Call, Part, Plan, Positions, changed_operands
 
 HOST_OPS = Draw | MrgUniform | ARange | RepeatedRange | External  # they draw, count or call Python
 
@@ -27,15 +30,37 @@ def is_bookkeeping(ndim: int, dtype: str) -> bool:
     return ndim == 0 or (ndim == 1 and not is_float(dtype))
 
 
+def on_host(plan: Plan, arguments: Set[Array]) -> set[Array]:
+    """These arguments, and what the host computes from them alone: draws and bookkeeping."""
+    host = set(arguments)
+    changed = {array.inputs[i] for array in plan.instructions for i in changed_operands(array)}
+    changed.update(plan.writes)
+    for array in plan.instructions:
+        if isinstance(array.op, Call):
+            suits = isinstance(array.op.node.op, HOST_OPS) and changed.isdisjoint(array.op.results)
+        elif isinstance(array.op, Elemwise | Positions):
+            views = [array.view, *array.operands]
+            suits = all(is_bookkeeping(view.squeezed().ndim, view.dtype) for view in views)
+        else:
+            suits = isinstance(array.op, Advance | Part)
+        is_at_hand = all(x.is_known or x.base in host for x in array.operands)
+        if suits and is_at_hand and array not in changed:
+            host.add(array)
+            host.update(array.op.results if isinstance(array.op, Call) else ())
+    return host
+
+
 def perform_with_gpu(node: Variable, xp: Any, *values: Any) -> Any:
     """The values may be on either side, and so may the result."""
     op = node.op
     if isinstance(op, HOST_OPS):
-        return op.perform(cpu, *xp.download(*values))
+        downloaded = xp.download(*values)  # which first launches the calls that were put off
+        with outside_the_batch():
+            return op.perform(cpu, *downloaded)
     if isinstance(op, ShapeOf | Pick) or not isinstance(node.type, TensorType):
         return op.perform(xp, *values)  # a loop places its own work
-    on_host = all(isinstance(value, np.ndarray) for value in values)
-    if on_host and all(is_bookkeeping(x.ndim, str(x.dtype)) for x in [node, *values]):
+    are_on_host = all(isinstance(value, np.ndarray) for value in values)
+    if are_on_host and all(is_bookkeeping(x.ndim, str(x.dtype)) for x in [node, *values]):
         return op.perform(cpu, *values)
 
     count = len(values) if op.data_inputs is None else op.data_inputs

@@ -2,7 +2,8 @@
 
 from tinygraph.backends.base import Request, Step
 from tinygraph.backends.host import cpu
-from tinygraph.backends.numpy.calls import NumPyScript
+from tinygraph.backends.numpy.blas_threads import with_few_threads
+from tinygraph.backends.numpy.writing import NumPyScript
 
 
 class NumPyBackend:
@@ -11,4 +12,4 @@ class NumPyBackend:
     xp = cpu
 
     def prepare(self, request: Request) -> Step:
-        return NumPyScript(request, cpu).write()
+        return with_few_threads(NumPyScript(request, cpu).write(), request.plan)

@@ -2,56 +2,35 @@
 
 from typing import TYPE_CHECKING
 
-from tinygraph.namespaces import on_first_use
-from tinygraph.ops.scalar import sigmoid, softplus
+from tinygraph.namespaces import imports_on_first_use
 from tinygraph.ops.nnet import LogSoftmax, Softmax
-from tinygraph.tensor.nnet import abstract_conv, bn, conv, sigm
-from tinygraph.tensor.nnet.abstract_conv import (
-    conv2d,
-    conv2d_grad_wrt_inputs,
-    conv2d_transpose,
-    conv3d,
-    separable_conv2d,
-    separable_conv3d,
-)
-from tinygraph.tensor.nnet.activations import (
-    elu,
-    hard_sigmoid,
-    logsoftmax,
-    relu,
-    selu,
-    softmax,
-    softsign,
-    ultra_fast_sigmoid,
-)
-from tinygraph.tensor.nnet.bn import batch_normalization
-from tinygraph.tensor.nnet.losses import (
-    binary_crossentropy,
-    categorical_crossentropy,
-    sigmoid_binary_crossentropy,
-)
+from tinygraph.ops.scalar import sigmoid, softplus
 
-crossentropy_categorical_1hot = categorical_crossentropy
-logsoftmax_op = logsoftmax
-softmax_op = softmax_graph = softmax
-
+# These are imported when first used.
 if TYPE_CHECKING:
-    from tinygraph.tensor.nnet import blocksparse, conv3d2d, neighbours, nnet
-    from tinygraph.tensor.nnet.classes import *
+    import tinygraph.tensor.nnet.sigm as sigm
+    from tinygraph.tensor.nnet import abstract_conv, blocksparse, bn, conv, conv3d2d, neighbours
+    from tinygraph.tensor.nnet.abstract_conv import (
+        conv2d, conv2d_grad_wrt_inputs, conv2d_transpose, conv3d, separable_conv2d,
+        separable_conv3d,
+    )  # fmt: skip
+    from tinygraph.tensor.nnet.activations import (
+        elu, hard_sigmoid, logsoftmax, logsoftmax as logsoftmax_op, relu, selu, softmax,
+        softmax as softmax_graph, softmax as softmax_op, softsign, ultra_fast_sigmoid,
+    )  # fmt: skip
+    from tinygraph.tensor.nnet.bn import batch_normalization
+    from tinygraph.tensor.nnet.classes import (
+        confusion_matrix, crossentropy_softmax_1hot, crossentropy_softmax_1hot_with_bias,
+        crossentropy_softmax_argmax_1hot_with_bias, crossentropy_softmax_max_and_argmax_1hot,
+        crossentropy_softmax_max_and_argmax_1hot_with_bias, h_softmax, prepend_0_to_each_row,
+        prepend_1_to_each_row, prepend_scalar_to_each_row, softmax_with_bias,
+    )  # fmt: skip
+    from tinygraph.tensor.nnet.losses import (
+        binary_crossentropy, categorical_crossentropy,
+        categorical_crossentropy as crossentropy_categorical_1hot, sigmoid_binary_crossentropy,
+    )  # fmt: skip
 else:
-    __getattr__ = on_first_use(
-        __name__,
-        ["blocksparse", "conv3d2d", "neighbours", "nnet"],
-        {
-            "classes": "confusion_matrix crossentropy_softmax_1hot "
-            "crossentropy_softmax_1hot_with_bias "
-            "crossentropy_softmax_argmax_1hot_with_bias "
-            "crossentropy_softmax_max_and_argmax_1hot "
-            "crossentropy_softmax_max_and_argmax_1hot_with_bias h_softmax "
-            "prepend_0_to_each_row prepend_1_to_each_row prepend_scalar_to_each_row "
-            "softmax_with_bias"
-        },
-    )
+    __getattr__, __dir__ = imports_on_first_use(__name__)
 
 __all__ = [
     "LogSoftmax", "Softmax", "abstract_conv", "batch_normalization", "binary_crossentropy", "bn",

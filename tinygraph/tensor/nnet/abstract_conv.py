@@ -11,9 +11,12 @@ import numpy as np
 
 from tinygraph.graph.calls import composed
 from tinygraph.graph.leaves import as_variable
+from tinygraph.graph.sites import opaque
 from tinygraph.graph.variable import TensorLike, Variable
+from tinygraph.ops.checks import require
 from tinygraph.ops.conv import Correlate, FilterGradient, ImageGradient
-from tinygraph.ops.shape import concatenate, lengths, patternbroadcast
+from tinygraph.ops.scalar import eq
+from tinygraph.ops.shape import concatenate, lengths, patternbroadcast, require_shape
 from tinygraph.ops.windows import Slide, batch_first, batch_last
 from tinygraph.tensor.nnet.conv_shapes import *  # noqa: F403
 from tinygraph.tensor.nnet.upsampling import *  # noqa: F403
@@ -22,6 +25,7 @@ from tinygraph.tensor.shapes import sizes_of
 
 
 @composed(2)
+@opaque()
 def conv2d(
     input: TensorLike,
     filters: TensorLike,
@@ -48,6 +52,7 @@ def conv2d(
 
 
 @composed(2)
+@opaque()
 def conv3d(
     input: TensorLike,
     filters: TensorLike,
@@ -65,6 +70,7 @@ def conv3d(
     )
 
 
+@opaque()
 def conv2d_grad_wrt_inputs(
     output_grad: TensorLike,
     filters: TensorLike,
@@ -93,6 +99,7 @@ def conv2d_grad_wrt_inputs(
     return _restored(images, g.broadcastable[0], filters.broadcastable[1])
 
 
+@opaque()
 def conv2d_grad_wrt_weights(
     input: TensorLike,
     output_grad: TensorLike,
@@ -126,6 +133,7 @@ def conv2d_grad_wrt_weights(
 conv3d_grad_wrt_inputs, conv3d_grad_wrt_weights = conv2d_grad_wrt_inputs, conv2d_grad_wrt_weights
 
 
+@opaque()
 def conv2d_transpose(
     input: TensorLike,
     filters: TensorLike,
@@ -142,6 +150,7 @@ def conv2d_transpose(
     return conv2d_grad_wrt_inputs(input, filters, output_shape, filter_shape, *settings)
 
 
+@opaque()
 def separable_conv2d(
     input: TensorLike,
     depthwise_filters: TensorLike,
@@ -165,6 +174,7 @@ def separable_conv2d(
 separable_conv3d = separable_conv2d
 
 
+@opaque()
 def causal_conv1d(
     input: TensorLike,
     filters: TensorLike,
@@ -228,7 +238,9 @@ def _padding(border: Any) -> Any:
 def _groups(x: Variable, axis: int, count: int) -> list[Variable]:
     """x in `count` equal parts along `axis`."""
     sizes = lengths(x)
-    parted = x.reshape([*sizes[:axis], count, sizes[axis] // count, *sizes[axis + 1 :]])
+    message = f"the channels and the filters must each divide into {count} equal groups"
+    each = require(sizes[axis] // count, eq(sizes[axis] % count, 0), message)
+    parted = x.reshape([*sizes[:axis], count, each, *sizes[axis + 1 :]])
     return [parted[(slice(None),) * axis + (group,)] for group in range(count)]
 
 
@@ -244,6 +256,10 @@ def _convolve_unshared(
     results = []
     for x, w in zip(_groups(images, 1, groups), _groups(weights, 0, groups)):
         patches = _convolve(x, pickers, moves, flip, 1)  # (batch, pixel, row, column)
+        fits = eq(patches.shape[2], w.shape[2]) & eq(patches.shape[3], w.shape[3])
+        patches = require_shape(
+            patches, fits, "unshared filters need the result's rows and columns"
+        )
         results.append((patches.dimshuffle(0, "x", 1, 2, 3) * w).sum(axis=2))
     return concatenate(results, axis=1)
 
@@ -254,6 +270,9 @@ def _convolve(
     images, filters = _tensors(moves, images, filters)
     if whole_numbers("num_groups", groups, 1, 1) != [1]:
         # Each group of filters sees one group of channels.
+        fits = eq(lengths(images)[1], groups * lengths(filters)[1])
+        message = f"in {groups} groups, the images need {groups} times the channels of a filter"
+        images = require_shape(images, fits, message)
         pairs = zip(_groups(images, 1, groups), _groups(filters, 0, groups))
         return concatenate([_convolve(x, w, moves, flip, 1) for x, w in pairs], axis=1)
     result = Correlate(moves)(images.dimshuffle(batch_last(images.ndim)), _laid_out(filters, flip))
@@ -295,6 +314,7 @@ def AbstractConv2d(
 ) -> Callable[..., Variable]:
     """Theano's op for a convolution, which is called with the images and the filters."""
 
+    @opaque("AbstractConv")
     def convolve(img: TensorLike, kern: TensorLike) -> Variable:
         moves = slides(as_variable(img).ndim - 2, border_mode, subsample, filter_dilation)
         return _convolve(img, kern, moves, filter_flip, num_groups)

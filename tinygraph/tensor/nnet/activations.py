@@ -8,7 +8,7 @@ from tinygraph.graph.op import Op
 from tinygraph.graph.variable import TensorLike, Variable
 from tinygraph.ops import nnet
 from tinygraph.ops.elemwise import floating
-from tinygraph.ops.scalar import cast, expm1, minimum, number, sgn, switch
+from tinygraph.ops.scalar import cast, expm1, gt, lt, minimum, number, sgn, switch
 from tinygraph.ops.shape import shape_padleft
 
 __all__ = [
@@ -70,7 +70,7 @@ def elu(x: TensorLike, alpha: TensorLike = 1) -> Variable:
     """x above 0, and alpha (exp(x) - 1) below."""
     x = as_variable(x)
     below = expm1(minimum(x, 0))  # the minimum keeps the unused side finite
-    return switch(x > 0, x, as_variable(alpha) * below)
+    return switch(gt(x, 0), x, as_variable(alpha) * below)
 
 
 @composed(1)
@@ -91,9 +91,9 @@ def ultra_fast_sigmoid(x: TensorLike) -> Variable:
     x = _floats(x)
     half = abs(x) / 2
     middle = number(0.935409070603099, x) + number(0.0458812946797165, x) * (half - number(1.7, x))
-    outer = switch(half < 3, middle, number(0.99505475368673, x))
+    outer = switch(lt(half, 3), middle, number(0.99505475368673, x))
     near_zero = 0.75 * x / (1 + half)
-    return (switch(half < 1.7, near_zero, sgn(x) * outer) + 1) / 2
+    return (switch(lt(half, 1.7), near_zero, sgn(x) * outer) + 1) / 2
 
 
 @composed(1)

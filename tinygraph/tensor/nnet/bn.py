@@ -10,7 +10,7 @@ from tinygraph.graph.leaves import as_variable
 from tinygraph.graph.variable import TensorLike, Variable
 from tinygraph.ops.scalar import cast, number, sqrt
 from tinygraph.ops.shape import patternbroadcast
-from tinygraph.tensor.reductions import _axes
+from tinygraph.tensor.reductions import checked_axes
 from tinygraph.tensor.shapes import addbroadcast
 
 __all__ = ["batch_normalization", "batch_normalization_test", "batch_normalization_train"]
@@ -84,7 +84,7 @@ def _averaged(x: Variable, axes: Any) -> tuple[int, ...]:
         raise ValueError(f"axes must be per-activation, spatial or a list of axes, not {axes!r}")
     if isinstance(axes, str):
         axes = [0, *range(2, x.ndim)] if axes == "spatial" else 0
-    return _axes(x, axes)
+    return checked_axes(x, axes)
 
 
 def _aligned(parameter: Variable, x: Variable, axes: tuple[int, ...]) -> Variable:

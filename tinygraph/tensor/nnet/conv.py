@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tinygraph.graph.sites import opaque
 from tinygraph.graph.variable import TensorLike, Variable
 from tinygraph.tensor.nnet import abstract_conv
 
@@ -19,6 +20,7 @@ _TUNING = {
 }
 
 
+@opaque()
 def conv2d(
     input: TensorLike,
     filters: TensorLike,

@@ -3,12 +3,14 @@
 from typing import Any
 
 from tinygraph.graph.leaves import as_variable
+from tinygraph.graph.sites import opaque
 from tinygraph.graph.variable import TensorLike, Variable
 from tinygraph.tensor.nnet import abstract_conv
 
 __all__ = ["conv3d"]
 
 
+@opaque()
 def conv3d(
     signals: TensorLike,
     filters: TensorLike,

@@ -7,7 +7,7 @@ from tinygraph.graph.leaves import as_variable
 from tinygraph.graph.variable import TensorLike, Variable
 from tinygraph.ops.checks import require
 from tinygraph.ops.index import set_subtensor
-from tinygraph.ops.scalar import eq, switch
+from tinygraph.ops.scalar import eq, ge, gt, le, lt, switch
 from tinygraph.tensor.shapes import arange, sizes_of, zeros
 
 __all__ = ["Images2Neibs", "images2neibs", "neibs2images"]
@@ -40,14 +40,14 @@ def images2neibs(
     columns = _positions(width, sizes[1], steps[1], mode).dimshuffle("x", 0, "x", 1)
     patches = images[:, :, rows % height, columns % width]
     if mode in ("half", "full"):
-        inside = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
+        inside = ge(rows, 0) & lt(rows, height) & ge(columns, 0) & lt(columns, width)
         patches = switch(inside, patches, patches.zeros_like())
     return patches.reshape((-1, sizes[0].astype("int64") * sizes[1]))
 
 
 def _positions(length: Variable, size: Variable, step: Variable, mode: str) -> Variable:
     """Along one axis, the pixels of each patch: (patch, pixel). Those of padding are outside."""
-    size = require(size, (size > 0) & (step > 0), "a patch's size and step must be above 0")
+    size = require(size, gt(size, 0) & gt(step, 0), "a patch's size and step must be above 0")
     padding = {"half": size // 2, "wrap_centered": size // 2, "full": size - 1}.get(mode, 0)
     room = length + 2 * padding - size  # how far the first patch can move
     if mode == "wrap_centered":
@@ -56,7 +56,7 @@ def _positions(length: Variable, size: Variable, step: Variable, mode: str) -> V
         fits, needs = eq(room % step, 0), "the steps must end at the image's edge"
     if mode != "ignore_borders":
         message = f"in the mode {mode}, {needs}, and the patch cannot exceed the image"
-        room = require(room, fits & (size <= length), message, TypeError)
+        room = require(room, fits & le(size, length), message, TypeError)
     return arange(0, room + 1, step).dimshuffle(0, "x") + arange(size) - padding
 
 

@@ -59,9 +59,9 @@ def _stretched(images: Variable, axis: int, ratio: Any, stride: int) -> Variable
     # An old pixel lies in the middle of its new ones. Beyond the edge, the last pixel goes on.
     places = arange(0, images.shape[axis] * ratio, stride) - (ratio - 1) // 2
     before, rest = divmod(places, ratio)
-    share = shape_padright(cast(rest, dtype) / cast(ratio, dtype), 3 - axis)
+    weight = shape_padright(cast(rest, dtype) / cast(ratio, dtype), 3 - axis)
     left, right = (take(images, before + step, axis, mode="clip") for step in (0, 1))
-    return (1 - share) * left + share * right
+    return (1 - weight) * left + weight * right
 
 
 def bilinear_kernel_1D(ratio: Any, normalize: bool = True) -> Variable:

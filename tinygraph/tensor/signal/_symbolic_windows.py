@@ -58,4 +58,8 @@ def _gradient(
 
 def _spread(pooling: Pooling, g: np.ndarray, x: np.ndarray, *settings: np.ndarray) -> np.ndarray:
     images = _constant(x).type()
-    return interpret([Lop(pooling(images, *settings), images, _constant(g))], {images: x})[0]
+    pooled = pooling(images, *settings)
+    shape = tuple(interpret([pooled.shape], {images: x})[0].tolist())
+    if g.shape != shape:
+        raise ValueError(f"the gradient has shape {g.shape}, but the pooled result has {shape}")
+    return interpret([Lop(pooled, images, _constant(g))], {images: x})[0]

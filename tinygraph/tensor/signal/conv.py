@@ -3,6 +3,7 @@
 from typing import Any
 
 from tinygraph.graph.leaves import as_variable
+from tinygraph.graph.sites import opaque
 from tinygraph.graph.variable import TensorLike, Variable
 from tinygraph.ops.shape import shape_padleft
 from tinygraph.tensor.nnet import conv
@@ -10,6 +11,7 @@ from tinygraph.tensor.nnet import conv
 __all__ = ["conv2d"]
 
 
+@opaque()
 def conv2d(input: TensorLike, filters: TensorLike, *settings: Any, **options: Any) -> Variable:
     """Each image with each filter. Either may be one matrix, or a stack of them."""
     images, filters = as_variable(input), as_variable(filters)

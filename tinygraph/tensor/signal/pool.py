@@ -9,6 +9,7 @@ import numpy as np
 from tinygraph.gradient import Lop
 from tinygraph.graph.calls import composed
 from tinygraph.graph.leaves import as_variable
+from tinygraph.graph.sites import opaque
 from tinygraph.graph.types import is_float
 from tinygraph.graph.variable import TensorLike, Variable
 from tinygraph.ops.pool import MaxPool, SumPool
@@ -28,6 +29,7 @@ _MODES = ("max", "sum", "average_inc_pad", "average_exc_pad")
 
 
 @composed(1)
+@opaque()
 def pool_2d(
     input: TensorLike,
     ws: Any = None,
@@ -50,6 +52,7 @@ def pool_2d(
 
 
 @composed(1)
+@opaque()
 def pool_3d(
     input: TensorLike,
     ws: Any = None,
@@ -122,6 +125,7 @@ def _pool_by_numbers(
     return pooled / SumPool(tuple(sizes), tuple(slides))(ones(lengths(x)[-count:], x.dtype))
 
 
+@opaque()
 def max_pool_2d_same_size(input: TensorLike, patch_size: Any) -> Variable:
     """The images with 0 in place of every pixel that is not the largest of its patch."""
     x = as_variable(input)
@@ -184,10 +188,10 @@ class AveragePoolGrad(Pool):
         super().__init__(*settings, **named)
         self.settings.setdefault("mode", "average_inc_pad")
 
-    def __call__(self, x: TensorLike, *gradient_and_window: Any, **named: Any) -> Variable:  # type: ignore[override]
-        g, *window = gradient_and_window
+    @opaque("AveragePoolGrad")
+    def __call__(self, x: TensorLike, gz: TensorLike, *window: Any, **named: Any) -> Variable:  # type: ignore[override]
         x = as_variable(x).copy()
-        return Lop(super().__call__(x, *window, **named), x, g)
+        return Lop(super().__call__(x, *window, **named), x, gz)
 
 
 class MaxPoolGrad(AveragePoolGrad):
@@ -196,8 +200,11 @@ class MaxPoolGrad(AveragePoolGrad):
     def __init__(self, *settings: Any, **named: Any) -> None:
         super().__init__(*settings, **named | {"mode": "max"})
 
-    def __call__(self, x: TensorLike, *rest: Any, **named: Any) -> Variable:  # type: ignore[override]
-        return super().__call__(x, *rest[1:], **named)
+    @opaque("MaxPoolGrad")
+    def __call__(  # type: ignore[override]
+        self, x: TensorLike, maxout: TensorLike, gz: TensorLike, *window: Any, **named: Any
+    ) -> Variable:
+        return super().__call__(x, gz, *window, **named)
 
 
 max_pool_2d = pool_2d

@@ -1,0 +1,1 @@
+"""What several commands share: flags, output, and the ways to use a model or study a table."""

@@ -1,0 +1,1 @@
+"""What `experiment` needs: its questions, their many runs, the workers, and the report."""

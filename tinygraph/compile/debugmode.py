@@ -1,5 +1,0 @@
-"""Theano's path to `DebugMode`."""
-
-from tinygraph.compile.modes import DebugMode
-
-__all__ = ["DebugMode"]

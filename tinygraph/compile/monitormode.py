@@ -1,5 +1,0 @@
-"""Theano's path to `MonitorMode`."""
-
-from tinygraph.compile.modes import MonitorMode
-
-__all__ = ["MonitorMode"]

@@ -1,0 +1,1 @@
+"""`derivation` itself: running the sweeps, and the object that shows what they did."""

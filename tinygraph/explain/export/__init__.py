@@ -1,0 +1,1 @@
+"""Graphs and derivations as modules that need only NumPy."""

@@ -1,0 +1,1 @@
+"""How a derivation is written down: its sizes, its formulas and its lines."""

@@ -1,0 +1,1 @@
+"""Pictures of a derivation, and the page that steps through it."""

@@ -1,5 +1,0 @@
-"""Theano's path to `MissingInputError`."""
-
-from tinygraph.compile.assemble import MissingInputError
-
-__all__ = ["MissingInputError"]

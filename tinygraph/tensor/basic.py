@@ -1,3 +1,0 @@
-"""Theano's path to most names of `T`."""
-
-from tinygraph.tensor import *  # noqa: F403

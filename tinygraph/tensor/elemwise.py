@@ -1,6 +1,0 @@
-"""Theano's path to `Elemwise` and `DimShuffle`."""
-
-from tinygraph.ops.elemwise import Elemwise
-from tinygraph.tensor.seldom import DimShuffle
-
-__all__ = ["DimShuffle", "Elemwise"]

@@ -1,5 +1,0 @@
-"""Theano's path to `TensorType`."""
-
-from tinygraph.graph.types import TensorType
-
-__all__ = ["TensorType"]
