@@ -26,6 +26,7 @@ from typing import Any
 
 # For each module below tinygraph, the names that are taken from it, as in compat/paths.py.
 Sources = Mapping[str, str]
+Homes = dict[str, tuple[str, str]]  # for each name, its module and its name there
 
 # What each package offers without having imported it yet.
 _WAITING: dict[str, list[str]] = {}
@@ -64,15 +65,12 @@ _NEAR = 0.75  # the share of their letters that two names must have in common
 def imports_on_first_use(package: str) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
     """A `__getattr__` and a `__dir__` that serve what `package` imports under `if TYPE_CHECKING`."""
     module = sys.modules[package]
-    sources: dict[str, str] = {}
-    for block in ast.parse(inspect.getsource(module)).body:
-        if isinstance(block, ast.If) and ast.unparse(block.test) == "TYPE_CHECKING":
-            for line in block.body:
-                if isinstance(line, ast.ImportFrom) and line.module != package:
-                    source = str(line.module).removeprefix("tinygraph.")
-                    words = [f"{alias.asname or alias.name}={alias.name}" for alias in line.names]
-                    sources[source] = " ".join([sources.get(source, ""), *words])
-    load = on_first_use(package, sources)
+    homes: Homes = {}
+    for line in _imports_for_type_checking(module):
+        if line.module != package:
+            source = str(line.module).removeprefix("tinygraph.")
+            homes |= {alias.asname or alias.name: (source, alias.name) for alias in line.names}
+    load = _loader(package, homes, [])
 
     def load_and_keep(name: str) -> Any:
         value = vars(module)[name] = load(name)
@@ -84,9 +82,16 @@ def imports_on_first_use(package: str) -> tuple[Callable[[str], Any], Callable[[
     return load_and_keep, names
 
 
+def _imports_for_type_checking(module: ModuleType) -> list[ast.ImportFrom]:
+    for block in ast.parse(inspect.getsource(module)).body:
+        if isinstance(block, ast.If) and ast.unparse(block.test) == "TYPE_CHECKING":
+            return [line for line in block.body if isinstance(line, ast.ImportFrom)]
+    return []
+
+
 def on_first_use(package: str, sources: Sources | None = None) -> Callable[[str], Any]:
     """A `__getattr__` for `package` that imports its modules and the names of `sources` when asked."""
-    homes: dict[str, tuple[str, str]] = {}  # for each name, its module and its name there
+    homes: Homes = {}
     whole_modules = []
     for source, words in (sources or {}).items():
         for word in words.split():
@@ -95,6 +100,10 @@ def on_first_use(package: str, sources: Sources | None = None) -> Callable[[str]
                 whole_modules.append(source)
             else:
                 homes[name] = source, real_name or name
+    return _loader(package, homes, whole_modules)
+
+
+def _loader(package: str, homes: Homes, whole_modules: Sequence[str]) -> Callable[[str], Any]:
     _WAITING[package] = list(homes)
 
     def load(name: str) -> Any:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
+
 from tinygraph.graph.interpret import Host
 from tinygraph.graph.storage import Storage
 from tinygraph.graph.variable import SharedVariable
@@ -11,6 +13,9 @@ from tinygraph.plan.arrays import Array
 from tinygraph.plan.instructions import Plan
 
 Run = Callable[..., list[Any]]  # from a plan's arguments to its results
+
+# Wraps a function that computes with NumPy: an infinity or a NaN is a value like any other.
+quietly = np.errstate(all="ignore")
 
 
 class Device(Host):
@@ -66,6 +71,7 @@ class Step:
     scratch_size: int
     source: str
     fails_late: bool = False  # whether a bad index may show only after the draws were made
+    is_quiet: bool = False  # whether it keeps NumPy from warning by itself, and needs no `quietly`
     is_retired: bool = False  # its back end sets this once it would prepare a better one
 
 

@@ -133,7 +133,9 @@ class Signature(Picklable):
             raise TypeError(
                 f"{self.title} takes at most {len(self.inputs)} arguments, but got {len(arguments)}"
             )
-        values = list(map(self.convert, range(len(arguments)), arguments))
+        values: list[Any] = []
+        for value in arguments:
+            values.append(self.convert(len(values), value))
         if len(values) == len(self.inputs) and not named:  # as in most calls
             return values
         values += self.defaults[len(arguments) :]

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from tinygraph.backends.auto import AutoBackend, compiler_is_broken, give_up_on_compiler
-from tinygraph.backends.base import Backend, BuildError, BuildingBackend, Device, Run, Step
+from tinygraph.backends.base import Backend, BuildError, BuildingBackend, Device, Run, Step, quietly
 from tinygraph.backends.numpy import NumPyBackend
 from tinygraph.configuration import config
 
@@ -66,7 +66,7 @@ class Scratch:
             return partial(self._run_on_a_block_of_its_own, step, what)
         if size > self._size:
             self._grow(size + size // 8, what)  # the next shape may well be a little larger
-        self.runs[step] = step.on_scratch(self._block)
+        self.runs[step] = _on_block(step, self._block)
         return self.runs[step]
 
     def forget(self, step: Step) -> None:
@@ -79,4 +79,9 @@ class Scratch:
 
     def _run_on_a_block_of_its_own(self, step: Step, what: str, *values: Any) -> list[Any]:
         block = self.xp.scratch(step.scratch_size, what)
-        return step.on_scratch(block)(*values)
+        return _on_block(step, block)(*values)
+
+
+def _on_block(step: Step, block: Any) -> Run:
+    run = step.on_scratch(block)
+    return run if step.is_quiet else quietly(run)

@@ -16,6 +16,7 @@ from tinygraph.compile.interpreted import Interpreted, Values
 from tinygraph.compile.modes import Mode, ProfileStats, get_mode
 from tinygraph.configuration import config
 from tinygraph.graph.leaves import as_variable
+from tinygraph.graph.op import LazyOp
 from tinygraph.graph.traverse import leaves, toposort
 from tinygraph.graph.turns import in_turn
 from tinygraph.graph.variable import SharedVariable, Variable
@@ -144,8 +145,8 @@ def optimised(
 
 
 def _has_control_flow(roots: Sequence[Variable]) -> bool:
-    """Whether there is a loop or a branch. Asking for their classes would import them."""
-    return any(type(x.op).__module__.startswith("tinygraph.loops.") for x in toposort(roots))
+    """Whether there is a loop or a branch."""
+    return any(isinstance(x.op, LazyOp) for x in toposort(roots))
 
 
 class Function(Picklable):

@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
-
-from tinygraph.backends.base import Backend, Device, Request, Run, Step
+from tinygraph.backends.base import Backend, Device, Request, Run, Step, quietly
 from tinygraph.compile.dynamic_shapes.prelude import write_prelude
 from tinygraph.compile.dynamic_shapes.staging import Staging
 from tinygraph.compile.dynamic_shapes.survey import arguments_of_step
@@ -78,7 +76,6 @@ class Program:
         planned = toposort(self.roots, stop=set(self.arguments))
         self.has_control = any(isinstance(x.op, Loop) or x.op == choose for x in planned)
 
-    @np.errstate(all="ignore")  # an infinity or a NaN is a value like any other
     def run(self, arguments: Sequence[Any]) -> Values:
         """Run the prelude, and then the step for its shapes, which may first have to be made."""
         self.calls += 1
@@ -87,9 +84,14 @@ class Program:
         if step is not None and not step.is_retired:
             run = self.scratch.runs.get(step) or self._admit(shapes)
             return run(*values)
+        return self._run_without_a_step(arguments, shapes, values)
 
+    @quietly
+    def _run_without_a_step(
+        self, arguments: Sequence[Any], shapes: Shapes, values: Sequence[Any]
+    ) -> Values:
         self.xp.catch_up()
-        if step is not None:
+        if shapes in self.steps:
             self._forget([key for key, old in self.steps.items() if old.is_retired])
         if self._planning_does_not_pay(shapes):
             return self._interpret(values)
@@ -175,7 +177,7 @@ class Program:
         """The text of the prelude, and of the step for each set of shapes so far."""
         return [self.prelude_definition.text, *(step.source for step in self.steps.values())]
 
-    @np.errstate(all="ignore")
+    @quietly
     def source_for(self, arguments: Sequence[Any]) -> str:
         """The text of what these arguments would run."""
         return self.xp.as_current(self._source_for, arguments)

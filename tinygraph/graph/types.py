@@ -26,6 +26,7 @@ DTYPES = (
     "float32",
     "float64",
 )
+_IN_NUMPY = {name: np.dtype(name) for name in DTYPES}  # comparing with a name is far slower
 
 
 @cache
@@ -45,7 +46,7 @@ def numbers_of(value: Any, dtype: Any = None) -> np.ndarray:
         array = np.asarray(value, dtype)
     except OverflowError as error:
         raise IntegerOverflowError(f"{error}\n  written at {current_origin()}") from None
-    if array.dtype != object:
+    if not array.dtype.hasobject:
         return array
     huge = [x for x in array.flat if type(x) is int and not -(2**63) <= x < 2**64]
     if huge:
@@ -126,7 +127,7 @@ class TensorType(ValueType):
         self, value: Any, strict: bool = False, allow_downcast: bool | None = None
     ) -> np.ndarray:
         """`value` as a C-ordered array of this type, or a TypeError that says why it is not one."""
-        if not (type(value) is np.ndarray and value.dtype == self.dtype):
+        if not (type(value) is np.ndarray and value.dtype == _IN_NUMPY[self.dtype]):
             if strict:
                 arrived = getattr(value, "dtype", type(value).__name__)
                 raise TypeError(f"strict=True takes only an array of {self.dtype}, not {arrived}")
@@ -150,7 +151,7 @@ class TensorType(ValueType):
         if type(value) is int and is_float(self.dtype) and abs(value) >= 2**64:
             value = float(value)  # too large for any of NumPy's integers
         given = numbers_of(value)
-        if given.dtype == self.dtype:
+        if given.dtype == _IN_NUMPY[self.dtype]:
             return given
         if isinstance(value, Variable):
             raise TypeError("expected numbers, got a symbolic variable (try givens)")

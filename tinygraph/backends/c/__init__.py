@@ -89,7 +89,7 @@ class CBackend:
         generated = [kernel for kernel in kernels if isinstance(kernel, str)]
         comments = ["The machine runs:", *program.listing, "", *file_of(generated).splitlines()]
         text = definition.text + "".join(f"# {line}\n" for line in comments)
-        return Step(definition.function, program.layout.size, text)
+        return Step(definition.function, program.layout.size, text, is_quiet=True)
 
     def _missing(
         self, command: tuple[str, ...], kernels: Sequence[str | Prebuilt]

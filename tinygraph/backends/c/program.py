@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tinygraph.backends.base import quietly
 from tinygraph.backends.c.choosing import Choices
 from tinygraph.backends.c.finite import FiniteRows
 from tinygraph.backends.c.generators import Link
@@ -292,6 +293,7 @@ def continuing(
 ) -> Callable[[int, tuple, dict], None]:
     """A function that sees a call to its end, after the machine has returned with a status."""
 
+    @quietly
     def go_on(status: int, arrays: tuple, objects: dict) -> None:
         while status:
             if status == BAD_INDEX:

@@ -6,9 +6,7 @@
 
    0 times infinity is NaN, so nothing is skipped in a panel that is not finite. */
 
-typedef unsigned long long word;
-
-enum { DEEP = 64 };                        /* a panel's rows, and a word's bits */
+enum { DEEP = WORD_BITS };                 /* a panel's rows */
 enum { MOST_VECTORS = BYTES == 64 ? 8 : 12 }; /* in a row of a panel */
 enum { WIDTH = MOST_VECTORS * LANES };
 enum { MOST_ROWS = 256, MOST_DEPTH = 2048 / sizeof(real) }; /* of a block of a */
@@ -150,7 +148,7 @@ INLINE void add_panel(const number wide, const struct block *block, number k, st
         vector sums[MOST_VECTORS];
         EACH(w, wide) sums[w] = is_first ? (vector){0} : so_far[w];
         for (word left = nonzero[i] | needed; left; left &= left - 1) {
-            const number row = __builtin_ctzll(left); /* the lowest bit */
+            const number row = lowest_bit(left);
             const real factor = a[row];
             const vector *b = panel->rows + row * wide;
             IN_REGISTER(b);

@@ -59,16 +59,43 @@ INLINE void thin_rows(number high, const number *picked, number apart, const str
     }
 }
 
-/* Whether leaving out this row could change a result. */
-INLINE int matters(const struct pass *pass, const struct slot *slots, number row) {
-    if (USED(DOT)) return 1;
-    int has_factor = 0;
-    EACH(slot, SLOTS) {
-        if (USED(slot)) has_factor |= slots[slot].u[row * slots[slot].u_stride] != 0;
+/* A bit for each of so many factors, `stride` apart, that is not 0. */
+INLINE word nonzero_factors(const real *factors, number count, number stride) {
+    word found = 0;
+    if (stride == 1 && count == WORD_BITS) {
+        EACH(i, WORD_BITS / LANES) found |= (word)nonzero_lanes(load(factors + i * LANES, LANES)) << i * LANES;
+    } else {
+        for (number i = 0; i < count; i++) found |= (word)(factors[i * stride] != 0) << i;
     }
-    if (has_factor) return 1;
-    if (USED(UPDATE) && !may_skip(pass, UPDATE, row)) return 1;
-    return USED(COMBINE) && !may_skip(pass, COMBINE, row);
+    return found;
+}
+
+INLINE int are_known_to_be_finite(const struct pass *pass, number first, number count) {
+    char answer = 1;
+#pragma omp simd reduction(& : answer)
+    for (number i = 0; i < count; i++) answer &= pass->is_finite[first + i];
+    return answer;
+}
+
+/* A bit for each of so many rows whose absence could change a result. A branch for each row would
+   take longer than a short row does, since the processor cannot foresee it. */
+INLINE word rows_that_matter(const struct pass *pass, const struct slot *slots, number first, number count) {
+    const word every = ~(word)0 >> (WORD_BITS - count);
+    if (USED(DOT)) return every;
+    if (USED(UPDATE) && !pass->has_small_updates) return every;
+    if (USED(COMBINE) && !pass->is_finite) return every;
+
+    word rows = 0;
+    EACH(slot, SLOTS) {
+        const number stride = slots[slot].u_stride;
+        if (USED(slot)) rows |= nonzero_factors(slots[slot].u + first * stride, count, stride);
+    }
+    if (!USED(COMBINE) || are_known_to_be_finite(pass, first, count)) return rows;
+    for (word left = every & ~rows; left; left &= left - 1) {
+        const number i = lowest_bit(left);
+        if (!may_skip(pass, COMBINE, first + i)) rows |= (word)1 << i;
+    }
+    return rows;
 }
 
 /* The rows from `first` up to `last`. */
@@ -86,9 +113,12 @@ static void pass_over(const struct pass *pass, number first, number last) {
 
     number picked[STRIPE];
     number count = 0;
-    for (number row = first; row < last; row++) {
-        picked[count] = row;
-        count += matters(pass, slots, row);
+    for (number top = first; top < last; top += WORD_BITS) {
+        word left = rows_that_matter(pass, slots, top, SMALLER(WORD_BITS, last - top));
+        for (; left; left &= left - 1) {
+            picked[count] = top + lowest_bit(left);
+            count++;
+        }
     }
 
     /* Each of the rows side by side comes from its own part of the list, since long runs of memory

@@ -54,9 +54,22 @@ INLINE void store(real *to, vector x, number n) {
 #ifdef __AVX512F__
     __builtin_ia32_storeups512_mask((float *)to, (floats)x, FIRST(n));
 #else
-    for (number i = 0; i < n; i++) to[i] = x[i]; /* AVX2's masked store is slow on AMD's cores */
+    /* AVX2's masked store is slow on AMD's cores. So we store half a vector, a quarter, and so on. */
+    const real *from = (const real *)&x;
+#pragma GCC unroll 3
+    for (number piece = LANES / 2; piece > 0; piece /= 2) {
+        if (!(n & piece)) continue;
+        __builtin_memcpy(to, from, piece * sizeof(real));
+        to += piece;
+        from += piece;
+    }
 #endif
 }
+
+/* A set of up to 64 things, with a bit for each. `set &= set - 1` takes out the lowest. */
+typedef unsigned long long word;
+enum { WORD_BITS = 64 };
+INLINE number lowest_bit(word set) { return __builtin_ctzll(set); }
 
 /* A bit for each lane that is not 0. A NaN is not. */
 INLINE unsigned nonzero_lanes(vector x) {

@@ -10,7 +10,7 @@ It loads the shared values and runs the unsized nodes. For a minibatch:
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from tinygraph.backends.base import Device
+from tinygraph.backends.base import Device, quietly
 from tinygraph.backends.source import Definition, Source
 from tinygraph.graph.interpret import perform
 from tinygraph.graph.traverse import toposort
@@ -50,7 +50,7 @@ class _Prelude(Source):
         targets: Collection[SharedVariable],
         xp: Device,
     ) -> None:
-        super().__init__(xp=xp, load=xp.load, perform=perform)
+        super().__init__(xp=xp, load=xp.load, perform=quietly(perform))
         self.inputs, self.arguments, self.targets, self.xp = inputs, arguments, set(targets), xp
         self.arrays = {x: self.name(x.name or "input") for x in inputs}
         self.integers: dict[Variable | None, str] = {None: ""}
