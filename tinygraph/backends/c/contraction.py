@@ -24,7 +24,7 @@ BY_BATCH, BY_ROWS, BY_COLUMNS, BY_DEPTH = range(4)
 BLOCK_BYTES = 2**18  # of b that dense.h packs at a time; it should stay in the L2 cache
 VECTOR_BYTES = 64  # none is longer
 _PANEL_BYTES = 256  # no tile of dense.h is wider
-_MULTIPLICATIONS_AT_ONCE = 8  # in the time of one in a pass, for counting the work of a thread
+_MULTIPLICATIONS_AT_ONCE = 3  # in the time of one in a pass, for counting the work of a thread
 
 # As in skipping.h: the size of `struct room`, a panel's rows, and the most bytes in one of them.
 _ROOM_BEFORE_PANELS, _PANEL_DEPTH, _ROW_BYTES = 656 * 1024, 64, 512
