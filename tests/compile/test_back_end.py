@@ -4,6 +4,7 @@ import pickle
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import tinygraph
@@ -77,3 +78,17 @@ print(*sys.modules)
     assert done.returncode == 0, done.stderr
     late = "plan backends rewrite.simplify compile.program compile.maker compile.watching".split()
     assert not {f"tinygraph.{name}" for name in late} & set(done.stdout.split())
+
+
+@pytest.mark.parametrize("native", ["on", "off", "auto"])
+def test_no_part_of_a_call_warns_of_an_infinity(compiler, native):
+    x = T.dvector("x")
+    in_prelude = x[T.log(x) < 0]
+    in_python = x.astype("float16") / 0  # C has no float16
+    function = tinygraph.function([x], [T.log(x), in_prelude, in_python], Mode(native=native))
+    with np.errstate(all="raise"):
+        for _ in range(3):
+            logs, small, infinite = function([0.0, 1.0])
+    assert logs.tolist() == [-np.inf, 0]
+    assert small.tolist() == [0]
+    assert not np.isfinite(infinite).any()

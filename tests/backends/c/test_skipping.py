@@ -136,6 +136,27 @@ def test_a_large_transposition(dtype):
     assert np.array_equal(second, value.transpose(0, 2, 1))
 
 
+@pytest.mark.parametrize("rows, columns", [(63, 71), (64, 66), (129, 35), (450, 10), (600, 7)])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_one_row_of_data_meets_every_weight_that_matters(rows, columns, dtype):
+    rng, x, g = np.random.RandomState(0), T.matrix(dtype=dtype), T.matrix(dtype=dtype)
+    W = tinygraph.shared(np.zeros((rows, columns), dtype))
+    step = tinygraph.function([x, g], x.dot(W), updates={W: W - 2 * x.T.dot(g)})
+    for share in SHARES:
+        finite = whole_numbers(rng, (rows, columns), dtype)
+        for weights in [finite, broken(rng, finite)]:
+            W.set_value(weights)
+            for is_broken in [False, False, True, False]:
+                row = whole_numbers(rng, (1, rows), dtype, share)
+                slopes = whole_numbers(rng, (1, columns), dtype)
+                slopes = broken(rng, slopes) if is_broken else slopes
+                with np.errstate(all="ignore"):
+                    product = (row.T * weights).sum(axis=0, keepdims=True)
+                    weights = weights - 2 * row.T * slopes
+                np.testing.assert_array_equal(step(row, slopes), product)
+                np.testing.assert_array_equal(W.get_value(), weights)
+
+
 def test_a_weight_that_a_map_breaks_is_seen_behind_a_zero():
     W, x, change = tinygraph.shared(np.ones((100, 100), "float32")), T.fmatrix(), T.fmatrix()
     step = tinygraph.function([x, change], x.dot(W), updates={W: W * change})
