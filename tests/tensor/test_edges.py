@@ -86,3 +86,10 @@ def test_under_the_rules_of_theano_08_conditions_are_int8():
     assert [y.tolist() for y in results] == [1, 0, [0, 0, 1], [0, 0.5, 1], [0, 1, 1]]
     with pytest.warns(UserWarning, match="picks rows 0 and 1"):
         x[x > 0]
+
+
+def test_an_integer_that_no_float_holds_is_a_bad_argument():
+    x = T.dscalar("x")
+    assert x.eval({x: 2**100}) == 2.0**100
+    with pytest.raises(TypeError, match="bad argument 0, x.*2001 bits is too large"):
+        x.eval({x: 2**2000})

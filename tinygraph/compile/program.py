@@ -77,7 +77,10 @@ class Program:
         self.has_control = any(isinstance(x.op, Loop) or x.op == choose for x in planned)
 
     def run(self, arguments: Sequence[Any]) -> Values:
-        """Run the prelude, and then the step for its shapes, which may first have to be made."""
+        """Run the prelude, and then the step for its shapes, which may first have to be made.
+
+        `quietly` takes a tenth of a small call, so only the parts that compute with NumPy use it.
+        """
         self.calls += 1
         shapes, values = self.prelude(*arguments)
         step = self.steps.get(shapes)
@@ -91,7 +94,7 @@ class Program:
         self, arguments: Sequence[Any], shapes: Shapes, values: Sequence[Any]
     ) -> Values:
         self.xp.catch_up()
-        if shapes in self.steps:
+        if shapes in self.steps:  # but that step is retired
             self._forget([key for key, old in self.steps.items() if old.is_retired])
         if self._planning_does_not_pay(shapes):
             return self._interpret(values)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache
+from sys import float_info
 from typing import Any
 
 import numpy as np
@@ -148,7 +149,7 @@ class TensorType(ValueType):
         """`value` as an array of this dtype. Precision is lost only where that is allowed."""
         if type(value) is float and allow_downcast is None and self.dtype == config.floatX:
             return np.array(value, self.dtype)
-        if type(value) is int and is_float(self.dtype) and abs(value) >= 2**64:
+        if type(value) is int and is_float(self.dtype) and 2**64 <= abs(value) <= float_info.max:
             value = float(value)  # too large for any of NumPy's integers
         given = numbers_of(value)
         if given.dtype == _IN_NUMPY[self.dtype]:

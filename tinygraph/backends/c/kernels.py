@@ -19,7 +19,7 @@ _FUNCTION = re.compile(r"\b([a-z]\w+)\(")
 _SHORT_AXIS = 8  # too short for vectors
 _WORTH_TRANSPOSING = 2**14  # elements; fewer stay in the cache in any order
 _SHORTEST_PIECE = 128  # of a row, for one thread
-_WORK_OF_A_FUNCTION = 20  # such as exp, in multiplications
+_WORK_OF_AN_EXP = 20  # or of a log or a tanh, in multiplications
 _BAND = 16  # as in transpose.c
 
 
@@ -80,7 +80,7 @@ def fused_map(group: Group, threads: int, watched: Sequence[Array] = ()) -> Kern
         flags, rows = writer.flags(array.view), writer.number(array.shape[0])
         lines.append(f"if (is_broken && {flags}) __builtin_memset({flags}, 0, {rows});")
     functions = len(_FUNCTION.findall(" ".join(statements)))
-    work = views[0].size * (len(views) + _WORK_OF_A_FUNCTION * functions)
+    work = views[0].size * (len(views) + _WORK_OF_AN_EXP * functions)
     return writer.call(lines, shape[0], parts_for(work, shape[0], threads))
 
 

@@ -77,8 +77,9 @@ INLINE int are_known_to_be_finite(const struct pass *pass, number first, number 
     return answer;
 }
 
-/* A bit for each of so many rows whose absence could change a result. A branch for each row would
-   take longer than a short row does, since the processor cannot foresee it. */
+/* A bit for each of so many rows that may not be left out. This asks what `may_skip` does, but for
+   all the rows at once: the processor cannot foresee a branch for each, and a wrong guess takes
+   longer than a short row. */
 INLINE word rows_that_matter(const struct pass *pass, const struct slot *slots, number first, number count) {
     const word every = ~(word)0 >> (WORD_BITS - count);
     if (USED(DOT)) return every;
@@ -91,6 +92,7 @@ INLINE word rows_that_matter(const struct pass *pass, const struct slot *slots, 
         if (USED(slot)) rows |= nonzero_factors(slots[slot].u + first * stride, count, stride);
     }
     if (!USED(COMBINE) || are_known_to_be_finite(pass, first, count)) return rows;
+    /* `may_skip` reads a row that is not yet known to be finite, and remembers what it found. */
     for (word left = every & ~rows; left; left &= left - 1) {
         const number i = lowest_bit(left);
         if (!may_skip(pass, COMBINE, first + i)) rows |= (word)1 << i;

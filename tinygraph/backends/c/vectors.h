@@ -71,7 +71,7 @@ typedef unsigned long long word;
 enum { WORD_BITS = 64 };
 INLINE number lowest_bit(word set) { return __builtin_ctzll(set); }
 
-/* A bit for each lane that is not 0. A NaN is not. */
+/* A bit for each lane that is not 0. A NaN gets one too. */
 INLINE unsigned nonzero_lanes(vector x) {
 #if defined __AVX512F__
     enum { NOT_EQUAL = 4, USUAL_ROUNDING = 4 };
