@@ -55,11 +55,19 @@ INLINE void add_panel(number wide, number lanes, number column, const struct add
     if (top < count) add_tile(1, wide, lanes, top, column, addition);
 }
 
-static void add_rows(number columns, const struct addition addition) {
+INLINE void add_panels(number columns, const struct addition addition) {
     number column = 0;
     for (; column + WIDE * LANES <= columns; column += WIDE * LANES) add_panel(WIDE, LANES, column, addition);
     for (; column + LANES <= columns; column += LANES) add_panel(1, LANES, column, addition);
     if (column < columns) add_panel(1, columns - column, column, addition);
+}
+
+/* With one product the sums fit in registers, if the compiler knows that there is no second. */
+static void add_rows(number columns, const struct addition addition) {
+    struct addition single = addition;
+    single.second = 0;
+    if (addition.second) add_panels(columns, addition);
+    else add_panels(columns, single);
 }
 
 /* The dot products of `high` rows with `wide` vectors. */
