@@ -73,6 +73,7 @@ class Step:
     fails_late: bool = False  # whether a bad index may show only after the draws were made
     is_quiet: bool = False  # whether it keeps NumPy from warning by itself, and needs no `quietly`
     is_retired: bool = False  # its back end sets this once it would prepare a better one
+    largest_array: str = ""  # in words, for the message if there is no room for the scratch
 
 
 class Backend(Protocol):

@@ -59,13 +59,14 @@ class Scratch:
         self._block: Any = None
         self._size = -1
 
-    def admit(self, step: Step, what: str) -> Run:
-        """The step as a function. `what` names its largest array, should there be no room."""
+    def admit(self, step: Step) -> Run:
+        """The step as a function."""
         size = step.scratch_size
         if size > LARGEST_KEPT_SCRATCH:
-            return partial(self._run_on_a_block_of_its_own, step, what)
+            return partial(self._run_on_a_block_of_its_own, step)
         if size > self._size:
-            self._grow(size + size // 8, what)  # the next shape may well be a little larger
+            # The next shape may well be a little larger.
+            self._grow(size + size // 8, step.largest_array)
         self.runs[step] = _on_block(step, self._block)
         return self.runs[step]
 
@@ -77,8 +78,8 @@ class Scratch:
         self._block, self._size = None, -1  # so that we never hold two blocks
         self._block, self._size = self.xp.scratch(size, what), size
 
-    def _run_on_a_block_of_its_own(self, step: Step, what: str, *values: Any) -> list[Any]:
-        block = self.xp.scratch(step.scratch_size, what)
+    def _run_on_a_block_of_its_own(self, step: Step, *values: Any) -> list[Any]:
+        block = self.xp.scratch(step.scratch_size, step.largest_array)
         return _on_block(step, block)(*values)
 
 

@@ -60,7 +60,6 @@ class Program:
         self.inputs, self.targets = inputs, targets
         self.staging = Staging(partial(Program, backend, scratch))
         self.steps: dict[Shapes, Step] = {}
-        self.largest_arrays: dict[Shapes, str] = {}  # for the message if there is no room
         self.calls = 0
         self.shapes_seen: set[Shapes] = set()
         self._divide(roots)
@@ -85,7 +84,7 @@ class Program:
         shapes, values = self.prelude(*arguments)
         step = self.steps.get(shapes)
         if step is not None and not step.is_retired:
-            run = self.scratch.runs.get(step) or self._admit(shapes)
+            run = self.scratch.runs.get(step) or self.scratch.admit(step)
             return run(*values)
         return self._run_without_a_step(arguments, shapes, values)
 
@@ -104,17 +103,12 @@ class Program:
         if len(self.steps) == MOST_STEPS:
             oldest = next(iter(self.steps))
             self._forget([oldest])
-        self.largest_arrays[shapes] = _largest_array(plan)
         self.steps[shapes] = self._prepare(plan, values)
-        return self._admit(shapes)(*values)
-
-    def _admit(self, shapes: Shapes) -> Run:
-        return self.scratch.admit(self.steps[shapes], self.largest_arrays[shapes])
+        return self.scratch.admit(self.steps[shapes])(*values)
 
     def _forget(self, unwanted: list[Shapes]) -> None:
         for shapes in unwanted:
             self.scratch.forget(self.steps.pop(shapes))
-            del self.largest_arrays[shapes]
 
     def _interpret(self, values: Sequence[Any]) -> Values:
         """What the prelude leaves, node by node."""
@@ -170,6 +164,7 @@ class Program:
         computed = toposort([x for x in self.arguments if x.op is not None])
         stands_alone = set(self.targets).isdisjoint(computed)
         step = self.backend.prepare(Request(plan, values, storages, self.for_user, stands_alone))
+        step.largest_array = _largest_array(plan)
         draws = [array for array in plan.instructions if isinstance(array.op, Advance)]
         if draws and (step.fails_late or _may_fail_after_a_draw(plan)):
             generators = [plan.arguments.index(array.inputs[0]) for array in draws]
