@@ -41,6 +41,11 @@ def test_a_first_row_with_gaps_is_data(first):
     assert not table.named and len(table) == 31
 
 
+@pytest.mark.parametrize("rows", [["1,2,3", "4,5,6", "7,8,9"], ["0,1", "1,1", "0,0"] * 3])
+def test_a_first_row_that_counts_is_data_among_its_like(rows):
+    assert len(read(*rows)) == len(rows)
+
+
 def test_a_first_row_whose_words_come_again_is_data():
     assert len(read("1,?,3,5,rose", *LABELLED)) == 31
     assert len(read("1,lost,3,5", *NUMBERS, missing=["lost"])) == 31
@@ -51,6 +56,8 @@ def test_a_first_row_whose_words_come_again_is_data():
     [
         ("400,410,420,430", NUMBERS),
         ("400.5,401,401.5,402", NUMBERS),
+        ("1,2,3", [row.rsplit(",", 1)[0] for row in NUMBERS]),
+        ("0,1", [row.rsplit(",", 2)[0] for row in NUMBERS]),
         ("1,two,3,5", NUMBERS),
         ("Rome,C,0.5,2,3,5", NAMED),
         ("Rome,C,NA,?,null,N/A", NAMED),

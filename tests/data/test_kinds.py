@@ -117,7 +117,13 @@ def test_numbers_come_back_from_their_features_and_from_json(style, cells):
 
 
 @pytest.mark.parametrize(
-    "codes", [["01103", "04401", "73301"], ["01", "02", "12"], ["02134", "2134", "02134-1001"]]
+    "codes",
+    [
+        ["01103", "04401", "73301"],
+        ["01", "02", "12"],
+        ["02134", "2134", "02134-1001"],
+        ["008.45", "038.9", "401"],
+    ],
 )
 def test_codes_with_leading_zeros_are_categories(codes):
     assert values_of(codes * 9) == codes * 9
@@ -127,6 +133,13 @@ def test_other_zeros_leave_numbers_as_they_are():
     assert values_of(["010", "270"] * 3, numeric=["x"]).tolist() == [10, 270] * 3
     assert values_of([0, "07", 5, 12, 5]).tolist() == [0, 7, 5, 12, 5]
     assert values_of(["007.5", "008", "012.5"]).tolist() == [7.5, 8, 12.5]
+
+
+def test_a_line_tells_of_leading_zeros_that_may_be_either():
+    kinds = kinds_of(table_of(["008.45", "250.00", "414.01"]), Choices())
+    assert kinds.values[0].tolist() == [8.45, 250, 414.01]
+    assert "taken for numbers, although it has '008.45'" in kinds.notes[0]
+    assert not kinds_of(table_of(["0.45", "0", "414.01"]), Choices()).notes
 
 
 @pytest.mark.parametrize(
@@ -186,6 +199,21 @@ def test_values_beyond_the_training_rows_keep_their_order(style, cells):
     [coder, _] = encoding_for(table, kinds_of(table, Choices()), [], style).columns
     features = coder.encode(np.array([-1e300, -1e20, -20, -10, 10, 20, 1e20, 1e300]))[:, 0]
     assert (np.diff(features) > 0).all() and abs(features).max() < 1000
+
+
+@pytest.mark.parametrize("second", ["2019,2020,", "1,2,", "10,20,30"])
+def test_a_second_row_that_counts_is_a_case_only_if_the_user_says_so(second):
+    rows = [f"{n / 7:.2f},{n / 3:.2f},{n / 9:.2f}" for n in range(20)]
+    content = "\n".join(["a,b,c", second, *rows]).encode()
+    with pytest.raises(ValueError, match="row 2 looks like a second row of headings"):
+        check_rows(parse_csv(content, Wanted()))
+    check_rows(parse_csv(content, Wanted(header_row=1)))
+
+
+@pytest.mark.parametrize("first", ["0,1,", "0,0,0", "1,2,4"])
+def test_a_series_may_start_from_whole_numbers(first):
+    rows = [f"{n / 7:.2f},{n / 3:.2f},{n / 9:.2f}" for n in range(20)]
+    check_rows(parse_csv("\n".join(["a,b,c", first, *rows]).encode(), Wanted()))
 
 
 @pytest.mark.parametrize("second", [",,Species", "2019,2020,Species"])

@@ -155,14 +155,27 @@ def _is_case(cells: list[str], below: list[list[str]], gaps: set[str]) -> bool:
 
 def _counts_evenly(cells: list[str], below: list[list[str]]) -> bool:
     """Whether its numbers go in equal steps, as names may, and the next row's do not."""
+    numbers = _numbers_among(cells)
+    step = common_step(numbers)
+    if not step:
+        return False
+    are_positions = step == 1 and numbers[0] in ("0", "1")
+    if len(numbers) == 2:  # any two are a step apart, so only the rest of the table can tell
+        has_whole_numbers = any(cell.isdecimal() for row in below for cell in row)
+        return are_positions and len(below) >= 5 and not has_whole_numbers
+    following = _numbers_among(below[0]) if below else []
+    if len(following) > 2 and common_step(following):
+        return False
+    return len(numbers) > 3 or are_positions or all(map(is_year, numbers))
 
-    def is_even(row: list[str]) -> bool:
-        numbers = [cell for cell in row if marks_of(cell)]
-        enough = 3 if all(map(is_year, numbers)) else 4
-        if len(numbers) < enough or not all(map(_PLAIN_NUMBER.fullmatch, numbers)):
-            return False
-        exact = map(Decimal, numbers)
-        steps = {second - first for first, second in itertools.pairwise(exact)}
-        return len(steps) == 1 and steps != {0}
 
-    return is_even(cells) and not any(map(is_even, below[:1]))
+def _numbers_among(cells: list[str]) -> list[str]:
+    return [cell for cell in cells if marks_of(cell)]
+
+
+def common_step(numbers: list[str]) -> Decimal:
+    """What leads from each number to the next, such as 10 for 400, 410, 420. 0 if nothing does."""
+    if not all(map(_PLAIN_NUMBER.fullmatch, numbers)):
+        return Decimal(0)
+    steps = {second - first for first, second in itertools.pairwise(map(Decimal, numbers))}
+    return steps.pop() if len(steps) == 1 else Decimal(0)

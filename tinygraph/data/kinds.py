@@ -15,6 +15,7 @@ _IDENTIFIER_NAME = re.compile(
     r"(.* )?(id|uuid|identifier)|id .*|"
     r"(row ?)?(index|idx|no|nr)|row ?(names?|num(ber)?)?|unnamed: 0"
 )
+_PADDED = re.compile(r"0\d+(\.\d+)?")
 _WITH_UNIT = re.compile(r"[-+(]?[$€£¥]\s?[-+]?[\d.,\s]+\)?|[-+]?[\d.,]+\s?[^\d\s.,]{1,6}")
 _REFERENCE_NAME = re.compile(r"(.* )?(ref|reference|ticket|invoice|booking|code|no|nr|number)")
 # Such as PC 17599, C536379, 85123A or 01103-2214, and unlike 1200kg, <500, about 300 or 100-200
@@ -74,6 +75,11 @@ def kinds_of(table: Table, choices: Choices) -> Kinds:
                 kinds.notes.append(
                     f"column {column.name!r} has leading zeros, so is taken for codes"
                 )
+            elif isinstance(values, np.ndarray) and (padded := _padded_cells(column)):
+                kinds.notes.append(
+                    f"column {column.name!r} is taken for numbers, although it has {padded[0]!r}; "
+                    "name it as categorical if it holds codes"
+                )
         is_empty = not any(values) if isinstance(values, list) else np.isnan(values).all()
         reason = why_identifier(column, values)
         if is_empty:
@@ -107,20 +113,30 @@ def _values(table: Table, column: Column, missing: Sequence[str]) -> np.ndarray 
         raise ValueError(f"{error}; {hint}") from None
 
 
-def has_leading_zeros(column: Column) -> bool:
-    """Whether it holds codes such as 01103, which must not be averaged."""
+def _padded_cells(column: Column) -> list[str]:
     if not column.is_text:
-        return False
+        return []
     starting_with_zero = column.cells[np.strings.startswith(column.cells, "0")]
-    is_padded = np.strings.isdecimal(starting_with_zero) & (starting_with_zero != "0")
-    if not is_padded.any():
+    return [cell for cell in starting_with_zero.tolist() if _PADDED.fullmatch(cell)]
+
+
+def has_leading_zeros(column: Column) -> bool:
+    """Whether it holds codes such as 01103 or 008.45, which must not be averaged."""
+    padded = _padded_cells(column)
+    if not padded:
         return False
     numbers = [cell for cell in set(column.cells.tolist()) if marks_of(cell)]
-    if not all(cell.isdecimal() for cell in numbers if not cell.startswith("-")):
+    parts = [cell.partition(".") for cell in numbers if not cell.startswith("-")]
+    if not all((whole + fraction).isdecimal() for whole, _, fraction in parts):
         return False
+    whole_lengths = {len(whole) for whole, _, _ in parts}
+    fraction_lengths = {len(fraction) for _, _, fraction in parts}
+    if fraction_lengths != {0}:
+        # Diagnoses such as 008.45, 038.9 and 401 are filled up in front alone. A program that
+        # pads amounts gives them all as many decimals too.
+        return len(whole_lengths) == 1 and len(fraction_lengths - {0}) > 1
     # A lone 07 among 5 and 12 is a slip of the hand.
-    padded_length = np.strings.str_len(starting_with_zero[is_padded]).min()
-    is_lone = is_padded.sum() == 1 and min(map(len, numbers)) < padded_length < 4
+    is_lone = len(padded) == 1 and min(map(len, numbers)) < len(padded[0]) < 4
     return not is_lone
 
 

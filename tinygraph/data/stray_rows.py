@@ -9,7 +9,7 @@ from collections import Counter
 
 import numpy as np
 
-from tinygraph.data.headers import header_or_data, is_year
+from tinygraph.data.headers import common_step, header_or_data, is_year
 from tinygraph.data.names import key, listing
 from tinygraph.data.numerals import marks_of, numbers
 from tinygraph.data.table import MISSING, Column, Table, as_cell, gap_words
@@ -25,6 +25,7 @@ def check_rows(table: Table) -> None:
     if len(texts) > 1:
         _check_names_among_cells(table, texts)
         _check_second_headings(table)
+        _check_numbered_headings(table, texts)
         _check_note(table, texts)
 
 
@@ -102,6 +103,29 @@ def _check_second_headings(table: Table) -> None:
             f"row {table.row_numbers[0]} looks like a second row of headings or units, for no "
             f"other row has {words}; delete it, or move it down if it is a case"
         )
+
+
+def _check_numbered_headings(table: Table, texts: list[Column]) -> None:
+    """A first row of numbers in equal steps, such as 2019, 2020, unlike all that lie below them."""
+    if not table.named or table.header_was_told or len(table) < 10:
+        return
+    numeric = [column for column in texts if marks_of(column.cells[0])]
+    numbers = [column.cells[0] for column in numeric]
+    step = common_step(numbers)
+    is_a_pair_of_names = step == 1 and (numbers[0] == "1" or is_year(numbers[0]))
+    if not step or not (len(numbers) > 2 or is_a_pair_of_names):
+        return
+    if all(_starts_with_its_only_year(x) or _starts_with_its_only_whole(x) for x in numeric):
+        row = table.row_numbers[0]
+        raise ValueError(
+            f"row {row} looks like a second row of headings, for it counts {listing(numbers, 3)}; "
+            f"delete it, or if it is a case, name the header's row with --header-row"
+        )
+
+
+def _starts_with_its_only_whole(column: Column) -> bool:
+    is_whole = np.strings.isdecimal(column.cells)
+    return bool(is_whole[0]) and not is_whole[1:].any()
 
 
 def _starts_with_its_only_year(column: Column) -> bool:
