@@ -23,6 +23,7 @@ HOMES = {
     "symbolic window": "tensor.signal._symbolic_windows tensor.signal.pool",
     "sparse": "sparse.arithmetic sparse.arranging sparse.storage sparse.type",
     "defined op": "explain.checking",
+    "finding": "explain.findings",
     "Theano op": """
         compat.api.custom_ops compat.api.op_from_graph compat.api.profile_mode compat.api.scalar_ops
         compat.api.views
@@ -50,6 +51,7 @@ MOVED: dict[str, dict[str, str]] = {
     "data.datasets": {"models.datasets": "Dataset load_data read_dataset"},
     "data.encoding": {"models.tables.encoding": "*"},
     "data.saved": {"models.saved": "SavedModel load_model save_model"},
+    "explain.values": {"explain.findings": "Finding"},
     "models.autoencoder": {"models": "Autoencoder BottleneckAutoencoder DenoisingAutoencoder dA"},
     "models.data": {"data": "Dataset"},
     "models.layers": {"models": "HiddenLayer LogisticRegression MLP"},

@@ -55,6 +55,14 @@ def test_the_same_in_version_1_of_our_own_pickles(name):
     assert_goes_on_as_it_did(name, pickle.loads(gzip.decompress(stored.read_bytes())))
 
 
+def test_findings_keep_their_words_and_their_nodes():
+    stored = opened("findings")
+    for nan, check in (stored, pickle.loads(pickle.dumps(stored))):
+        [blamed] = nan.nodes
+        assert "log(x)" in nan.text and blamed.eval({blamed.inputs[0]: 1.0}) == 0
+        assert check and "0.540302" in check.text
+
+
 def test_the_model_of_a_table_predicts(capsys):
     model, table = FOLDER / "table_model.npz", FOLDER / "orchard.csv"
     assert main(["predict", str(model), str(table), "--probabilities"]) == 0

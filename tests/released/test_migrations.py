@@ -24,6 +24,7 @@ EXAMPLES = {
     "data.datasets": ("Dataset", "Dataset"),
     "data.encoding": ("Category", "Category"),
     "data.saved": ("SavedModel", "SavedModel"),
+    "explain.values": ("Finding", "Finding"),
     "models.autoencoder": ("dA", "dA"),
     "models.data": ("Dataset", "Dataset"),
     "models.layers": ("MLP", "MLP"),

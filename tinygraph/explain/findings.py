@@ -8,13 +8,14 @@ import numpy as np
 from tinygraph.explain.values import Given
 from tinygraph.graph.types import TensorType
 from tinygraph.graph.variable import Constant, Variable
+from tinygraph.pickles import Picklable
 from tinygraph.printing.drawing import summary
 from tinygraph.printing.formulas import brief
 from tinygraph.printing.notation import printable
 
 
 @dataclass(frozen=True, repr=False)
-class Finding:
+class Finding(Picklable):
     """An answer in words, and the `nodes` that it blames."""
 
     text: str

@@ -11,6 +11,7 @@ from tinygraph.configuration import config
 from tinygraph.graph.interpret import interpret
 from tinygraph.graph.traverse import leaves, toposort
 from tinygraph.graph.variable import Constant, SharedVariable, Variable
+from tinygraph.namespaces import moved_names
 from tinygraph.printing.formulas import Names, is_given
 from tinygraph.rewrite.engine import rewrite
 from tinygraph.rewrite.stabilise import FOR_VALUES, marker
@@ -87,3 +88,6 @@ def arrays_in(value: Any) -> list[Any]:
         value = tuple(value.values())
     items = value if isinstance(value, tuple) else [value]
     return [item for item in items if isinstance(item, np.ndarray | Variable)]
+
+
+__getattr__ = moved_names(__name__)
