@@ -55,7 +55,9 @@ class Storage:
     def on_host(self) -> Any:
         """The value, to be read only."""
         if self._host is None:
-            self._host = self._gpu.get()
+            from cupy.cuda import Stream
+
+            self._host = self._gpu.get(Stream.null)  # in line behind the updates that still run
         return self._host
 
     def on_host_to_update(self) -> Any:

@@ -130,3 +130,12 @@ def test_no_update_allocates_or_compiles(emulator, dtype):
     step()
     (text,) = step._program.sources()[1:]
     assert "without a kernel" not in text.partition("download the block")[2]
+
+
+def test_a_value_that_is_read_within_a_stream_has_its_last_update(cupy):
+    total, x = tinygraph.shared(np.zeros((2, 2))), T.dmatrix()
+    step = tinygraph.function([x], total.sum(), updates={total: total + x})
+    for calls in range(1, 4):
+        step(np.ones((2, 2)))
+        with cupy.cuda.Stream(non_blocking=True):
+            assert_array_equal(total.get_value(), calls)
