@@ -77,10 +77,17 @@ def _recoding(name: str, owner: Any) -> Any:
     return recode if isinstance(owner, str | bytes) else getattr(owner, name)
 
 
+def _iterating(owner: Any) -> Any:
+    if isinstance(owner, str | bytes):  # so programs told a name from a list of names
+        raise AttributeError("a string of Python 2 has no __iter__")
+    return owner.__iter__
+
+
 # For an object that has the attribute today, and may need it changed
 _CHANGED: dict[str, Callable[[Any], Any]] = {
     **{name: partial(_listed, name) for name in ("keys", "values", "items")},
     **{name: partial(_recoding, name) for name in ("encode", "decode")},
+    "__iter__": _iterating,
     "format": _format,
     "translate": _translate,
 }
@@ -95,6 +102,11 @@ REMOVED: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "has_key": ("keys", lambda x: lambda key: key in x),
     "next": ("__next__", lambda x: x.__next__),
     "xreadlines": ("readlines", lambda x: lambda: iter(x)),
+    "func_name": ("__code__", lambda function: function.__name__),
+    "func_code": ("__code__", lambda function: function.__code__),
+    "func_defaults": ("__code__", lambda function: function.__defaults__),
+    "im_func": ("__func__", lambda method: method.__func__),
+    "im_self": ("__func__", lambda method: method.__self__),
     "message": ("with_traceback", lambda error: error.args[0] if len(error.args) == 1 else ""),
     "tostring": ("tobytes", lambda x: lambda *order: classic_string(x.tobytes(*order))),
     "ptp": ("__array_ufunc__", lambda x: partial(np.ptp, x)),

@@ -31,6 +31,12 @@ class ClassicClass:
         for old, new in RENAMED.items():
             if callable(own.get(old)) and new not in own:
                 added[new] = _calling(old)
+        if (
+            "__getitem__" in own
+            and issubclass(cls, list | tuple)
+            and not hasattr(cls, "__getslice__")
+        ):
+            cls.__getslice__ = _built_in_slice  # type: ignore[union-attr]
         for old, new in SLICING.items():
             if old in own or (new in own and hasattr(cls, old)):
                 added[new] = _slicing(old, getattr(cls, new, None))
@@ -42,6 +48,42 @@ class ClassicClass:
             added["__hash__"] = super(cls, cls).__hash__  # type: ignore[arg-type]
         for name, method in added.items():
             setattr(cls, name, method)
+
+
+class OldStyleClass(ClassicClass):
+    """The same for a class without `object` among its bases, whose instances were plainer."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        for name, value in list(vars(cls).items()):
+            if isinstance(value, property):
+                setattr(cls, name, _Getter(value))
+        if "__getattr__" in vars(cls) and not hasattr(cls, "__bool__"):
+            cls.__bool__ = _truth  # type: ignore[attr-defined]
+
+
+class _Getter:
+    """A property that an assignment hides, without calling its setter."""
+
+    def __init__(self, whole: property) -> None:
+        self.whole = whole
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self.whole.__get__(instance, owner)
+
+
+def _truth(self: Any) -> bool:
+    """Python 2 asked the instance, and so its `__getattr__`. Today it asks the class alone."""
+    for name in ("__nonzero__", "__len__"):
+        if method := getattr(self, name, None):
+            return bool(method())
+    return True
+
+
+def _built_in_slice(self: Any, start: int, stop: int) -> Any:
+    """A list or a tuple took its own slices, whatever a subclass made of `__getitem__`."""
+    base: Any = list if isinstance(self, list) else tuple
+    return base.__getitem__(self, slice(start, stop))
 
 
 def _lacks(cls: type, name: str) -> bool:

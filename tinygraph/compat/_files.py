@@ -3,6 +3,7 @@
 import builtins
 import contextlib
 import io
+import re
 import subprocess
 from typing import Any
 
@@ -20,20 +21,21 @@ class file:
         size = 0 if buffering in (0, 1) else -1
         self.buffer: Any = name if isinstance(name, io.IOBase) else builtins.open(name, kind, size)
         self.mode = mode
+        if "U" in mode:  # any kind of line end reads as a newline
+            with self.buffer as stored:
+                self.buffer = io.BytesIO(re.sub(rb"\r\n?", b"\n", stored.read()))
+            self.name = name
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "buffer"), name)
 
-    def _decoded(self, data: bytes) -> str:
-        return classic_text(data.replace(b"\r\n", b"\n") if "U" in self.mode else data)
-
     def read(self, size: int = -1) -> Any:
         """Up to `size` bytes: as they are in a binary mode, and otherwise as text."""
-        return self.buffer.read(size) if "b" in self.mode else self._decoded(self.buffer.read(size))
+        return self.buffer.read(size) if "b" in self.mode else classic_text(self.buffer.read(size))
 
     def readline(self, size: int = -1) -> str:
         """The next line, as text."""
-        return self._decoded(self.buffer.readline(size))
+        return classic_text(self.buffer.readline(size))
 
     def readlines(self) -> list[str]:
         """The remaining lines, as text."""
@@ -48,7 +50,7 @@ class file:
         self.buffer.writelines(map(classic_bytes, lines))
 
     def __next__(self) -> str:
-        return self._decoded(next(self.buffer))
+        return classic_text(next(self.buffer))
 
     def __iter__(self) -> "file":
         return self

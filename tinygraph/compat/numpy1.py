@@ -311,6 +311,11 @@ def _in_double(function: Any, a: Any, *others: Any, **options: Any) -> Any:
     return function(a.astype(np.promote_types(a.dtype, "float64")), *others, **options)
 
 
+def _spaced(function: Any, *arguments: Any, **options: Any) -> Any:
+    ends = [float(end) if isinstance(end, np.floating) else end for end in arguments[:2]]
+    return function(*ends, *arguments[2:], **options)
+
+
 def _mode(function: Any, a: Any, axis: Any = 0, *others: Any, **options: Any) -> Any:
     if axis is None:
         a, axis = np.ravel(a), 0
@@ -330,11 +335,13 @@ _STAND_INS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(LISTING_FUNCTIONS, _listing),
     **dict.fromkeys(STACKING_FUNCTIONS, _stacking),
     **dict.fromkeys(["ceil", "floor", "trunc"], _rounding),
+    **dict.fromkeys(["linspace", "logspace"], _spaced),
     "array": _array,
     "clip": _clip,
     "histogram": _histogram,
     "lstsq": _lstsq,
     "mode": _mode,
+    "percentile": _in_double,
     "solve": _solve,
     "sum": _sum,
     "unique": _unique,

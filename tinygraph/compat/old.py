@@ -8,6 +8,7 @@ import functools as _functools
 import gzip as _gzip
 import importlib
 import itertools as _itertools
+import math as _math
 import random as _random
 import re as _re
 import struct as _struct
@@ -46,6 +47,13 @@ class _Random(_random.Random):
         return super().sample(
             population if isinstance(population, Sequence) else list(population), k
         )
+
+    def gammavariate(self, alpha: float, beta: float) -> float:
+        if alpha != 1:
+            return super().gammavariate(alpha, beta)
+        while (chance := self.random()) <= 1e-7:  # today it is 1 - chance, and never drawn again
+            pass
+        return -_math.log(chance) * beta
 
     def shuffle(self, x: Any, random: Any = None) -> None:
         for i in reversed(range(1, len(x))):
@@ -196,7 +204,7 @@ MODULES: dict[str, dict[str, Any]] = {
         "seed": lambda a=None: _random.seed(_seed(a)),
         **{
             name: getattr(_shared, name)
-            for name in "choice randint randrange sample shuffle".split()
+            for name in "betavariate choice gammavariate randint randrange sample shuffle".split()
         },
     },
     "re": {"compile": _compile, **{name: _searching(name, n) for name, n in _SEARCHES.items()}},

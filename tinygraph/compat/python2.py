@@ -21,8 +21,13 @@ from typing import Any
 
 import numpy as np
 
-from tinygraph.compat._attributes import classic
-from tinygraph.compat._classes import ClassicClass, classic_generator, classic_iterator
+from tinygraph.compat._attributes import REMOVED, classic
+from tinygraph.compat._classes import (
+    ClassicClass,
+    OldStyleClass,
+    classic_generator,
+    classic_iterator,
+)
 from tinygraph.compat._files import file
 from tinygraph.compat._printing import (
     Whole,
@@ -48,9 +53,10 @@ BUILT_INS = """
     apply basestring chr cmp eval exec execfile file filter format hash input intern long map oct open
     print range raw_input reduce reload round unichr unicode xrange zip
 """.split()
+ASKED_FOR = {*REMOVED, "__iter__", "decode"}  # for these, `hasattr` would answer otherwise today
 __all__ = [
-    "ClassicClass", "ComparedByCmp", "classic", "classic_bytes", "classic_compare",
-    "classic_divide", "classic_error", "classic_file", "classic_generator", "classic_int",
+    "ClassicClass", "ComparedByCmp", "OldStyleClass", "classic", "classic_bytes",
+    "classic_compare", "classic_divide", "classic_error", "classic_file", "classic_generator", "classic_int",
     "classic_iterator", "classic_joining", "classic_modulo", "classic_multiply", "classic_number",
     "classic_numbers", "classic_print", "classic_sort", "classic_sorted", "classic_str",
     "classic_string", "classic_text", "classic_true_divide", "classic_type", "classic_unicode",
@@ -125,6 +131,10 @@ def classic_compare(a: Any, symbol: str, b: Any) -> Any:
         return symbol == "!="
     if _holds_bytes(a) or _holds_bytes(b):
         a, b = classic_bytes(a), classic_bytes(b)
+    for array, other in (a, b), (b, a):
+        has_numbers = isinstance(array, np.ndarray) and array.dtype.kind in "biuf"
+        if has_numbers and isinstance(other, str | bytes):  # as in `if weights == "random"`
+            return symbol == "!="
     return classic_operation(a, symbol, b)
 
 

@@ -16,7 +16,7 @@ from tinygraph.ops.scalar import (
     arctan2, arctanh, cast, ceil, cos, cosh, erf, erfc, exp, exp2, expm1, floor, floor_div,
     floor_div as int_div, inv, invert, invert as bitwise_not, log, log10, log1p, log2, maximum,
     minimum, mod, neg, or_, or_ as bitwise_or, power, power as pow, sgn, sin, sinh, sqr,
-    sqr as square, sqrt, sub, switch, switch as where, tan, tanh, true_div, trunc, xor,
+    sqr as square, sqrt, sub, switch, switch as where, tan, tanh, trunc, xor,
     xor as bitwise_xor,
 )  # fmt: skip
 from tinygraph.ops.shape import (
@@ -44,7 +44,9 @@ if TYPE_CHECKING:
     from tinygraph.tensor import (
         extra_ops, fft, nlinalg, nnet, shared_randomstreams, signal, slinalg, xlogx,
     )  # fmt: skip
-    from tinygraph.tensor.arithmetic import add, clip, iround, largest, mul, round, smallest
+    from tinygraph.tensor.arithmetic import (
+        add, clip, iround, largest, mul, round, smallest, true_div,
+    )  # fmt: skip
     from tinygraph.tensor.choosing import (
         argtopk, choose, inverse_permutation, mgrid, ogrid, permute_row_elements, topk,
         topk_and_argtopk,

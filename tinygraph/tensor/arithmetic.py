@@ -13,16 +13,25 @@ from tinygraph.graph.variable import TensorLike, Variable
 from tinygraph.namespaces import moved_names
 from tinygraph.ops import scalar
 from tinygraph.ops.scalar import cast, gt, lt, switch
+from tinygraph.tensor._like_ops import like
 
 
+@like(scalar.add)
 def add(*terms: TensorLike) -> Variable:
     """The elementwise sum of any number of terms."""
     return reduce(scalar.add, map(as_variable, terms))
 
 
+@like(scalar.mul)
 def mul(*factors: TensorLike) -> Variable:
     """The elementwise product of any number of factors."""
     return reduce(scalar.mul, map(as_variable, factors))
+
+
+@like(scalar.div)
+def true_div(a: TensorLike, b: TensorLike) -> Variable:
+    """a / b. The quotient of two integers is floatX."""
+    return scalar.true_div(a, b)
 
 
 def largest(*values: TensorLike) -> Variable:

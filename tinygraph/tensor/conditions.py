@@ -10,6 +10,7 @@ from tinygraph.configuration import config
 from tinygraph.graph.leaves import as_variable
 from tinygraph.graph.variable import Axes, TensorLike, Variable
 from tinygraph.ops import scalar
+from tinygraph.tensor._like_ops import like
 from tinygraph.tensor.reductions import sum
 
 
@@ -17,41 +18,49 @@ def _for_users(condition: Variable) -> Variable:
     return scalar.cast(condition, "int8") if config.semantics == "0.8" else condition
 
 
+@like(scalar.lt)
 def lt(a: TensorLike, b: TensorLike) -> Variable:
     """For each element, whether `a < b`."""
     return _for_users(scalar.lt(a, b))
 
 
+@like(scalar.le)
 def le(a: TensorLike, b: TensorLike) -> Variable:
     """For each element, whether `a <= b`."""
     return _for_users(scalar.le(a, b))
 
 
+@like(scalar.gt)
 def gt(a: TensorLike, b: TensorLike) -> Variable:
     """For each element, whether `a > b`."""
     return _for_users(scalar.gt(a, b))
 
 
+@like(scalar.ge)
 def ge(a: TensorLike, b: TensorLike) -> Variable:
     """For each element, whether `a >= b`."""
     return _for_users(scalar.ge(a, b))
 
 
+@like(scalar.eq)
 def eq(a: TensorLike, b: TensorLike) -> Variable:
     """For each element, whether a equals b. Python's `a == b` asks whether they are one node."""
     return _for_users(scalar.eq(a, b))
 
 
+@like(scalar.neq)
 def neq(a: TensorLike, b: TensorLike) -> Variable:
     """For each element, whether a differs from b."""
     return _for_users(scalar.neq(a, b))
 
 
+@like(scalar.isnan)
 def isnan(a: TensorLike) -> Variable:
     """For each element, whether it is NaN."""
     return _for_users(scalar.isnan(a))
 
 
+@like(scalar.isinf)
 def isinf(a: TensorLike) -> Variable:
     """For each element, whether it is infinite."""
     return _for_users(scalar.isinf(a))

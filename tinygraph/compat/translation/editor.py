@@ -5,6 +5,7 @@ A *shim* is a name of compat/ that gives an expression its old meaning.
 
 import ast
 from collections.abc import Collection, Iterator
+from functools import cached_property
 
 from tinygraph.compat.translation.edits import Text
 from tinygraph.compat.translation.kinds import Inference
@@ -16,6 +17,16 @@ SYMBOLS = {
     ast.NotEq: "!=", ast.LShift: "<<", ast.RShift: ">>", ast.BitAnd: "&", ast.BitOr: "|",
     ast.BitXor: "^",
 }  # fmt: skip
+
+
+def _viewed(node: ast.AST) -> ast.AST | None:
+    """The variable whose memory this expression may share."""
+    match node:
+        case ast.Subscript(owner) | ast.Attribute(owner, "T" | "flat"):
+            return _viewed(owner)
+        case ast.Call(ast.Attribute(owner, "ravel" | "reshape" | "squeeze" | "transpose" | "view")):
+            return _viewed(owner)
+    return node if isinstance(node, ast.Name | ast.Attribute) else None
 
 
 class Editor:
@@ -34,6 +45,16 @@ class Editor:
         self.kinds, self.dotted = self.inference.of, self.scopes.dotted
         self.shims: dict[str, int] = {}  # for each, the first line that needs it
         self.rewritten: set[ast.AST] = set()  # the operators that have become calls
+
+    @cached_property
+    def aliases(self) -> list[set[str]]:
+        """For each assignment that need not copy, its two sides."""
+        pairs = []
+        for node in self.text.nodes:
+            if isinstance(node, ast.Assign) and (source := _viewed(node.value)):
+                names = [x for x in node.targets if isinstance(x, ast.Name | ast.Attribute)]
+                pairs += [{ast.unparse(name), ast.unparse(source)} for name in names]
+        return pairs
 
     def nodes(self) -> Iterator[ast.AST]:
         """Those that may be edited, each after its parts."""

@@ -54,7 +54,7 @@ _BUILT_INS = {
     "slice": kinds("slice"),
     "xrange": kinds("lazy:int"),
 }
-_MAKERS = "arange empty eye full identity linspace ones zeros".split()
+_MAKERS = "arange empty eye full identity linspace logspace ones zeros".split()
 _REDUCTIONS = "amax amin max mean median min norm prod std sum var".split()
 _OF_EACH_ELEMENT = "ceil cos exp fix floor log log2 log10 rint round sin sqrt tanh".split()
 _REARRANGING = """
@@ -355,7 +355,9 @@ class Inference:
         arrays = kinds(*[_as_array(kind) for kind in leaves - {"vector", "result"}])
         if name in _REARRANGING:
             return arrays | ({"result", "unknown"} if name == "dot" else set())
-        return _reduced(call, arrays, 1) if name in _REDUCTIONS else UNKNOWN
+        if name in _REDUCTIONS:
+            return _reduced(call, arrays, 1)
+        return UNKNOWN | {"wide scalar"}  # of whatever else it may be, this one changes a dtype
 
     def _from_a_method(self, call: ast.Call, owner: str) -> Kinds:
         name = called(call)
@@ -371,6 +373,8 @@ class Inference:
             return _reduced(call, kinds(owner), 0)
         if owner in ARRAYS and name in _REARRANGING:
             return kinds(owner, "result", "unknown") if name == "dot" else kinds(owner)
+        if name in ("argmax", "argmin", "sum") and owner in (*ARRAYS, "unknown"):
+            return UNKNOWN | {"wide scalar"}
         if name == "tolist":
             return kinds("list:unknown", "unknown")
         if name in ("read", "encode"):

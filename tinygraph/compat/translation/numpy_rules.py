@@ -183,16 +183,24 @@ def _may_be_ragged(rows: ast.AST, editor: Editor) -> bool:
             if len({len(vars(part)["elts"]) for part in parts}) > 1:
                 return True
             return any(_may_be_ragged(part, editor) for part in parts)
-        case ast.ListComp(ast.Call(_, arguments) as item) if arguments and editor.shows(
-            item, *ARRAYS
-        ):
-            if all(isinstance(x, ast.Constant) for x in arguments):
+        case ast.ListComp(ast.Call() as item) if editor.shows(item, *ARRAYS):
+            arguments = [*item.args, *[keyword.value for keyword in item.keywords]]
+            if arguments and not any(_may_vary(x, rows, editor) for x in arguments):
                 return False  # as in [rng.rand(3) for ...]
     rows_are = [
         f"{holder}:{kind}" for holder in ("list", "tuple") for kind in ("list", "tuple", *ARRAYS)
     ]
     is_unseen = editor.is_thorough and editor.shows(rows, "list:unknown", "tuple:unknown")
     return is_unseen or editor.seems(rows, *rows_are)
+
+
+def _may_vary(node: ast.AST, comprehension: ast.AST, editor: Editor) -> bool:
+    """Whether it can have another value for each item."""
+    for part in ast.walk(node):
+        is_looping = isinstance(part, ast.Name) and editor.scopes.place(part)[0] is comprehension
+        if is_looping or isinstance(part, ast.Call):
+            return True
+    return False
 
 
 def _has_changed(call: ast.Call, name: str, editor: Editor) -> bool:
@@ -221,6 +229,10 @@ def _has_changed(call: ast.Call, name: str, editor: Editor) -> bool:
         )
     if name in numpy1.FOURIER_TRANSFORMS:
         return editor.could_be(first, "array")
+    if name in ("linspace", "logspace"):
+        return any(editor.seems(end, "scalar") for end in call.args[:2])
+    if name == "percentile":
+        return editor.seems(first, "array")
     if name in ("unique", "solve"):
         return editor.is_thorough or "return_inverse" in keywords
     return (

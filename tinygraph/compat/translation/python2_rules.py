@@ -10,6 +10,7 @@ from tinygraph.compat.translation.numpy_rules import asks_for_a_number, can_beco
 
 # What takes all of an iterator at once, and so cannot tell it from a list
 _TAKING_ALL = "all any dict frozenset list max min set sorted sum tuple".split()
+_READING = [*_TAKING_ALL, "enumerate", "len", "print", "str", "zip"]  # these change no argument
 _REMOVED_METHODS = """
     has_key iteritems iterkeys itervalues next viewitems viewkeys viewvalues xreadlines
     newbyteorder ptp tostring
@@ -143,6 +144,9 @@ def _restore_built_in(node: ast.Name, editor: Editor, futures: set[str]) -> None
             editor.wrap(call.args[0], "classic_number")
         if name == "long":
             editor.need(name, node)
+    elif call and is_sure and name in ("hasattr", "getattr") and len(call.args) > 1:
+        if getattr(call.args[1], "value", None) in python2.ASKED_FOR:
+            editor.wrap(call.args[0], "classic")
     elif name in ("int", "long", "file") and is_sure and _is_tested_for(node, editor):
         editor.rename(node, "classic_file" if name == "file" else "classic_int")
     elif call and is_sure and name == "sorted":
@@ -224,12 +228,13 @@ def _is_used_up_by(items: ast.AST, call: ast.Call, editor: Editor) -> bool:
     if isinstance(whole, ast.GeneratorExp) and is_kept:
         return False  # anything can happen before it runs
     read = {ast.unparse(x) for x in ast.walk(call) if isinstance(x, ast.Name | ast.Attribute)}
+    read = _with_aliases(read, editor)
     for node in ast.walk(whole):
         match node:
             case ast.Subscript(changed, _, ast.Store() | ast.Del()) | ast.AugAssign(changed):
                 if ast.unparse(changed) in read:
                     return False
-            case ast.Call() if _may_change_anything(node, call, editor):
+            case ast.Call() if _may_change(node, read, call, editor):
                 return False
             case ast.Call(ast.Attribute(changed)) if node is not call:
                 if ast.unparse(changed) in read - {"self"} and not editor.dotted(changed):
@@ -237,11 +242,23 @@ def _is_used_up_by(items: ast.AST, call: ast.Call, editor: Editor) -> bool:
     return True
 
 
-def _may_change_anything(inner: ast.Call, call: ast.Call, editor: Editor) -> bool:
-    """Whether `inner` calls a function of the file's own, in a loop over what was a list."""
+def _with_aliases(names: set[str], editor: Editor) -> set[str]:
+    """Also those that may share their memory, after `a = b`, `a = b[1:]` or `a = b.ravel()`."""
+    count = 0
+    while len(names) > count:
+        count = len(names)
+        names = names.union(*[pair for pair in editor.aliases if pair & names])
+    return names
+
+
+def _may_change(inner: ast.Call, read: set[str], call: ast.Call, editor: Editor) -> bool:
+    """Whether `inner`, in a loop over what was a list, can reach the variables that it `read`."""
     was_a_list = not called(call).startswith(("iter", "view"))
+    if not was_a_list or inner in ast.walk(call) or editor.scopes.built_in(inner.func) in _READING:
+        return False
     is_own = called(inner) in editor.inference.functions and not editor.dotted(inner.func)
-    return was_a_list and is_own and inner not in ast.walk(call)
+    arguments = [*inner.args, *[keyword.value for keyword in inner.keywords]]
+    return is_own or any(ast.unparse(argument) in read for argument in arguments)
 
 
 # Attributes and methods

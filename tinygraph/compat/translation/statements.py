@@ -36,11 +36,19 @@ def restore_statements(text: Text, is_thorough: bool) -> None:
 
 def _restore_class(node: ast.ClassDef, scopes: Scopes) -> None:
     own = {name for scope, name in scopes.binders if scope is node}
-    if own & _OLD_METHODS or ("__eq__" in own and not {"__ne__", "__hash__"} <= own):
+    then = _old_ancestors(node, scopes) or []
+    has_a_property = any(scopes.built_in(part) == "property" for part in ast.walk(node))
+    is_a_sequence = {"list", "tuple"} & set(map(scopes.built_in, node.bases))
+    if then and scopes.is_free("__metaclass__") and (has_a_property or "__getattr__" in own):
+        scopes.text.add_base(node, "OldStyleClass")
+    elif (
+        own & _OLD_METHODS
+        or ("__eq__" in own and not {"__ne__", "__hash__"} <= own)
+        or ("__getitem__" in own and is_a_sequence)
+    ):
         scopes.text.add_base(node, "ClassicClass")
     # Classes that did not derive from `object` were searched depth first. Now a base that two of
     # them share comes after both.
-    then = _old_ancestors(node, scopes) or []
     now = list(dict.fromkeys(reversed(then)))[::-1]
     for name in sorted({name for scope, name in scopes.binders if scope in then}):
         old, new = ([x for x in order if (x, name) in scopes.binders][0] for order in (then, now))

@@ -21,6 +21,8 @@ from tinygraph.compat.translation.python2_rules import restore_python2
 from tinygraph.compat.translation.statements import restore_statements
 from tinygraph.compat.translation.syntax import modern_syntax
 
+_WRITTEN_AS_STATEMENTS = ("ClassicClass", "OldStyleClass", "classic_generator")  # by statements.py
+
 
 @dataclass
 class Surroundings:
@@ -67,7 +69,7 @@ def translate(
     for node in editor.nodes():
         if around.is_python2:
             restore_python2(node, editor, around.futures)
-            if isinstance(node, ast.Name) and node.id in ("ClassicClass", "classic_generator"):
+            if isinstance(node, ast.Name) and node.id in _WRITTEN_AS_STATEMENTS:
                 editor.need(node.id, node)
         if not uses_numba:  # which compiles functions, and could not compile a shim
             restore_numpy(node, editor)
