@@ -30,7 +30,7 @@ class Line:
     name: str
     times: np.ndarray  # (rows), with NaN for a row that has no place on the line
     groups: np.ndarray  # (rows), likewise
-    has_dates: bool = True
+    dates: str | None = None  # the column that gives the times, unless the rows' order does
 
     def order(self) -> np.ndarray:
         """The rows that have a place, group by group and from early to late."""
@@ -96,7 +96,8 @@ def find_series(
     for line in _lines(table, encoding, values):
         order = line.order()
         for index in numeric:
-            if index in sort_keys and not line.has_dates:
+            is_own_line = encoding.columns[index].name == line.dates  # years foretell themselves
+            if is_own_line or (index in sort_keys and line.dates is None):
                 continue
             series = _along(line, order, values[:, index])
             if series is None:
@@ -134,11 +135,11 @@ def _lines(table: Table, encoding: Encoding, values: np.ndarray) -> list[Line]:
     """By each column of dates and in the rows' own order; each whole, and then in groups."""
     one_group = np.zeros(len(table))
     whole = [
-        Line(repr(column.name) if column.name else "the rows' dates", times, one_group)
+        Line(repr(column.name) if column.name else "the rows' dates", times, one_group, column.name)
         for column in table.columns
         for times in readings_as_dates(column)
     ]
-    own_order = Line("the rows' order", np.arange(len(table)), one_group, has_dates=False)
+    own_order = Line("the rows' order", np.arange(len(table)), one_group)
     whole = [*whole[:_MOST_TRIED], own_order]
     grouped = []
     for index in np.flatnonzero(encoding.is_category)[:_MOST_TRIED]:

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from tinygraph.data.formats import Contents, Rows
-from tinygraph.data.kinds import Choices, has_leading_zeros
+from tinygraph.data.kinds import HOLDS_DATES, Choices, has_leading_zeros, why_identifier
 from tinygraph.data.labels import label_of
 from tinygraph.data.table import Column, Table, gap_words
 from tinygraph.models.datasets import Dataset, scaled_dataset
@@ -34,7 +35,7 @@ def clipped(data: Dataset) -> Dataset:
 def earlier_dataset(
     settings: Settings, contents: Contents, path: Path, choices: Choices
 ) -> Dataset:
-    """A stack took a table of numbers as it was. Codes and a named index were numbers too."""
+    """A stack took a table of numbers as it was. Codes, dates and a named index were numbers too."""
     if isinstance(contents, Table):
         columns = [replace(column, is_index=False) for column in contents.columns]
         contents = replace(contents, columns=columns)
@@ -43,7 +44,8 @@ def earlier_dataset(
         return clipped(scaled_dataset(contents, path, settings.label_column, settings.seed))
     if isinstance(contents, Table):
         codes = _codes(contents, settings.label_column, choices)
-        choices = replace(choices, numeric=[*choices.numeric, *codes])
+        dates = _dates(contents, settings.label_column, choices)
+        choices = replace(choices, numeric=[*choices.numeric, *codes], keep=[*choices.keep, *dates])
         columns = [_without_gap_words(column, choices.missing) for column in contents.columns]
         contents = replace(contents, columns=columns)
     data, _ = settings.dataset(contents, path, choices)
@@ -71,6 +73,16 @@ def _codes(table: Table, label_column: str | None, choices: Choices) -> list[str
         for column in _features(table, label_column)
         if has_leading_zeros(column) and not column.categorical and column not in declared
     ]
+
+
+def _dates(table: Table, label_column: str | None, choices: Choices) -> list[str]:
+    """The columns of numbers that are left out only because they read as dates."""
+    names = []
+    for column in _features(table, label_column):
+        with suppress(ValueError):  # it has words
+            if why_identifier(column, table.numbers(column, choices.missing)) == HOLDS_DATES:
+                names.append(column.name)
+    return names
 
 
 def _without_gap_words(column: Column, missing: Sequence[str]) -> Column:

@@ -31,6 +31,7 @@ IDENTIFIERS = {
     "by name, several rows each": ("shop_id", np.repeat(RNG.randint(10**6, size=30), 4)),
     "by name, some with a letter": ("id", [*range(100, 150), "C17"]),
     "text": ("x", [f"s-{n}" for n in range(30)]),
+    "dates in digits": ("x", [20210730, 20210731, 20210801, 20211224, 20220101] * 4),
 }
 MEASUREMENTS = {
     "whole numbers that repeat": ("x", RNG.randint(100, size=100)),
@@ -89,6 +90,9 @@ def test_a_word_among_numbers_is_named(cells, cause):
         ("x,y,z\nx,v,w\nu,y,z\n", "whether row 1 is the header or data"),
         ("a,b,c\nx,1,2\nx,1,2\nTotal,2,4\n", "row 4 looks like a summary"),
         ("a,b,c\nx,1,2\nx,1,2\nSource: us,,\n", "row 4 looks like a note"),
+        ("a,b,c\nx,1,2\nx,1,2\nMean,1,2\nSD,0,\n", "row 4 looks like a summary"),
+        ("a,b,c\nx,1,2\nx,1,2\nSource: us,,\nProvisional,,\n", "row 4 looks like a note"),
+        ("a,b\nx,1\nx,1\nSource: us,\n", "row 4 looks like a note"),
         ("a,b,c\n,-,-\nx,1,2\nx,1,2\n", "row 2 has only dashes"),
         ("a,b\n" + "1.5,2\n" * 8 + "12,16\n", "row 10 holds the sums"),
         ("a,b,c\nx,1,2\nx,2\nx,1,2\n", "row 3, column 'c' is empty, for the row has too few"),
@@ -139,6 +143,7 @@ def test_a_line_tells_of_leading_zeros_that_may_be_either():
     kinds = kinds_of(table_of(["008.45", "250.00", "414.01"]), Choices())
     assert kinds.values[0].tolist() == [8.45, 250, 414.01]
     assert "taken for numbers, although it has '008.45'" in kinds.notes[0]
+    assert values_of(["05.3", "18.25", "07.75", "41.5"]).tolist() == [5.3, 18.25, 7.75, 41.5]
     assert not kinds_of(table_of(["0.45", "0", "414.01"]), Choices()).notes
 
 
@@ -201,7 +206,7 @@ def test_values_beyond_the_training_rows_keep_their_order(style, cells):
     assert (np.diff(features) > 0).all() and abs(features).max() < 1000
 
 
-@pytest.mark.parametrize("second", ["2019,2020,", "1,2,", "10,20,30"])
+@pytest.mark.parametrize("second", ["2019,2020,", "1,2,", "10,20,30", "2019,2020,2019"])
 def test_a_second_row_that_counts_is_a_case_only_if_the_user_says_so(second):
     rows = [f"{n / 7:.2f},{n / 3:.2f},{n / 9:.2f}" for n in range(20)]
     content = "\n".join(["a,b,c", second, *rows]).encode()
@@ -210,17 +215,21 @@ def test_a_second_row_that_counts_is_a_case_only_if_the_user_says_so(second):
     check_rows(parse_csv(content, Wanted(header_row=1)))
 
 
-@pytest.mark.parametrize("first", ["0,1,", "0,0,0", "1,2,4"])
+@pytest.mark.parametrize("first", ["0,1,", "0,1,2", "0,0,0", "1,2,4"])
 def test_a_series_may_start_from_whole_numbers(first):
     rows = [f"{n / 7:.2f},{n / 3:.2f},{n / 9:.2f}" for n in range(20)]
     check_rows(parse_csv("\n".join(["a,b,c", first, *rows]).encode(), Wanted()))
 
 
-@pytest.mark.parametrize("second", [",,Species", "2019,2020,Species"])
+@pytest.mark.parametrize(
+    "second", [",,Species", "2019,2020,Species", "2020,,Species", "-,-,Species", "7,9,Species"]
+)
 def test_a_second_row_of_headings_above_numbers_is_named(second):
     rows = [f"{n / 7:.2f},{n / 3:.2f},{['iris', 'rose'][n % 2]}" for n in range(20)]
+    content = "\n".join(["a,b,kind", second, *rows]).encode()
     with pytest.raises(ValueError, match="row 2 looks like a second row of headings"):
-        check_rows(parse_csv("\n".join(["a,b,kind", second, *rows]).encode(), Wanted()))
+        check_rows(parse_csv(content, Wanted()))
+    check_rows(parse_csv(content, Wanted(header_row=1)))
 
 
 @pytest.mark.parametrize("first", ["Aruba,,", "Aruba,2000,2010", "Aruba,2000,"])

@@ -197,3 +197,11 @@ def test_a_rising_series_without_dates_is_still_one():
     holed[[20, 60, 98, 99]] = np.nan
     filled = DenoisingImputer(steps=5, n_nets=1, random_state=0).fit_transform(holed)
     assert abs(filled - total).max() < 4
+
+
+def test_a_column_of_years_does_not_foretell_itself():
+    years = np.repeat(np.arange(1950.0, 2010), 4)
+    frame = pd.DataFrame({"year": years, "noise": np.random.RandomState(0).rand(len(years))})
+    frame.loc[[21, 221], "year"] = np.nan
+    filled = DenoisingImputer(steps=5, n_nets=1, random_state=0).fit_transform(frame)
+    assert filled["year"][[21, 221]].tolist() == [1955, 2005]

@@ -80,15 +80,16 @@ def test_a_cell_merged_over_rows_holds_for_each_and_stays_merged(book, capsys):
     assert [row[5] for row in orchard.read("out.csv")[1:7]] == ["quince"] * 5 + ["apple"]
 
 
-def test_codes_and_dates_are_filled_with_their_formats(book):
+@pytest.mark.parametrize("padding", ["00000", "0####", "00000;;"])
+def test_codes_and_dates_are_filled_with_their_formats(book, padding):
     days = [datetime.datetime(2024, month, 1) for month in (1, 6)]
     book.active["G1"], book.active["H1"] = "postcode", "day"
     for row in range(3, 32):
-        book.active.cell(row, 7, [1103, 4401][row % 2]).number_format = "00000"
+        book.active.cell(row, 7, [1103, 4401][row % 2]).number_format = padding
         book.active.cell(row, 8, days[row % 2])
     book.save("in.xlsx")
     sheet = imputed()
-    assert sheet["G2"].value in (1103, 4401) and sheet["G2"].number_format == "00000"
+    assert sheet["G2"].value in (1103, 4401) and sheet["G2"].number_format == padding
     assert sheet["H2"].value in days
 
 

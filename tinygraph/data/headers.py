@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from tinygraph.data.names import key
-from tinygraph.data.numerals import marks_of
+from tinygraph.data.numerals import marks_of, number
 from tinygraph.data.table import MISSING, gap_words
 
 _SAMPLE_ROWS = 100
@@ -65,13 +65,14 @@ def find_header(sample: list[Line], wanted: Wanted) -> Line:
     # The first row that is as full as the others. A header's first cell may be empty.
     row, cells = next(line for line in full if count_filled(line[1][1:]) >= width - 1)
     gaps = gap_words(wanted.missing, among_numbers=True)
-    below = [other for number, other in sample if number > row]
+    below = [other for place, other in sample if place > row]
     if _has_names(cells, below, gaps):
         return row, cells
     # Without a header there are no titles either, so the rows above must be cases with gaps.
-    so_far = [other for number, other in sample if number <= row]
+    so_far = [other for place, other in sample if place <= row]
     are_cases = all(len(other) == len(cells) and _is_case(other, below, gaps) for other in so_far)
-    if not are_cases or _counts_evenly(cells, below) or _has_empty_corner(cells, below):
+    may_be_names = _counts_evenly(cells, below) or _stands_apart(cells, below)
+    if not are_cases or may_be_names or _has_empty_corner(cells, below):
         raise header_or_data(row)
     return _no_header(sample)
 
@@ -86,7 +87,7 @@ def header_or_data(row: int) -> ValueError:
 
 def _no_header(sample: list[Line]) -> Line:
     columns = itertools.zip_longest(*(cells for _, cells in sample))
-    return 0, [str(number) if any(column) else "" for number, column in enumerate(columns, 1)]
+    return 0, [str(place) if any(column) else "" for place, column in enumerate(columns, 1)]
 
 
 def _column(rows: list[list[str]], position: int) -> list[str]:
@@ -111,8 +112,8 @@ def _has_names(cells: list[str], below: list[list[str]], gaps: set[str]) -> bool
         return True
     if words and _is_case(cells, below, gaps):
         return False
-    if words and _counts_evenly(cells, below):  # such as: sample, 400, 410, 420, 430
-        return True
+    if words and _counts_evenly(cells, below) and _stands_apart(cells, below):
+        return True  # such as: sample, 400, 410, 420, 430
     # Years are names if the columns below them seldom hold one.
     years = [cells[position] for position in numbers]
     if not all(map(is_year, years)) or len(set(years)) < len(years):
@@ -167,6 +168,23 @@ def _counts_evenly(cells: list[str], below: list[list[str]]) -> bool:
     if len(following) > 2 and common_step(following):
         return False
     return len(numbers) > 3 or are_positions or all(map(is_year, numbers))
+
+
+def _stands_apart(cells: list[str], below: list[list[str]]) -> bool:
+    """Whether each of its numbers is far from its column's, as wavelengths above readings are."""
+    positions = [n for n, cell in enumerate(cells) if _PLAIN_NUMBER.fullmatch(cell)]
+    if len(positions) < max(2, len(_numbers_among(cells))) or len(below) < 5:
+        return False
+    for position in positions:
+        beneath = [
+            number(cell, marks_of(cell)[0]) for cell in _numbers_among(_column(below, position))
+        ]
+        if not beneath:
+            return False
+        low, high, own = min(beneath), max(beneath), float(cells[position])
+        if max(low - own, own - high) <= 10 * (high - low):
+            return False
+    return True
 
 
 def _numbers_among(cells: list[str]) -> list[str]:

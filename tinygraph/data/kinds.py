@@ -15,7 +15,9 @@ _IDENTIFIER_NAME = re.compile(
     r"(.* )?(id|uuid|identifier)|id .*|"
     r"(row ?)?(index|idx|no|nr)|row ?(names?|num(ber)?)?|unnamed: 0"
 )
-_PADDED = re.compile(r"0\d+(\.\d+)?")
+HOLDS_DATES = "it holds dates"  # such as 20210730, between which most numbers are none
+_DATE_IN_DIGITS = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
+_PADDED = re.compile(r"0\d+([.,]\d+)?")
 _WITH_UNIT = re.compile(r"[-+(]?[$€£¥]\s?[-+]?[\d.,\s]+\)?|[-+]?[\d.,]+\s?[^\d\s.,]{1,6}")
 _REFERENCE_NAME = re.compile(r"(.* )?(ref|reference|ticket|invoice|booking|code|no|nr|number)")
 # Such as PC 17599, C536379, 85123A or 01103-2214, and unlike 1200kg, <500, about 300 or 100-200
@@ -126,7 +128,7 @@ def has_leading_zeros(column: Column) -> bool:
     if not padded:
         return False
     numbers = [cell for cell in set(column.cells.tolist()) if marks_of(cell)]
-    parts = [cell.partition(".") for cell in numbers if not cell.startswith("-")]
+    parts = [cell.replace(",", ".").partition(".") for cell in numbers if not cell.startswith("-")]
     if not all((whole + fraction).isdecimal() for whole, _, fraction in parts):
         return False
     whole_lengths = {len(whole) for whole, _, _ in parts}
@@ -134,7 +136,8 @@ def has_leading_zeros(column: Column) -> bool:
     if fraction_lengths != {0}:
         # Diagnoses such as 008.45, 038.9 and 401 are filled up in front alone. A program that
         # pads amounts gives them all as many decimals too.
-        return len(whole_lengths) == 1 and len(fraction_lengths - {0}) > 1
+        come_again = len(numbers) <= len(column.cells) / 2
+        return come_again and len(whole_lengths) == 1 and len(fraction_lengths - {0}) > 1
     # A lone 07 among 5 and 12 is a slip of the hand.
     is_lone = len(padded) == 1 and min(map(len, numbers)) < len(padded[0]) < 4
     return not is_lone
@@ -222,6 +225,8 @@ def _number_identifier(name: str, values: np.ndarray) -> str | None:
     consecutive = rows >= 10 and not repeats and spaces[-1] == 1
     if consecutive or 10 * (1 + repeats) <= repeats_by_chance:
         return "it numbers the rows"
+    if all(_DATE_IN_DIGITS.fullmatch(str(int(value))) for value in distinct):
+        return HOLDS_DATES
     return None
 
 

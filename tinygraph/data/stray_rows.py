@@ -14,6 +14,10 @@ from tinygraph.data.names import key, listing
 from tinygraph.data.numerals import marks_of, numbers
 from tinygraph.data.table import MISSING, Column, Table, as_cell, gap_words
 
+_MOST_FOOT_ROWS = 10  # that are searched for summaries and notes
+_SUMMARY = re.compile(r"((grand |sub)?totals?|sum|mean|average):?")
+_STATISTIC = re.compile(r"(sd|se|std|stdev|std\.? dev\.?|min|max|median|count|n|variance):?")
+
 
 def check_rows(table: Table) -> None:
     """Raises a ValueError that names the row."""
@@ -24,22 +28,25 @@ def check_rows(table: Table) -> None:
     _check_dashes(table)
     if len(texts) > 1:
         _check_names_among_cells(table, texts)
-        _check_second_headings(table)
-        _check_numbered_headings(table, texts)
-        _check_note(table, texts)
+        if not table.header_was_told:
+            _check_second_headings(table)
+            _check_numbered_headings(table, texts)
+        _check_notes(table, texts)
 
 
 def check_summary(table: Table, column: Column) -> None:
-    """A last row that alone is called Total, or the like."""
+    """A row that alone is called Total, or the like, with only other statistics after it."""
     if not column.is_text:
         return
-    last = column.cells[-1]
-    is_summary = re.fullmatch(r"((grand |sub)?totals?|sum|mean|average):?", key(last))
-    if is_summary and np.count_nonzero(column.cells == last) == 1:
-        raise ValueError(
-            f"row {table.row_numbers[-1]} looks like a summary, for it alone has {last!r} "
-            f"in column {column.name!r}; delete it"
-        )
+    for row in reversed(range(len(table))[-_MOST_FOOT_ROWS:]):
+        cell = column.cells[row]
+        if _SUMMARY.fullmatch(key(cell)) and np.count_nonzero(column.cells == cell) == 1:
+            raise ValueError(
+                f"row {table.row_numbers[row]} looks like a summary, for it alone has {cell!r} "
+                f"in column {column.name!r}; delete it, or move it up if it is a case"
+            )
+        if not _STATISTIC.fullmatch(key(cell)):
+            return
 
 
 def _check_sums(table: Table, texts: list[Column]) -> None:
@@ -81,17 +88,18 @@ def _check_names_among_cells(table: Table, texts: list[Column]) -> None:
 
 def _check_second_headings(table: Table) -> None:
     """A first row of words or years that their columns never have again, as surveys export."""
-    gaps = gap_words(MISSING)
+    gaps = gap_words(MISSING) | {"-"}
     filled = [column for column in table.columns if as_cell(column.cells[0]).casefold() not in gaps]
     numeric = [column for column in filled if marks_of(as_cell(column.cells[0]))]
-    if len(numeric) == 1 or not all(map(_starts_with_its_only_year, numeric)):
-        return  # one amount may look like a year by chance
+    if not all(_starts_with_its_only_year(x) or _starts_out_of_range(table, x) for x in numeric):
+        return
     chance = 1.0  # that a case would have a cell of its own in each of these columns
     if numeric or _lacks_what_all_others_have(table):
         chance = 0.1
     for column in filled:
         counts = Counter(column.cells.tolist())
-        if len(counts.keys() - {""}) == 1:  # a box to tick, whose cells repeat its heading
+        is_a_box = len(counts.keys() - {""}) == 1  # to tick, and its cells repeat its heading
+        if is_a_box or column in numeric:
             continue
         if counts[column.cells[0]] > 1:
             return
@@ -99,31 +107,34 @@ def _check_second_headings(table: Table) -> None:
         chance *= single_cells / len(table)
     if chance < 0.02:
         words = listing([as_cell(column.cells[0]) for column in filled], 3)
-        raise ValueError(
-            f"row {table.row_numbers[0]} looks like a second row of headings or units, for no "
-            f"other row has {words}; delete it, or move it down if it is a case"
-        )
+        raise _second_headings(table, f"no other row has {words}")
 
 
 def _check_numbered_headings(table: Table, texts: list[Column]) -> None:
-    """A first row of numbers in equal steps, such as 2019, 2020, unlike all that lie below them."""
-    if not table.named or table.header_was_told or len(table) < 10:
-        return
+    """A first row of years or of numbers that count, unlike all that lie below them."""
     numeric = [column for column in texts if marks_of(column.cells[0])]
-    numbers = [column.cells[0] for column in numeric]
-    step = common_step(numbers)
-    is_a_pair_of_names = step == 1 and (numbers[0] == "1" or is_year(numbers[0]))
-    if not step or not (len(numbers) > 2 or is_a_pair_of_names):
-        return
-    if all(_starts_with_its_only_year(x) or _starts_with_its_only_whole(x) for x in numeric):
-        row = table.row_numbers[0]
-        raise ValueError(
-            f"row {row} looks like a second row of headings, for it counts {listing(numbers, 3)}; "
-            f"delete it, or if it is a case, name the header's row with --header-row"
-        )
+    firsts = [column.cells[0] for column in numeric]
+    if not table.named or len(table) < 10 or len(firsts) < 2 or firsts[0] == "0":
+        return  # a series may well start from 0, 1, 2
+    step = common_step(firsts)
+    are_years = all(map(_starts_with_its_only_year, numeric))
+    are_whole = all(map(_starts_with_its_only_whole_number, numeric))
+    if len(firsts) == 2:  # any two are a step apart
+        are_names = step == 1 and (are_years or (are_whole and firsts[0] == "1"))
+    else:
+        are_names = are_years or (are_whole and step != 0)
+    if are_names:
+        raise _second_headings(table, f"no other row has such numbers as {listing(firsts, 3)}")
 
 
-def _starts_with_its_only_whole(column: Column) -> bool:
+def _second_headings(table: Table, reason: str) -> ValueError:
+    return ValueError(
+        f"row {table.row_numbers[0]} looks like a second row of headings or units, for {reason}; "
+        "delete it, or if it is a case, say which row is the header with --header-row"
+    )
+
+
+def _starts_with_its_only_whole_number(column: Column) -> bool:
     is_whole = np.strings.isdecimal(column.cells)
     return bool(is_whole[0]) and not is_whole[1:].any()
 
@@ -133,18 +144,32 @@ def _starts_with_its_only_year(column: Column) -> bool:
     return is_year(next(cells)) and not any(map(is_year, cells))
 
 
+def _starts_out_of_range(table: Table, column: Column) -> bool:
+    """Whether its first cell is a whole number, and lower or higher than every other."""
+    if not column.is_text or not column.cells[0].isdecimal():
+        return False
+    values = numbers(column.cells.tolist(), table.mark)
+    first, others = values[0], values[1:]
+    return not (np.any(others <= first) and np.any(others >= first))
+
+
 def _lacks_what_all_others_have(table: Table) -> bool:
-    """Whether the first row has a column's only empty cell."""
-    starting_empty = [
-        column for column in table.columns if column.is_text and column.cells[0] == ""
+    """Whether the first row has a column's only empty cell, or its only dash."""
+    lacking = [
+        column for column in table.columns if column.is_text and column.cells[0] in ("", "-")
     ]
-    return any(np.all(column.cells[1:] != "") for column in starting_empty)
+    return any(np.all(column.cells[1:] != column.cells[0]) for column in lacking)
 
 
-def _check_note(table: Table, texts: list[Column]) -> None:
-    """A last row with a sentence in its first cell, and nothing else."""
-    first, *rest = (column.cells[-1] for column in texts)
-    if len(rest) > 1 and not any(rest) and re.search(r"[:*]|\s\S+\s", first):
-        raise ValueError(
-            f"row {table.row_numbers[-1]} looks like a note: {first[:40]!r}; delete it"
-        )
+def _check_notes(table: Table, texts: list[Column]) -> None:
+    """A sentence among the last rows that have a first cell and nothing else."""
+    # Beside one other column, that may as well be a long name with a gap.
+    sentence = r"[:*]|\s\S+\s" if len(texts) > 2 else r"[A-Za-z]:\s|^\*"
+    for row in reversed(range(len(table))[-_MOST_FOOT_ROWS:]):
+        first, *rest = (column.cells[row] for column in texts)
+        if any(rest):
+            return
+        if re.search(sentence, first):
+            raise ValueError(
+                f"row {table.row_numbers[row]} looks like a note: {first[:40]!r}; delete it"
+            )

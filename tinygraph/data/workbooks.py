@@ -16,6 +16,8 @@ from tinygraph.data.names import listing
 from tinygraph.data.sheet import parse_sheet
 from tinygraph.data.table import Table, as_cell
 
+# Such as 00000, 0#### and 000.0#. What follows a semicolon is for negative numbers.
+_FORMAT_OF_CODES = re.compile(r"(?P<digits>0[0#]+)(?P<decimals>\.0*#+)?(;.*)?")
 _MOST_WORKBOOK_CELLS = 20_000_000  # each is a Python object on the way
 
 
@@ -117,9 +119,13 @@ def _rows_of(content: bytes, sheet: Any) -> dict[int, list[str]]:
 def _text_of(cell: Any) -> str:
     """A spreadsheet holds the postcode 01103 as the number 1103, with the format 00000."""
     text = as_cell(cell.value)
-    if cell.data_type == "n" and text.isdecimal() and re.fullmatch("00+", cell.number_format):
-        return text.zfill(len(cell.number_format))
-    return text
+    whole, point, fraction = text.partition(".")
+    if cell.data_type != "n" or not whole.isdecimal():
+        return text
+    padding = _FORMAT_OF_CODES.fullmatch(cell.number_format)
+    if padding is None or (fraction and not padding["decimals"]):
+        return text
+    return whole.zfill(len(padding["digits"])) + point + fraction
 
 
 def _spread_merged_cells(sheet_xml: bytes, rows: dict[int, list[str]]) -> None:
