@@ -277,3 +277,28 @@ CHECKED_ELSEWHERE = {
     "InChunks": "what a loop with `until` becomes when it is compiled",
     "OneByOne": "what a loop whose shapes vary becomes when it is compiled",
 }
+
+
+def test_the_interpreters_convolution_with_one_weight_of_0_keeps_a_nan():
+    images, filters = T.dtensor4(), T.dtensor4()
+    f = tinygraph.function([images, filters], T.nnet.conv2d(images, filters), mode="FAST_COMPILE")
+    result = f(np.reshape([np.nan, 1], (1, 1, 1, 2)), np.zeros((1, 1, 1, 1)))
+    np.testing.assert_array_equal(result.ravel(), [np.nan, 0])
+
+
+def test_a_dtype_may_be_one_of_numpys_strings():
+    assert T.dot(T.matrix(dtype=np.str_("float32")), T.fmatrix()).dtype == "float32"
+
+
+@pytest.mark.parametrize("rule", [lambda g: 2 * g, lambda g: [g]])
+def test_a_rule_that_gives_too_few_gradients_is_named(rule):
+    class Twice(Op):
+        def infer_type(self, a, b):
+            return a.type
+
+        def grad(self, g, y, a, b):
+            return rule(g)
+
+    a, b = T.dvectors("a", "b")
+    with pytest.raises(TypeError, match="must return a list with a gradient for each of 2 inputs"):
+        T.grad(Twice()(a, b).sum(), b)

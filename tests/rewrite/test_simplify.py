@@ -24,6 +24,7 @@ EXAMPLES = {
         a.sum() * T.constant([[1]]),
     ],
     "square": lambda a, t, y: [a**2, y**2.0],
+    "root": lambda a, t, y: [t**0.5, y**0.5],
     "doubled": lambda a, t, y: [a + a, y + y],
     "halved_and_doubled": lambda a, t, y: [a / 2 * 2, y / 2 * 2],
     "idle_rearrangement": lambda a, t, y: [a.T.T, a.dimshuffle(1, "x", 0).dimshuffle(2, 0, "x")],
@@ -80,3 +81,11 @@ def test_constants_are_not_folded_into_one_that_fills_the_memory():
     table = T.constant(numbers[:, None]) * T.constant(numbers[None, :])
     (simplified,) = optimised([table], "FAST_RUN")
     assert simplified.op is table.op
+
+
+@pytest.mark.parametrize("native", ["off", "on"])
+def test_no_infinity_or_nan_comes_or_goes(native):
+    a, b = T.dvectors("a", "b")
+    with tinygraph.change_flags(native=native), np.errstate(all="ignore"):
+        f = tinygraph.function([a, b], [1 / -(a - b), 1 / (-a - -b), (a * -np.inf) ** 0.5])
+        np.testing.assert_array_equal(f([1], [1]), [[-np.inf], [np.inf], [np.nan]])

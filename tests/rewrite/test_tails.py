@@ -41,6 +41,9 @@ FORMULAS = {
     "sigmoid": (lambda m, x: m.sigmoid(x), [-40, -1, 2, 40]),
     "1 - sigmoid": (lambda m, x: 1 - m.sigmoid(x), [-40, -1, 2, 40]),
     "sigmoid - 1": (lambda m, x: 1 / (1 + m.exp(-x)) - 1, [-40, -1, 2, 40]),
+    "log(p * (1 - p))": (lambda m, x: m.log(m.sigmoid(x) * (1 - m.sigmoid(x))), [-800, -1, 2, 800]),
+    "log(1 / p)": (lambda m, x: m.log(1 / m.sigmoid(x)), [-800, -1, 2, 40]),
+    "log(x * p * x)": (lambda m, x: m.log(x * m.sigmoid(x) * x), [-800, -1, 2, 40]),
     "1 - exp": (lambda m, x: 1 - m.exp(x), NEGATIVE),
     "-1 + exp": (lambda m, x: -1 + m.exp(x), NEGATIVE),
     "log(1 - exp)": (lambda m, x: m.log(1 - m.exp(x)), NEGATIVE),
@@ -87,6 +90,14 @@ def test_a_tail_behind_views_and_casts():
     x = T.fmatrix()
     p = T.nnet.sigmoid(x).T.flatten()[1:].astype("float64")
     assert_allclose((T.ones_like(p) - p).eval({x: [[0, 50]]}), special.expit([-50]))
+
+
+def test_the_logit_of_a_sigmoid_has_the_slope_1():
+    x = T.fvector()
+    p = T.nnet.sigmoid(x)
+    y = T.log(p / (1 - p))
+    values, slopes = function([x], [y, T.grad(y.sum(), x)])([-95, 2, 95])
+    assert_allclose([values, slopes], [[-95, 2, 95], [1, 1, 1]], 1e-6)
 
 
 def test_an_epsilon_stays():

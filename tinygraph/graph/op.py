@@ -56,14 +56,14 @@ class Op(Picklable):
 
     def infer_type(self, *inputs: Any, **unused: Any) -> Any:
         """The result's type. Raises if the inputs' types do not suit."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} needs a method infer_type")
 
     def check(self, node: Variable, *shapes: Any, **unused: Any) -> None:
         """Raise if inputs of these shapes are wrong in a way that `perform` would not notice."""
 
     def perform(self, xp: ArrayLibrary, *values: Any, **unused: Any) -> Any:
         """The result, from the inputs' values, which it must not change."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} needs a method perform")
 
     def grad(self, g: Any, y: Variable, *inputs: Any, **unused: Any) -> Sequence[Any]:
         """A gradient for each data input, given the gradient `g` of the result `y`.
@@ -78,7 +78,11 @@ class Op(Picklable):
 
     def wanted_grads(self, g: Any, y: Variable, wanted: Sequence[bool]) -> Sequence[Any]:
         """As `grad`, for an op that saves work by knowing which data inputs need a gradient."""
-        return self.grad(g, y, *y.inputs)
+        gradients = self.grad(g, y, *y.inputs)
+        if isinstance(gradients, Variable) or len(gradients) < len(wanted):
+            expected = f"a list with a gradient for each of {len(wanted)} inputs"
+            raise TypeError(f"{self}.grad must return {expected}")
+        return gradients
 
     def tangent(self, y: Variable, tangents: Sequence[Any]) -> Any:
         """The forward rule: how fast `y` moves, given how fast each data input does (None: still).
@@ -93,7 +97,7 @@ class Op(Picklable):
 
     def infer_shape(self, *values: Any, **unused: Any) -> Any:
         """The result's shape. Raises as `perform` would. Only sizing inputs hold real numbers."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} needs a method infer_shape")
 
     def row_behind(self, position: int) -> Variable | None:
         """For a loop: the inner node of which this result is a stack, so that rules can see it."""

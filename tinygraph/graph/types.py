@@ -87,7 +87,7 @@ class TensorType(ValueType):
         name: str | None = None,
         sparse_grad: bool = False,
     ) -> None:
-        if not (isinstance(dtype, str) and dtype in DTYPES):
+        if not (type(dtype) is str and dtype in DTYPES):
             dtype = config.floatX if dtype == "floatX" else np.dtype(dtype).name
             if dtype not in DTYPES:
                 raise TypeError(f"a tensor cannot hold {dtype}; the dtypes are {', '.join(DTYPES)}")

@@ -20,6 +20,7 @@ from tinygraph.graph.op import ArrayLibrary, Shape, ShapedOp, Value
 from tinygraph.graph.types import TensorType, upcast
 from tinygraph.graph.variable import Variable
 from tinygraph.ops import tangents
+from tinygraph.ops.linalg import multiplied
 from tinygraph.ops.shape import lengths
 from tinygraph.ops.windows import Slide, batch_first, contacts, count_stops
 
@@ -130,7 +131,7 @@ class Correlate(_Sliding):
         result = xp.empty(shape, _common_dtype(images, filters))
         weights = _as_matrix(xp.ascontiguousarray(filters))
         for row, windows in enumerate(self.unfolded(xp, images, filters.shape)):
-            result[row] = xp.dot(weights, windows).reshape(shape[1:])
+            result[row] = multiplied(xp, weights, windows).reshape(shape[1:])
         return result
 
     def grad(self, g: Variable, y: Variable, images: Variable, filters: Variable) -> list[Variable]:
@@ -161,7 +162,7 @@ class ImageGradient(_Sliding):
         weights = _as_matrix(xp.ascontiguousarray(filters))
         blocks, parts = self.room_to_unfold(xp, images.dtype, shape, filters.shape)
         for row, block in enumerate(blocks):
-            block += xp.dot(weights.T, _as_matrix(g[row])).reshape(block.shape)
+            block += multiplied(xp, weights.T, _as_matrix(g[row])).reshape(block.shape)
         for part, pixels in parts:  # a pixel gets the sum of all its copies
             images[pixels] += part
         return images
@@ -193,7 +194,7 @@ class FilterGradient(_Sliding):
         filters = xp.zeros(shape, _common_dtype(images, g))
         g = xp.ascontiguousarray(g)
         for row, windows in enumerate(self.unfolded(xp, images, shape)):
-            filters += xp.dot(_as_matrix(g[row]), windows.T).reshape(shape)
+            filters += multiplied(xp, _as_matrix(g[row]), windows.T).reshape(shape)
         return filters
 
     def grad(

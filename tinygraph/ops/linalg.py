@@ -11,6 +11,13 @@ from tinygraph.ops.broadcast import DimShuffle
 transposed = DimShuffle((1, 0))
 
 
+def multiplied(xp: ArrayLibrary, a: Value, b: Value) -> Value:
+    """The product of two arrays with one or two axes."""
+    if a.size == 1 or b.size == 1:  # there NumPy's `dot` takes 0 times NaN for 0
+        return a @ b
+    return xp.dot(a, b)
+
+
 @dataclass(frozen=True)
 class Dot(ShapedOp):
     """The product of two vectors or matrices: (n, k) and (k, m) -> (n, m)."""
@@ -22,9 +29,7 @@ class Dot(ShapedOp):
 
     def perform(self, xp: ArrayLibrary, a: Value, b: Value) -> Value:
         self.infer_shape(a, b)
-        if a.size == 1 or b.size == 1:  # there NumPy's `dot` takes 0 times NaN for 0
-            return a @ b
-        return xp.dot(a, b)
+        return multiplied(xp, a, b)
 
     def grad(self, g: Variable, y: Variable, a: Variable, b: Variable) -> list[Variable]:
         match a.ndim, b.ndim:

@@ -1,7 +1,7 @@
 """Identities that leave less to compute and less to read.
 
-Each keeps the very number, and hides no NaN or infinity. So 0 * x, x - x and x / x stay as they
-are, and no sum or product is regrouped.
+Each keeps the very number, at most but for the sign of a 0, and hides no NaN or infinity. So 0 * x,
+x - x and x / x stay as they are, and no sum or product is regrouped.
 """
 
 import math
@@ -69,6 +69,13 @@ def square(node: Variable) -> Variable | None:
     return None
 
 
+def root(node: Variable) -> Variable | None:
+    """x ** 0.5 = sqrt(x), as in NumPy. For C's pow, that of -inf would be no NaN."""
+    if node.op is power and is_number(node.inputs[1], 0.5):
+        return scalar.sqrt(cast(node.inputs[0], node.dtype))
+    return None
+
+
 def doubled(node: Variable) -> Variable | None:
     """x + x = 2 * x"""
     if node.op is add and node.inputs[0] is node.inputs[1] and is_float(node.dtype):
@@ -111,15 +118,15 @@ def sign_of_product(node: Variable) -> Variable | None:
 
 
 def sign_of_sum(node: Variable) -> Variable | None:
-    """-(-a) = a, -(a - b) = b - a, a + (-b) = a - b and a - (-b) = a + b"""
+    """-(-a) = a, a + (-b) = a - b and a - (-b) = a + b"""
     if (x := negated(node)) is not None:
-        return x.inputs[1] - x.inputs[0] if x.op is sub else negated(x)
+        return negated(x)
     if node.op in (add, sub):
         a, b = node.inputs
         if (positive := negated(b)) is not None:
             return a - positive if node.op is add else a + positive
-        if (positive := negated(a)) is not None:
-            return b - positive if node.op is add else -(positive + b)
+        if node.op is add and (positive := negated(a)) is not None:
+            return b - positive
     return None
 
 
@@ -167,6 +174,7 @@ RULES = [
     fold_constants,
     neutral_operand,
     square,
+    root,
     doubled,
     idle_rearrangement,
     idle_spread,

@@ -4,7 +4,8 @@ The backward sweep differentiates the stable formula in place of the written one
 finite too.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
 
 from tinygraph.graph.op import Pick
 from tinygraph.graph.traverse import toposort
@@ -23,6 +24,7 @@ from tinygraph.ops.scalar import (
     is_cast,
     log,
     log1p,
+    number,
     sigmoid,
     softplus,
 )
@@ -40,10 +42,14 @@ from tinygraph.rewrite.patterns import (
     Complement,
     added_to_one,
     are_alike,
+    beneath_views,
     exponent_of,
+    factors,
     is_number,
     negated,
+    product,
     taken_from_one,
+    viewed,
 )
 from tinygraph.rewrite.powers import even_power_of_abs, power_of_root
 from tinygraph.rewrite.tails import distance_from_limit, log_of_tail
@@ -143,6 +149,34 @@ def log_of_probability(node: Variable) -> Variable | None:
     return None
 
 
+def log_of_product_of_probabilities(node: Variable) -> Variable | None:
+    """log(b * sigmoid(a)) = log(b) - softplus(-a), and so for 1 - sigmoid(a) and for a divisor."""
+    if node.op is not log or node.inputs[0].op not in (scalar.mul, scalar.div):
+        return None
+    above, below = factors(node.inputs[0])
+    added, multipliers = _logs_of_sigmoids(above)
+    taken, divisors = _logs_of_sigmoids(below)
+    if not added and not taken:
+        return None
+    # Two of the other factors may both be negative, so they stay together.
+    total = log(product(multipliers or [number(1, node)], divisors, node.dtype))
+    return reduce(scalar.sub, taken, reduce(scalar.add, added, total))
+
+
+def _logs_of_sigmoids(values: Sequence[Variable]) -> tuple[list[Variable], list[Variable]]:
+    """The logs of those that are sigmoid(a) or 1 - sigmoid(a), and the other values themselves."""
+    logs, others = [], []
+    for value in values:
+        p, views = beneath_views(value)
+        rest = taken_from_one(p)
+        a = _logit(p if rest is None else rest)
+        if a is None:
+            others.append(value)
+        else:
+            logs.append(viewed(typed_like(-softplus(-a if rest is None else a), p), views))
+    return logs, others
+
+
 def log_of_any_softmax(node: Variable) -> Variable | None:
     """log(exp(a) / sum(exp(b))) = a - log(sum(exp(b))), which stays finite where the quotient rounds to 0."""
     if node.op is not log:
@@ -212,7 +246,13 @@ _OF_TEXTBOOKS = [
     exp_times_sigmoid,
     labels_of_log_softmax,
 ]
-_FOR_BOTH = [*_OF_TEXTBOOKS, log_of_tail, log_of_any_softmax, share_of_sum_of_exps]
+_FOR_BOTH = [
+    *_OF_TEXTBOOKS,
+    log_of_tail,
+    log_of_product_of_probabilities,
+    log_of_any_softmax,
+    share_of_sum_of_exps,
+]
 FOR_VALUES = [marker, *_FOR_BOTH, log_of_sum_of_exps, log_of_one_plus, distance_from_limit]
 FOR_GRADIENTS = [*_FOR_BOTH, log_of_sum_with_impossible_terms, power_of_root, even_power_of_abs]
 # A printed derivation follows only these. The others would bury the steps that a textbook shows.
