@@ -4,6 +4,7 @@ A task takes a checkpoint and returns the next. So a worker needs no disk, and a
 epoch.
 """
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -49,7 +50,15 @@ class Workers(NamedTuple):
 
 def advance(token: str, checkpoint: Checkpoint) -> Checkpoint | Diverged:
     """The task: one epoch."""
-    supplies, thread = _supplies[token], threading.get_ident()
+    try:
+        return _run_epoch(_supplies[token], checkpoint)
+    finally:
+        if token not in _supplies:  # the experiment ended meanwhile, while this still held its data
+            gc.collect()
+
+
+def _run_epoch(supplies: Supplies, checkpoint: Checkpoint) -> Checkpoint | Diverged:
+    thread = threading.get_ident()
     configure(supplies, checkpoint)
     training = supplies.latest.pop(thread, None)
     place = (checkpoint.settings, checkpoint.records)
@@ -165,8 +174,6 @@ def cluster(token: str, supplies: Supplies, address: str) -> Iterator[Workers]:
             del self.supplies
 
         def teardown(self, worker: Any) -> None:
-            import gc
-
             from tinygraph.scripts.comparison import workers
 
             workers._supplies.pop(token, None)
