@@ -106,3 +106,23 @@ def test_a_chain_of_scalars_shrinks_by_the_slope(layer, slope):
     norms = explain.derivation(h, x, {w: 1, x: 0.5}).norms()
     assert list(norms) == ["da[layer]"]
     assert_allclose(norms["da[layer]"], [slope**3, slope**2, slope])
+
+
+@pytest.mark.parametrize("top", ["row_softmax(a)", "a"])
+@pytest.mark.parametrize(
+    "activation",
+    ["switch(a > 0, a, 0)", "a*(a > 0)", "maximum(a, 0.1*a)", "sin(a)", "a*tanh(a + a**3)"],
+)
+def test_no_layer_is_left_out_whatever_its_activation(activation, top):
+    numbers = np.random.RandomState(0)
+    weights = T.dmatrices("U", "V", "W")
+    values = {X: VALUES[X]} | {W: numbers.normal(size=(3, 3)) for W in weights}
+    h, logits = X, []
+    for W, formula in zip(weights, [activation, activation, top]):
+        logits.append(T.dot(h, W) + 0.1)
+        h = read(formula, {"a": logits[-1]})
+    cost = T.sum(h**2) + T.sum(T.dot(W.T, W))
+    norms = explain.derivation(cost, weights, values).norms()
+    for name, wrt in ("da[layer]", logits), ("dW[layer]", weights):
+        gradients = computed(T.grad(cost, wrt), values)
+        assert_allclose(norms[name], list(map(np.linalg.norm, gradients)), strict=True)

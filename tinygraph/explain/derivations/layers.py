@@ -1,6 +1,6 @@
 """How large the gradient is at each layer of a stack, which shows it vanishing with depth."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import cast
 
 import numpy as np
@@ -14,6 +14,7 @@ from tinygraph.explain.values import norm
 from tinygraph.graph.traverse import toposort
 from tinygraph.graph.variable import Constant, SharedVariable, Variable
 from tinygraph.ops import nnet, scalar
+from tinygraph.ops.broadcast import DimShuffle
 from tinygraph.ops.linalg import dot
 from tinygraph.rewrite.engine import first_rewrite
 from tinygraph.rewrite.patterns import beneath_views, negated
@@ -23,18 +24,12 @@ _PRODUCTS = ("conv2d", "conv3d", "tensordot")
 
 
 def norms(worked: Worked) -> dict[str, np.ndarray]:
-    """By layer, from the input up. It is empty without values, or without layers.
-
-    A layer ends in an activation. In a stack that has none, each product is a layer.
-    """
+    """By layer, from the input up. It is empty without values, or without layers."""
     if worked.is_forward or not worked.values:
         return {}
     turns = cast(Sequence[Turn], worked.sweeps[0])
     gradients = {turn.node: turn.gradient for turn in turns if turn.gradient is not None}
-    nodes = toposort([worked.cost])
-    activated = {_activated_by(node) for node in nodes}
-    layers = [x for x in nodes if x in activated and x in gradients]
-    layers = layers or [x for x in nodes if _is_product(x) and x in gradients]
+    layers = _layers(toposort([worked.cost]), gradients)
     if not layers:
         return {}
 
@@ -47,6 +42,65 @@ def norms(worked: Worked) -> dict[str, np.ndarray]:
         values = evaluated(worked, [gradients[x] for x in members])
         found[name] = np.array([norm(g) for g in values])
     return found
+
+
+def _layers(nodes: Sequence[Variable], reached: Container[Variable]) -> list[Variable]:
+    """What goes into each layer's activation, among the nodes that the gradient has `reached`.
+
+    Each product with weights makes a layer, whatever follows it. So does an activation on its own.
+    """
+    users: dict[Variable, list[Variable]] = {node: [] for node in nodes}
+    for node in nodes:
+        if node in reached:
+            for x in dict.fromkeys(node.inputs):
+                users[x].append(node)
+    activations = {node: a for node in nodes if (a := _activated_by(node)) is not None}
+    activated = set(activations.values())
+    products = [x for x in nodes if x in reached and _is_weighted(x)]
+    layers = {_end_of_layer(product, users, activated) for product in products}
+
+    # The tanh within a written-out gelu is a part of that layer's activation, and no new layer.
+    within = set(layers)
+    for node in nodes:
+        if node not in activations and not within.isdisjoint(node.inputs):
+            within.add(node)
+    layers |= activated - within
+    found = [x for x in nodes if x in layers and x in reached]
+    return found or [x for x in nodes if _is_product(x) and x in reached]
+
+
+def _end_of_layer(
+    product: Variable, users: Mapping[Variable, list[Variable]], activated: Container[Variable]
+) -> Variable:
+    """What goes into a known activation, if all of the product does. Or else product plus bias."""
+    path = [product]
+    while path[-1] not in activated and len(users[path[-1]]) == 1:
+        (user,) = users[path[-1]]
+        if _is_weighted(user):
+            break
+        path.append(user)
+    if path[-1] in activated:
+        return path[-1]
+    end = product
+    for node in path[1:]:
+        if node.op not in (scalar.add, scalar.sub) and not isinstance(node.op, DimShuffle):
+            break
+        end = node
+    return end
+
+
+def _is_weighted(node: Variable) -> bool:
+    """Whether it multiplies by weights, unlike dot(W.T, W) in a penalty or dot(y, log(p)) in a loss."""
+    if not (_is_product(node) or node.op is scalar.mul and not node.ndim):
+        return False
+    operands = [beneath_views(x)[0] for x in node.inputs]
+    if operands[0] is operands[1]:
+        return False
+    return node.ndim > 0 or any(_looks_like_weights(x) for x in operands)
+
+
+def _looks_like_weights(x: Variable) -> bool:
+    return isinstance(x, SharedVariable) or (x.name or "").lower().startswith("w")
 
 
 def _activated_by(node: Variable) -> Variable | None:

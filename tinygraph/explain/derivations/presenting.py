@@ -114,7 +114,8 @@ class Derivation(Sequence[Step]):
         """How large the gradient is at each step of a loop, or else at each layer of a stack.
 
         A loop has an entry for each state, such as "dh[t]". A stack has "da[layer]", for what goes
-        into each activation, and "dW[layer]" if each layer's weights are among the variables.
+        into each activation or comes out of a linear layer, and "dW[layer]" if each layer's weights
+        are among the variables.
         """
         norms = self.worked.norms or layers.norms(self.worked)
         if not norms:
