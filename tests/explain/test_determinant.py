@@ -47,3 +47,27 @@ def test_higher_derivatives_are_exported(size, rank):
     exported = module(explain.to_numpy([A], derivatives))["compute"](at)
     for got, want in zip(exported, computed(derivatives, {A: at}), strict=True):
         assert_allclose(got, want, atol=1e-9, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("at", "first_row"),
+    [
+        (np.arange(1, 10).reshape(3, 3) / 10, [[0, 0, 0], [0, 0.9, -0.8], [0, -0.6, 0.5]]),
+        ([[1, 2], [2, 4]], [[0, 0], [0, 1]]),
+    ],
+)
+def test_the_hessian_at_and_near_a_singular_matrix(at, first_row):
+    A = T.dmatrix("A")
+    with_values = explain.hessian(det(A), A, {A: at})
+    assert "inverse" not in str(with_values)
+    assert_allclose(with_values.eval()[0, 0], first_row, atol=1e-12)
+    assert_allclose(explain.hessian(det(A), A).eval({A: at})[0, 0], first_row, atol=1e-12)
+    direction = np.zeros(np.shape(at))
+    direction[0, 0] = 1
+    worked = explain.derivation(det(A), A, {"A": at, "A_dot": direction}, order=2)
+    assert_allclose(worked[-1].eval(), first_row, atol=1e-12)
+
+
+def test_the_jacobian_at_a_singular_matrix():
+    A = T.dmatrix("A")
+    assert_allclose(explain.jacobian(det(A), A).eval({A: [[1, 2], [2, 4]]}), [[4, -2], [-2, 1]])

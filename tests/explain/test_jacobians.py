@@ -223,3 +223,18 @@ def test_each_form_is_typeset(tmp_path):
     document = matrices[0].latex(document=True).replace(r"\end{document}", body + r"\end{document}")
     (tmp_path / "all.tex").write_text(document)
     subprocess.run(["pdflatex", "-halt-on-error", "all.tex"], cwd=tmp_path, check=True)
+
+
+def test_a_clipped_gradient_is_clipped_in_each_row():
+    x, at = T.dvector("x"), [0.02, 1, -3]
+    clipped = gradient.grad_clip(x, -0.1, 0.1)
+    got = explain.jacobian(clipped**2, x).eval({x: at})
+    assert_allclose(got, np.diag([0.04, 0.1, -0.1]))
+    start = T.constant(1, dtype="float64")
+    products, _ = tinygraph.scan(lambda u, h: gradient.grad_clip(h, -0.5, 0.5) * u, x, start)
+    for output in clipped[1:] * x[0], products:
+        want = computed(gradient.jacobian(output, x), {x: at})
+        assert_allclose(explain.jacobian(output, x).eval({x: at}), want)
+    cost = T.sum(clipped**3)
+    want = computed(gradient.hessian(cost, x), {x: at})
+    assert_allclose(explain.hessian(cost, x).eval({x: at}), want)

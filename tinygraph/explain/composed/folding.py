@@ -111,20 +111,37 @@ def _logits(p: Variable, op: Op) -> Variable | None:
     return p.inputs[0] if p.op == op else None
 
 
+def calls_without_rule(
+    roots: Sequence[Variable], value_of: Callable[[Variable], np.ndarray]
+) -> set[Variable]:
+    """The calls whose rule fails at these values, as that of det does without an inverse."""
+    calls = set()
+    for node in toposort(roots):
+        found = _noted_call(node)
+        if found is None:
+            continue
+        op, operands = found
+        if op.record.rule_holds and not op.record.rule_holds(*map(value_of, operands)):
+            calls.add(node)
+    return calls
+
+
 class Folding:
     """Folds graphs, and remembers the way back.
 
-    It does not look below `stop`. It leaves open the calls that `unfolded` names (True for all).
+    It does not look below `stop`. It leaves open the calls that `unfolded` names (True for all),
+    and those that are `without_rule` at the given values.
     """
 
     def __init__(
         self,
         unfolded: Unfolded = (),
         stop: Collection[Variable] = (),
+        without_rule: Collection[Variable] = (),
     ) -> None:
         self.unfolded = unfolded
         self.visible: set[Variable] = set()  # the nodes that stable forms must see
-        self.without_rule: set[Variable] = set()  # the calls whose rule fails at the given values
+        self.without_rule = without_rule
         self.folded = {x: x for x in stop}
         self.originals: dict[Variable, Variable] = {}
 
@@ -134,16 +151,6 @@ class Folding:
             found: Rewrite | None = first_rewrite(node, FOR_DERIVATIONS)
             if found is not None:
                 self.visible.update([node, *forward.skipped(found)])
-
-    def keep_rules_true(self, root: Variable, value_of: Callable[[Variable], np.ndarray]) -> None:
-        """Leave open each call whose rule fails at these values, as that of det does without an inverse."""
-        for node in toposort([root]):
-            found = _noted_call(node)
-            if found is None:
-                continue
-            op, operands = found
-            if op.record.rule_holds and not op.record.rule_holds(*map(value_of, operands)):
-                self.without_rule.add(node)
 
     def fold(self, root: Variable) -> Variable:
         """The graph with one node for each call."""

@@ -65,12 +65,15 @@ class Composed:
         return self.tangent is rules.by_slope
 
 
-def _has_inverse(matrix: np.ndarray) -> bool:
+def _is_far_from_singular(matrix: np.ndarray) -> bool:
+    """Near a singular matrix the inverse is huge, and the terms of a second derivative cancel."""
     rows, columns = matrix.shape
-    if rows != columns:
-        return True  # the function itself refuses it
-    with np.errstate(all="ignore"):
-        return bool(np.linalg.slogdet(matrix).sign != 0)
+    if rows != columns or not matrix.size or not np.isfinite(matrix).all():
+        return True  # no other rule would do better
+    worst = (
+        np.finfo(np.result_type(matrix, "float32")).eps ** -0.25
+    )  # loses a quarter of the digits
+    return bool(np.linalg.cond(matrix.astype("float64")) < worst)
 
 
 _ELEMENTWISE = Composed(tangent=rules.by_slope)
@@ -135,7 +138,7 @@ TABLE: dict[str, Composed] = {
     ),
     "det": Composed(
         rules.det,
-        rule_holds=_has_inverse,
+        rule_holds=_is_far_from_singular,
         can_unfold=False,
         ignores_transpose=True,
         of_square_matrix=True,

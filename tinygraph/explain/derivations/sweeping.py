@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tinygraph.autodiff import forward
 from tinygraph.autodiff.backward import sweep
 from tinygraph.autodiff.grad import filled, seeds_of
-from tinygraph.explain.composed.folding import Folding, Unfolded
+from tinygraph.explain.composed.folding import Folding, Unfolded, calls_without_rule
 from tinygraph.explain.composed.recognising import STABLE_FORMS
 from tinygraph.explain.derivations import numbers
 from tinygraph.explain.loops.iteration import Iteration
@@ -137,11 +137,14 @@ def _written(
     roots = [cost, *wrt, *inputs]
     given = bound(roots, values, strict=False)  # the directions have no names yet
     rules = STABLE_FORMS if options.stable else []
-    folding = Folding(options.unfolded)
+    without_rule = set()
+    if values is not None:
+        without_rule = calls_without_rule(
+            [cost], lambda x: values_of([x], given, options.stable)[x]
+        )
+    folding = Folding(options.unfolded, without_rule=without_rule)
     if options.stable:
         folding.keep_stable_forms([cost])
-    if values is not None:
-        folding.keep_rules_true(cost, lambda x: values_of([x], given, options.stable)[x])
     cost = folding.fold(cost)
     wrt = [folding.fold(x) for x in wrt]
 

@@ -1,6 +1,6 @@
 """The derivative of each output for each variable, by the library's sweeps, and tidy."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -32,13 +32,20 @@ class Block(NamedTuple):
     direction: Variable | None = None
     indices: Sequence[Formula] = ()
     note: str = ""
+    is_by_rows: bool = False  # `direction` is the output's gradient, and `value` the variable's
 
 
 class Blocks:
     """Works on folded graphs, whose leaves and named nodes keep their names."""
 
-    def __init__(self, outputs: Sequence[Variable], wrt: Sequence[Variable], given: Given) -> None:
-        self.folding = Folding()
+    def __init__(
+        self,
+        outputs: Sequence[Variable],
+        wrt: Sequence[Variable],
+        given: Given,
+        without_rule: Collection[Variable],
+    ) -> None:
+        self.folding = Folding(without_rule=without_rule)
         self.folding.keep_stable_forms(outputs)
         self.wrt = [self.folding.fold(x) for x in wrt]
         self.outputs = _merged([self.folding.fold(x) for x in outputs], self.wrt)
@@ -98,7 +105,7 @@ class Blocks:
 
         rows = [self._letter(output, axis) for axis in range(output.ndim)]
         columns = [self._letter(x, axis) for axis in range(x.ndim)]
-        names = self._names_of_indices(output.ndim + x.ndim)
+        names = self.names_of_indices(output.ndim + x.ndim)
         indices = dict(zip(rows + columns, map(self._index, names)))
         entry = along._replace(direction=direction, indices=names)
         try:
@@ -123,7 +130,7 @@ class Blocks:
     def _letter(self, x: Variable, axis: int) -> Letter:
         return Letter(self.tidier.length_of(x, axis))
 
-    def _names_of_indices(self, count: int) -> list[Formula]:
+    def names_of_indices(self, count: int) -> list[Formula]:
         while len(self.letters) < count:
             self.letters.append(symbol(self.names.numbered("i")))
         return self.letters[:count]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tinygraph.autodiff.grad import listed
+from tinygraph.explain.composed.folding import calls_without_rule
 from tinygraph.explain.notation.lines import whole_latex, whole_text
 from tinygraph.explain.values import (
     Given,
@@ -24,6 +25,7 @@ from tinygraph.printing.idioms import stacked
 
 if TYPE_CHECKING:
     from tinygraph.explain.jacobians.blocks import Block
+    from tinygraph.explain.jacobians.writing import Written
 
 
 def jacobian(outputs: Variables, wrt: Variables, values: Values | None = None) -> "Derivatives":
@@ -61,17 +63,27 @@ class Derivatives:
     def __init__(
         self, outputs: Variables, wrt: Variables, values: Values | None, is_hessian: bool
     ) -> None:
-        from tinygraph.explain.jacobians.writing import written  # which imports SymPy
-
         self._roots = _checked(outputs, "output") + _checked(wrt, "variable")
         for x in listed(wrt):
             if not is_float(x.dtype):
                 raise TypeError(f"{x} is {x.dtype}, and only a float has derivatives")
         self._rows, self._columns = wrt if is_hessian else outputs, wrt
         self._given = bound(self._roots, values)
-        with without_test_values():
-            self._written = written(listed(outputs), listed(wrt), self._given, is_hessian)
+        self._outputs, self._is_hessian = listed(outputs), is_hessian
+        self._without_rule = set() if values is None else self._calls_without_rule(self._given)
+        self._written = self._write(self._given, self._without_rule)
         self._numbers = None if values is None else self.eval()
+
+    def _calls_without_rule(self, given: Given) -> set[Variable]:
+        with without_test_values():
+            return calls_without_rule(self._outputs, lambda x: values_of([x], given)[x])
+
+    def _write(self, given: Given, without_rule: set[Variable]) -> "Written":
+        from tinygraph.explain.jacobians.writing import written  # which imports SymPy
+
+        wrt = listed(self._columns)
+        with without_test_values():
+            return written(self._outputs, wrt, given, without_rule, self._is_hessian)
 
     def eval(self, values: Values | None = None) -> np.ndarray:
         """The numbers. The axes of the output come first, and then those of the variable.
@@ -80,6 +92,9 @@ class Derivatives:
         """
         given = self._given | bound(self._roots, values)
         rows, columns = listed(self._rows), listed(self._columns)
+        blocks, without_rule = self._written.blocks, self._calls_without_rule(given)
+        if not without_rule <= self._without_rule:  # the printed formula does not hold here
+            blocks = self._write(given, without_rule).blocks
         with without_test_values():
             shapes = {x: value.shape for x, value in values_of(rows + columns, given).items()}
             matrix = np.block(
@@ -88,7 +103,7 @@ class Derivatives:
                         _matrix(block, shapes[row], shapes[x], given)
                         for block, x in zip(line, columns)
                     ]
-                    for line, row in zip(self._written.blocks, rows)
+                    for line, row in zip(blocks, rows)
                 ]
             )
         height = shapes[self._rows] if isinstance(self._rows, Variable) else matrix.shape[:1]
@@ -131,9 +146,11 @@ def _matrix(
     graphs = as_run([block.value])
     if block.direction is None:
         return evaluate(graphs, given)[0].reshape(height, width)
-    matrix = np.empty((height, width), block.value.dtype)
-    for column in range(width):
-        unit = np.zeros(columns, block.direction.dtype)
-        unit.flat[column] = 1
-        matrix[:, column] = evaluate(graphs, given | {block.direction: unit})[0].ravel()
-    return matrix
+    shape = rows if block.is_by_rows else columns
+    count = math.prod(shape)
+    sweeps = np.empty((count, width if block.is_by_rows else height), block.value.dtype)
+    for place in range(count):
+        unit = np.zeros(shape, block.direction.dtype)
+        unit.flat[place] = 1
+        sweeps[place] = evaluate(graphs, given | {block.direction: unit})[0].ravel()
+    return sweeps if block.is_by_rows else sweeps.T

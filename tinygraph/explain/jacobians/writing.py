@@ -1,17 +1,22 @@
 """The lines of a Jacobian or a Hessian. This is where SymPy comes in."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from tinygraph.autodiff.grad import filled
 from tinygraph.explain.derivations.sweeping import Options, sizes_of_inputs, worked_out
 from tinygraph.explain.jacobians.blocks import Block, Blocks, note_on_direction
 from tinygraph.explain.notation.lines import RESULT, WIDTH, Line, plain
-from tinygraph.explain.values import Given
+from tinygraph.explain.steps.record import Worked
+from tinygraph.explain.values import Given, values_of
 from tinygraph.gradient import grad
 from tinygraph.graph.traverse import toposort
 from tinygraph.graph.variable import Variable
 from tinygraph.loops.loop import Loop
-from tinygraph.printing.formulas import Formula, symbol
+from tinygraph.ops.markers import ClipGrad
+from tinygraph.printing.formulas import Formula, Names, symbol
 
 _MOST_WORK = 30_000  # blocks times operations
 
@@ -49,20 +54,27 @@ def _listed(names: Sequence[Formula]) -> str:
 
 
 def written(
-    outputs: Sequence[Variable], wrt: Sequence[Variable], given: Given, is_hessian: bool
+    outputs: Sequence[Variable],
+    wrt: Sequence[Variable],
+    given: Given,
+    without_rule: Collection[Variable],
+    is_hessian: bool,
 ) -> Written:
     """The Jacobian of the outputs, or the Hessian of the only one."""
-    maker = Blocks(outputs, wrt, given)
+    maker = Blocks(outputs, wrt, given, without_rule)
     _check_size(maker, is_hessian)
     columns = rows = [symbol(maker.names[x]) for x in maker.wrt]
     if not is_hessian:
         rows = [symbol(maker.names.get(x) or maker.names.numbered("f")) for x in maker.outputs]
     labels = _Labels(symbol(maker.names.fresh("H" if is_hessian else "J")), rows, columns)
     legend = sizes_of_inputs(maker.working, maker.sizes)
-    if any(isinstance(node.op, Loop) for node in toposort(outputs)):
+    has_loop = any(isinstance(node.op, Loop) for node in toposort(outputs))
+    has_tensor = any(x.ndim for x in (wrt if is_hessian else outputs))
+    if has_loop or has_tensor and _clips_gradients(outputs):
         if is_hessian:
             outputs = grad(outputs[0], wrt, disconnected_inputs="ignore")
-        return _through_loops(outputs, wrt, labels, maker.letters)._replace(legend=legend)
+        values = given if without_rule else None  # with these a sweep finds the same calls
+        return _spelled_out(outputs, wrt, values, labels, maker)._replace(legend=legend)
 
     swept = maker.gradients(maker.outputs[0]) if is_hessian else maker.outputs
     are_scalars = not any(x.ndim for x in [*swept, *wrt])
@@ -128,26 +140,67 @@ def _one_by_one(
     return lines
 
 
-def _through_loops(
-    outputs: Sequence[Variable], wrt: Sequence[Variable], labels: _Labels, letters: list[Formula]
+def _clips_gradients(roots: Sequence[Variable]) -> bool:
+    """A clipped gradient is not linear in the incoming one, so no forward sweep can match it."""
+    for node in toposort(roots):
+        if isinstance(node.op, ClipGrad):
+            return True
+        if isinstance(node.op, Loop):
+            if _clips_gradients([*node.op.body.following, *node.op.recorded]):
+                return True
+    return False
+
+
+def _spelled_out(
+    outputs: Sequence[Variable],
+    wrt: Sequence[Variable],
+    values: Given | None,
+    labels: _Labels,
+    maker: Blocks,
 ) -> Written:
-    """A loop has no matrix notation. Its forward sweep is spelled out, which gives one column."""
+    """Without matrix notation, a sweep is shown: forward for a column, or backward for a row."""
     lines: list[Line] = []
     titles: dict[str, Formula] = {}
     blocks: list[list[Block]] = [[] for _ in outputs]
     for row, output in enumerate(outputs):
         for column, x in enumerate(wrt):
-            worked = worked_out(output, [x], None, Options(True, True, ()), order=1)
-            (tangent,), (direction,) = worked.gradients, worked.directions
-            blocks[row].append(Block(tangent, tangent, direction if x.ndim else None))
+            indices = maker.names_of_indices(output.ndim + x.ndim)
+            of_output, of_variable = indices[: output.ndim], indices[output.ndim :]
+            if _clips_gradients([output]):
+                worked, block = _backward(output, x, values, maker.names)
+                picked, seeded = of_variable, of_output
+            else:
+                worked, block = _forward(output, x, values)
+                picked, seeded = of_output, of_variable
+            blocks[row].append(block)
 
-            indices = letters[: output.ndim + x.ndim]
             result = worked.lines[-1].name
             assert result is not None
-            element = _indexed(result, indices[: output.ndim]) if output.ndim else result
+            element = _indexed(result, picked) if picked else result
             entry = Line(labels.of(row, column, indices), element, RESULT)
-            if x.ndim:
-                entry.note = note_on_direction(worked.symbols[direction], indices[output.ndim :])
+            if block.direction is not None:
+                entry.note = note_on_direction(worked.symbols[block.direction], seeded)
             lines += [*worked.lines, entry]
             titles |= worked.titles
     return Written("", lines, titles, blocks)
+
+
+def _forward(output: Variable, x: Variable, values: Given | None) -> tuple[Worked, Block]:
+    worked = worked_out(output, [x], values, Options(True, True, ()), order=1)
+    (tangent,), (direction,) = worked.gradients, worked.directions
+    return worked, Block(tangent, tangent, direction if x.ndim else None)
+
+
+def _backward(
+    output: Variable, x: Variable, values: Given | None, names: Names
+) -> tuple[Worked, Block]:
+    """A row is the gradient of one element, which `pick` chooses."""
+    cost, pick = output, None
+    if output.ndim:
+        pick = filled(1, output).type(names.fresh("pick"))
+        cost = (pick * output).sum()
+        if values is not None:
+            values = values | {pick: np.ones_like(values_of([output], values)[output])}
+    worked = worked_out(cost, [x], values, Options(True, False, ()), order=1)
+    (gradient,) = worked.gradients
+    return worked, Block(gradient, gradient, pick, is_by_rows=True)
