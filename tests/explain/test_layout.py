@@ -19,7 +19,7 @@ from tinygraph.tensor.nnet import bn  # noqa: F401, for its composed function
 FOLDER = Path(explain.__file__).parent
 PARTS = """
     values findings vocabulary composed parsing notation algebra steps loops export page
-    derivations jacobians points checking marking diagnosis __init__
+    derivations jacobians points rounding checking marking diagnosis __init__
 """.split()
 
 

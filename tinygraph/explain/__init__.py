@@ -16,7 +16,7 @@ Each part imports only those above it:
     page/                           pictures, and the page
     derivations/                    `derivation` itself
     jacobians/                      `jacobian` and `hessian`
-    points                          where to compare two formulas
+    points, rounding                where to compare two formulas; which digits to trust
     checking, marking, diagnosis/   questions about a gradient
 """
 

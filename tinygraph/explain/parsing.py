@@ -99,6 +99,10 @@ _FURTHER_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "sec": lambda x: 1 / T.cos(x),
     "csc": lambda x: 1 / T.sin(x),
     "cot": lambda x: 1 / T.tan(x),
+    "sech": lambda x: 1 / T.cosh(x),
+    "csch": lambda x: 1 / T.sinh(x),
+    "coth": lambda x: 1 / T.tanh(x),
+    "pow": operator.pow,
 }
 
 
@@ -163,7 +167,9 @@ def parse_formulas(text: str, ranks: Mapping[str, int | None]) -> list[Variable]
     known = {name: rank for name, rank in ranks.items() if rank is not None}
     guessed = _guessed_ranks(ast.Tuple(trees)) | known
     builder = _Builder({name: guessed.get(name, 0) for name in [*ranks, *guessed]})
-    return [builder.built(tree) for tree in trees]
+    formulas = [builder.built(tree) for tree in trees]
+    _refuse_matrix_powers(ast.Tuple(trees), builder)
+    return formulas
 
 
 def parse_labelled(text: str, names: Sequence[str]) -> list[str]:
@@ -178,21 +184,28 @@ def parse_labelled(text: str, names: Sequence[str]) -> list[str]:
     return [formulas[labels.index(name)] for name in names]
 
 
-def parse_answers(text: str, variables: Mapping[str, Variable]) -> list[Variable]:
-    """The graphs of formulas between commas, in these variables alone."""
+def parse_answers(
+    text: str, variables: Mapping[str, Variable], is_for_a_tensor: bool = False
+) -> list[Variable]:
+    """The graphs of formulas between commas, in these variables alone.
+
+    For a tensor, "[a, b]" is one answer, which lists the elements.
+    """
     builder = _Builder({name: x.ndim for name, x in variables.items()})
     builder.variables.update(variables)
-    answers = [builder.built(tree) for tree in _trees(text, "the answer")]
+    answers = [builder.built(tree) for tree in _trees(text, "the answer", is_for_a_tensor)]
     for name, x in builder.variables.items():
         if name not in variables and not isinstance(x, Constant):
             raise ValueError(f"the answer has {name}, but the variables are {', '.join(variables)}")
     return answers
 
 
-def _trees(text: str, what: str) -> list[ast.expr]:
+def _trees(text: str, what: str, keeps_a_list: bool = False) -> list[ast.expr]:
     text = re.sub(rf"({_NUMBER})\s*(?=[^\W\d_]|\()", r"\1*", _in_python(text))  # 2x is 2*x
     text = re.sub(r"\)\s*(?=[^\W\d_]|\()", ")*", text)  # sin(x)cos(x) is sin(x)*cos(x)
     tree = _tree(text, what, "2x*sin(x)^2 + abs(x)")
+    if keeps_a_list and isinstance(tree, ast.List):
+        return [tree]
     return tree.elts if isinstance(tree, ast.Tuple | ast.List) and tree.elts else [tree]
 
 
@@ -208,6 +221,8 @@ def _guessed_ranks(tree: ast.expr) -> dict[str, int]:
                 | ast.UnaryOp(_, x)
                 | ast.Call(ast.Name("inv" | "matrix_inverse"), [x])
             ):
+                return tensors_in(x)
+            case ast.BinOp(x, ast.Pow(), exponent) if _is_transpose_sign(exponent):
                 return tensors_in(x)
             case ast.BinOp(a, ast.Add() | ast.Sub() | ast.MatMult(), b):
                 return tensors_in(a) + tensors_in(b)
@@ -260,6 +275,8 @@ class _Builder:
             case ast.BinOp(ast.Name("e"), ast.Pow(), exponent) if "e" not in self.ranks:
                 return T.exp(self.built(exponent))
             case ast.BinOp(base, ast.Pow(), exponent):
+                if _is_transpose_sign(exponent) and "T" not in self.ranks:
+                    self._refuse_transpose_sign(base)
                 return _power(self.built(base), self.built(exponent), ast.unparse(base))
             case ast.UnaryOp(sign, x) if type(sign) in _OPERATORS:
                 return _OPERATORS[type(sign)](self.built(x))
@@ -267,6 +284,8 @@ class _Builder:
                 return T.dot(self.built(a), self.built(b))
             case ast.BinOp(a, sign, b) | ast.Compare(a, [sign], [b]) if type(sign) in _OPERATORS:
                 return _OPERATORS[type(sign)](self._beside(a, b), self._beside(b, a))
+            case ast.List(elements) if elements:
+                return T.stack([self.built(element) for element in elements])
             case ast.Attribute(x, "T"):
                 return self._tensor(x, tree).T
             case ast.Subscript(x, position) if _whole_numbers(position) is not None:
@@ -282,6 +301,16 @@ class _Builder:
             f"cannot use {ast.unparse(tree):.60}: "
             "write numbers, names, operators and calls such as exp(x)"
         )
+
+    def _refuse_transpose_sign(self, base: ast.expr) -> None:
+        """Only a number, as in (1 + r)^T, is plainly raised to a power T."""
+        is_capital = isinstance(base, ast.Name) and base.id[0].isupper()
+        if is_capital or self.built(base).ndim:
+            transposed = ast.unparse(ast.Attribute(base, "T"))
+            raise ValueError(
+                f"^T would be a power: write {transposed:.60} for the transpose, "
+                "or name T in --wrt or --at if it is a variable"
+            )
 
     def _beside(self, operand: ast.expr, other: ast.expr) -> Variable:
         """One of two operands. In p - onehot(y) the rows are as long as p's, whatever the labels."""
@@ -320,6 +349,44 @@ def _power(base: Variable, exponent: Variable, written: str) -> Variable:
             f"or 1/({written:.40}) for 1 over each element"
         )
     return base**exponent
+
+
+def _is_transpose_sign(exponent: ast.expr) -> bool:
+    """As in A^T and A^-T."""
+    return ast.unparse(exponent) in ("T", "-T")
+
+
+def _refuse_matrix_powers(tree: ast.expr, builder: _Builder) -> None:
+    """In sum(A^2) the elements are squared. But in trace(A^2) or A^2 @ x, a textbook means A @ A."""
+    operands: list[ast.expr] = []
+    for part in ast.walk(tree):
+        match part:
+            case ast.BinOp(a, ast.MatMult(), b):
+                operands += [a, b]
+            case ast.Call(ast.Name(name), given) if name in [*_OF_A_MATRIX, "inv", "dot"]:
+                operands += given
+    while operands:
+        match operands.pop():
+            case ast.BinOp(base, ast.Pow(), exponent) if _is_matrix_power(base, exponent, builder):
+                matrix = ast.unparse(base)
+                product = ast.unparse(ast.BinOp(base, ast.MatMult(), base))
+                raise ValueError(
+                    f"a power of a matrix has two meanings here: write a product such as "
+                    f"{product:.60}, or pow({matrix:.40}, {ast.unparse(exponent):.20}) "
+                    "for the power of each element"
+                )
+            case ast.BinOp(a, _, b):
+                operands += [a, b]
+            case ast.UnaryOp(_, x) | ast.Attribute(x) | ast.Call(ast.Name("transpose"), [x]):
+                operands.append(x)
+
+
+def _is_matrix_power(base: ast.expr, exponent: ast.expr, builder: _Builder) -> bool:
+    """Whether the base is a matrix. That of tanh(A)^2 is plainly taken element by element."""
+    match base:
+        case ast.Call(ast.Name(name)) if name not in [*_OF_A_MATRIX, "inv", "dot", "transpose"]:
+            return False
+    return builder.built(base).ndim == 2 and builder.built(exponent).ndim == 0
 
 
 def _function(name: str) -> Callable[..., Any]:
