@@ -70,9 +70,8 @@ def _is_far_from_singular(matrix: np.ndarray) -> bool:
     rows, columns = matrix.shape
     if rows != columns or not matrix.size or not np.isfinite(matrix).all():
         return True  # no other rule would do better
-    worst = (
-        np.finfo(np.result_type(matrix, "float32")).eps ** -0.25
-    )  # loses a quarter of the digits
+    precision = np.finfo(np.result_type(matrix, "float32")).eps
+    worst = precision**-0.25  # with this condition number, a quarter of the digits are lost
     return bool(np.linalg.cond(matrix.astype("float64")) < worst)
 
 
