@@ -100,6 +100,12 @@ def test_the_logit_of_a_sigmoid_has_the_slope_1():
     assert_allclose([values, slopes], [[-95, 2, 95], [1, 1, 1]], 1e-6)
 
 
+def test_a_narrow_factor_of_a_stable_formula_keeps_a_narrow_slope():
+    w, n = T.fvector(), T.dvector()
+    for y in T.log(T.exp(w) * T.nnet.sigmoid(n)), T.sqrt(w) * T.sqrt(w) * n:
+        assert T.grad(y.sum(), w).dtype == "float32"
+
+
 def test_an_epsilon_stays():
     x = T.dscalar()
     assert_allclose(T.log(1 + T.erf(x) + 1e-30).eval({x: -40}), np.log(1e-30))

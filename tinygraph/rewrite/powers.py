@@ -28,6 +28,11 @@ def _raised(root: tuple[Variable, float], times: float) -> Variable | None:
     return base ** number(exponent, base) if exponent > 1 else None
 
 
+def _of_full_width(above: list[Variable], node: Variable) -> list[Variable]:
+    """Narrower factors meet in a product of their own, which keeps their gradient narrow."""
+    return [x for x in above if x.dtype == node.dtype]
+
+
 def power_of_root(node: Variable) -> Variable | None:
     """sqrt(a) ** 2 = a, whose slope is finite at 0, where that of the root is not."""
     if node.op in (scalar.sqr, scalar.power):
@@ -36,7 +41,7 @@ def power_of_root(node: Variable) -> Variable | None:
         return _raised(root, times) if root and times else None
     if node.op is scalar.mul:
         above, below = factors(node)
-        for x in above:
+        for x in _of_full_width(above, node):
             root = _root(x)
             others = [other for other in above if not are_alike(other, x)] if root else above
             power = root and _raised(root, len(above) - len(others))
@@ -61,7 +66,7 @@ def even_power_of_abs(node: Variable) -> Variable | None:
         return node.op(a, *node.inputs[1:]) if times and times % 2 == 0 else None
     if node.op is scalar.mul:
         above, below = factors(node)
-        for x in above:
+        for x in _of_full_width(above, node):
             a = _signed(x)
             if a is None:
                 continue

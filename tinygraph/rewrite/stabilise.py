@@ -154,6 +154,8 @@ def log_of_product_of_probabilities(node: Variable) -> Variable | None:
     if node.op is not log or node.inputs[0].op not in (scalar.mul, scalar.div):
         return None
     above, below = factors(node.inputs[0])
+    if any(x.dtype != node.dtype and x.op is not None for x in above + below):
+        return None  # a narrower factor would get its gradient in the wider dtype
     added, multipliers = _logs_of_sigmoids(above)
     taken, divisors = _logs_of_sigmoids(below)
     if not added and not taken:
