@@ -21,6 +21,7 @@ def read(*lines, **known):
         ("name,group,1960,1961,1962,1963", NAMED),
         ("name,group,2020,2015,2000,1990", NAMED),
         ("name,group,400,410,420,430", NAMED),
+        ("name,group,2,3,4,5", NAMED),
         ("1990,2000,2010,2020", NUMBERS),
         ("1990.0,2000.0,2005.0,2020.0", NUMBERS),
         (",2018,2019,2020", NUMBERS),

@@ -222,7 +222,7 @@ def test_a_series_may_start_from_whole_numbers(first):
 
 
 @pytest.mark.parametrize(
-    "second", [",,Species", "2019,2020,Species", "2020,,Species", "-,-,Species", "7,9,Species"]
+    "second", [",,Species", "2019,2020,Species", "2020,,Species", "-,-,Species", "1,2,Species"]
 )
 def test_a_second_row_of_headings_above_numbers_is_named(second):
     rows = [f"{n / 7:.2f},{n / 3:.2f},{['iris', 'rose'][n % 2]}" for n in range(20)]
@@ -236,3 +236,9 @@ def test_a_second_row_of_headings_above_numbers_is_named(second):
 def test_a_first_case_may_have_gaps_or_amounts_like_years(first):
     rows = [f"place {n},{n / 7:.2f},{n / 3:.2f}" for n in range(20)]
     check_rows(parse_csv("\n".join(["name,a,b", first, *rows]).encode(), Wanted()))
+
+
+@pytest.mark.parametrize("first", ["0,baseline,70", "1,champion,95", "64,chief,250000"])
+def test_a_sorted_table_may_start_with_a_case_of_its_own_kind(first):
+    rows = [f"{n + 2},{['diet', 'rest'][n % 2]},{60 - n}" for n in range(40)]
+    check_rows(parse_csv("\n".join(["day,phase,weight", first, *rows]).encode(), Wanted()))

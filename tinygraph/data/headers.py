@@ -71,7 +71,8 @@ def find_header(sample: list[Line], wanted: Wanted) -> Line:
     # Without a header there are no titles either, so the rows above must be cases with gaps.
     so_far = [other for place, other in sample if place <= row]
     are_cases = all(len(other) == len(cells) and _is_case(other, below, gaps) for other in so_far)
-    may_be_names = _counts_evenly(cells, below) or _stands_apart(cells, below)
+    is_far_off = len(below) >= 5 and _stands_apart(cells, below, margin=10)
+    may_be_names = is_far_off or _counts_evenly(cells, below)
     if not are_cases or may_be_names or _has_empty_corner(cells, below):
         raise header_or_data(row)
     return _no_header(sample)
@@ -112,8 +113,9 @@ def _has_names(cells: list[str], below: list[list[str]], gaps: set[str]) -> bool
         return True
     if words and _is_case(cells, below, gaps):
         return False
-    if words and _counts_evenly(cells, below) and _stands_apart(cells, below):
-        return True  # such as: sample, 400, 410, 420, 430
+    if words and len(numbers) > 3 and _counts_evenly(cells, below):
+        if _stands_apart(cells, below, margin=0):  # such as: sample, 400, 410, 420, 430
+            return True
     # Years are names if the columns below them seldom hold one.
     years = [cells[position] for position in numbers]
     if not all(map(is_year, years)) or len(set(years)) < len(years):
@@ -170,10 +172,10 @@ def _counts_evenly(cells: list[str], below: list[list[str]]) -> bool:
     return len(numbers) > 3 or are_positions or all(map(is_year, numbers))
 
 
-def _stands_apart(cells: list[str], below: list[list[str]]) -> bool:
-    """Whether each of its numbers is far from its column's, as wavelengths above readings are."""
+def _stands_apart(cells: list[str], below: list[list[str]], margin: int) -> bool:
+    """Whether each of its numbers lies outside its column's range, by `margin` times that range."""
     positions = [n for n, cell in enumerate(cells) if _PLAIN_NUMBER.fullmatch(cell)]
-    if len(positions) < max(2, len(_numbers_among(cells))) or len(below) < 5:
+    if len(positions) < max(2, len(_numbers_among(cells))):
         return False
     for position in positions:
         beneath = [
@@ -182,7 +184,7 @@ def _stands_apart(cells: list[str], below: list[list[str]]) -> bool:
         if not beneath:
             return False
         low, high, own = min(beneath), max(beneath), float(cells[position])
-        if max(low - own, own - high) <= 10 * (high - low):
+        if max(low - own, own - high) <= margin * (high - low):
             return False
     return True
 

@@ -87,11 +87,13 @@ def _check_names_among_cells(table: Table, texts: list[Column]) -> None:
 
 
 def _check_second_headings(table: Table) -> None:
-    """A first row of words or years that their columns never have again, as surveys export."""
+    """A first row of words, years or 1, 2, 3 that their columns never have again, as surveys export."""
     gaps = gap_words(MISSING) | {"-"}
     filled = [column for column in table.columns if as_cell(column.cells[0]).casefold() not in gaps]
     numeric = [column for column in filled if marks_of(as_cell(column.cells[0]))]
-    if not all(_starts_with_its_only_year(x) or _starts_out_of_range(table, x) for x in numeric):
+    firsts = {as_cell(column.cells[0]) for column in numeric}
+    are_ordinals = len(firsts) > 1 and firsts == {str(n + 1) for n in range(len(firsts))}
+    if not are_ordinals and not all(map(_starts_with_its_only_year, numeric)):
         return
     chance = 1.0  # that a case would have a cell of its own in each of these columns
     if numeric or _lacks_what_all_others_have(table):
@@ -144,15 +146,6 @@ def _starts_with_its_only_year(column: Column) -> bool:
     return is_year(next(cells)) and not any(map(is_year, cells))
 
 
-def _starts_out_of_range(table: Table, column: Column) -> bool:
-    """Whether its first cell is a whole number, and lower or higher than every other."""
-    if not column.is_text or not column.cells[0].isdecimal():
-        return False
-    values = numbers(column.cells.tolist(), table.mark)
-    first, others = values[0], values[1:]
-    return not (np.any(others <= first) and np.any(others >= first))
-
-
 def _lacks_what_all_others_have(table: Table) -> bool:
     """Whether the first row has a column's only empty cell, or its only dash."""
     lacking = [
@@ -171,5 +164,6 @@ def _check_notes(table: Table, texts: list[Column]) -> None:
             return
         if re.search(sentence, first):
             raise ValueError(
-                f"row {table.row_numbers[row]} looks like a note: {first[:40]!r}; delete it"
+                f"row {table.row_numbers[row]} looks like a note: {first[:40]!r}; "
+                "delete it, or move it up if it is a case"
             )
