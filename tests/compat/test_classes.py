@@ -2,6 +2,7 @@
 
 import operator
 import pickle
+import pydoc
 
 import numpy as np
 import pytest
@@ -113,3 +114,8 @@ def test_profile_mode_prints_a_summary(capsys):
     tinygraph.function([x], T.tanh(x), mode=mode)(1)
     mode.print_summary()
     assert "tanh" in capsys.readouterr().err
+
+
+def test_help_reads_a_module_with_these_classes():
+    for module in (T, T.sharedvar):
+        assert "class Tensor" in pydoc.render_doc(module, renderer=pydoc.plaintext)

@@ -1,6 +1,8 @@
 """Python 2's special methods, and how its generators ended."""
 
+import contextlib
 import functools
+import inspect
 import operator
 import sys
 from collections.abc import Callable, Generator, Iterator
@@ -53,8 +55,17 @@ class ClassicClass:
 class OldStyleClass(ClassicClass):
     """The same for a class without `object` among its bases, whose instances were plainer."""
 
+    _is_old = True
+
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
+        bases = set(cls.__bases__) - {ClassicClass}
+        cls._is_old = OldStyleClass in bases or all(vars(base).get("_is_old") for base in bases)
+        if not cls._is_old:  # one new base made a class new, with all that it inherited
+            for name in dir(cls):
+                if isinstance(found := inspect.getattr_static(cls, name, None), _Getter):
+                    setattr(cls, name, found.whole)
+            return
         for name, value in list(vars(cls).items()):
             if isinstance(value, property):
                 setattr(cls, name, _Getter(value))
@@ -74,16 +85,17 @@ class _Getter:
 
 def _truth(self: Any) -> bool:
     """Python 2 asked the instance, and so its `__getattr__`. Today it asks the class alone."""
-    for name in ("__nonzero__", "__len__"):
-        if method := getattr(self, name, None):
-            return bool(method())
-    return True
+    for name in ("__nonzero__", "__bool__"):
+        with contextlib.suppress(AttributeError):
+            return bool(self.__getattr__(name)())
+    length = getattr(self, "__len__", None)
+    return length is None or length() > 0
 
 
 def _built_in_slice(self: Any, start: int, stop: int) -> Any:
     """A list or a tuple took its own slices, whatever a subclass made of `__getitem__`."""
     base: Any = list if isinstance(self, list) else tuple
-    return base.__getitem__(self, slice(start, stop))
+    return base.__getitem__(self, slice(max(start, 0), max(stop, 0)))
 
 
 def _lacks(cls: type, name: str) -> bool:

@@ -22,9 +22,11 @@ class file:
         self.buffer: Any = name if isinstance(name, io.IOBase) else builtins.open(name, kind, size)
         self.mode = mode
         if "U" in mode:  # any kind of line end reads as a newline
-            with self.buffer as stored:
-                self.buffer = io.BytesIO(re.sub(rb"\r\n?", b"\n", stored.read()))
-            self.name = name
+            content = self.buffer.read()
+            if b"\r" in content or not self.buffer.seekable():
+                self.buffer.close()
+                self.buffer, self.name = io.BytesIO(re.sub(rb"\r\n?", b"\n", content)), name
+            self.buffer.seek(0)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "buffer"), name)

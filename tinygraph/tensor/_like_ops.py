@@ -19,6 +19,10 @@ class _LikeAnOp:
     def __call__(self, *arguments: Any, **named: Any) -> Any:
         return self._function(*arguments, **named)
 
+    def __get__(self, instance: object, owner: type | None = None) -> "_LikeAnOp":
+        """With this, `help` shows it as a function."""
+        return self
+
     def __eq__(self, other: object) -> bool:
         return other is self or other is self._op
 

@@ -31,3 +31,18 @@ for thing in Old(), New():
     print before, thing.rate
 print bool(Wrapper([])), bool(Wrapper([0])), bool(Wrapper(object()))
 print Doubling([1, 2, 3])[1], Doubling([1, 2, 3])[:2], Doubling([1, 2, 3])[-2:]
+print Doubling([1, 2, 3])[-5:], Doubling([1, 2, 3])[:-4], bool(Wrapper(0))
+
+
+class Mixed(Old, object):
+    pass
+
+
+class WithMetaclass:
+    __metaclass__ = type
+    rate = property(lambda self: 1, lambda self, value: None)
+
+
+for thing in Mixed(), WithMetaclass():
+    thing.rate = 5
+    print thing.rate

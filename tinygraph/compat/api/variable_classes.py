@@ -14,6 +14,10 @@ from tinygraph.graph.variable import Constant, SharedVariable, Variable
 class _Kind(type):
     """The class of a class that stands for some of its base's instances."""
 
+    def _real(cls) -> type:
+        """The class that its variables really have. A program's subclass is real itself."""
+        return cls.__mro__[2] if "includes" in vars(cls) else cls
+
     def __instancecheck__(cls, x: Any) -> bool:
         if type.__instancecheck__(cls, x):  # of a program's own subclass
             return True
@@ -24,21 +28,30 @@ class _Kind(type):
 
     def __setattr__(cls, name: str, value: Any) -> None:
         """A method that a program adds must reach the class that the variables really have."""
-        type.__setattr__(cls.__bases__[0] if "includes" in vars(cls) else cls, name, value)
+        type.__setattr__(cls._real(), name, value)
 
     def __delattr__(cls, name: str) -> None:
-        type.__delattr__(cls.__bases__[0] if "includes" in vars(cls) else cls, name)
+        type.__delattr__(cls._real(), name)
 
     def __call__(cls, *arguments: Any, **named: Any) -> Any:
         if "includes" in vars(cls):
-            return cls.__bases__[0](*arguments, **named)
+            return cls._real()(*arguments, **named)
         return super().__call__(*arguments, **named)
 
     def __eq__(cls, other: object) -> bool:
-        return other is cls or ("includes" in vars(cls) and other is cls.__bases__[0])
+        return other is cls or other is cls._real()
 
     def __hash__(cls) -> int:
-        return type.__hash__(cls.__bases__[0] if "includes" in vars(cls) else cls)
+        return type.__hash__(cls._real())
+
+
+# These stand between a class and the one that it equals, or `help` would find it its own child.
+class _BelowVariable(Variable):
+    pass
+
+
+class _BelowSharedVariable(SharedVariable):
+    pass
 
 
 def _is_tensor(x: Variable) -> bool:
@@ -49,7 +62,7 @@ if TYPE_CHECKING:  # as an annotation, it must fit whatever `T.dot` and its kin 
     TensorVariable = Variable
 else:
 
-    class TensorVariable(Variable, metaclass=_Kind):
+    class TensorVariable(_BelowVariable, metaclass=_Kind):
         """An input or a computed tensor, and so neither a constant nor a shared variable."""
 
         @staticmethod
@@ -58,7 +71,7 @@ else:
             return _is_tensor(x) and not isinstance(x, Constant | SharedVariable)
 
 
-class TensorSharedVariable(SharedVariable, metaclass=_Kind):
+class TensorSharedVariable(_BelowSharedVariable, metaclass=_Kind):
     """A shared variable that holds an array."""
 
     @staticmethod
@@ -67,7 +80,7 @@ class TensorSharedVariable(SharedVariable, metaclass=_Kind):
         return isinstance(x, SharedVariable) and _is_tensor(x)
 
 
-class ScalarSharedVariable(SharedVariable, metaclass=_Kind):
+class ScalarSharedVariable(_BelowSharedVariable, metaclass=_Kind):
     """A shared variable that holds one number."""
 
     @staticmethod

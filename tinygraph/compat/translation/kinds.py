@@ -33,6 +33,7 @@ def kinds(*names: str) -> Kinds:
 UNKNOWN = kinds("unknown")
 ARRAYS = kinds("array", "wide array")
 NUMPYS = ARRAYS | {"scalar", "wide scalar", "float64"}
+_NUMBERS = kinds("int", "float", "float64", "wide scalar")
 # Of two operands, the result has the kind that stands first here.
 _PRECEDENCE = [
     "symbolic", "array", "wide array", "scalar", "float64", "wide scalar", "float", "int",
@@ -335,8 +336,7 @@ class Inference:
         if name == "float64":
             return kinds("float64", "wide array") if first & ARRAYS else kinds("float64")
         if name in ("float16", "float32", "int8", "int16", "int32", "uint8"):
-            is_a_number = first <= {"int", "float", "float64", "wide scalar"}
-            return kinds("scalar") if is_a_number else kinds("scalar", "array")
+            return kinds("scalar") if first <= _NUMBERS else kinds("scalar", "array")
         made = kinds(_array_of(dtypes[0]) if dtypes else "wide array")
         if name in _MAKERS:
             has_one_axis = name != "eye" and not any(":" in kind for kind in first)
@@ -357,7 +357,10 @@ class Inference:
             return arrays | ({"result", "unknown"} if name == "dot" else set())
         if name in _REDUCTIONS:
             return _reduced(call, arrays, 1)
-        return UNKNOWN | {"wide scalar"}  # of whatever else it may be, this one changes a dtype
+        has_only_numbers = all(self.found[x] <= _NUMBERS for x in call.args)
+        if has_only_numbers or name in ("argmax", "argmin", "count_nonzero"):
+            return UNKNOWN | {"wide scalar"}  # of all that it may be, this one changes a dtype
+        return UNKNOWN
 
     def _from_a_method(self, call: ast.Call, owner: str) -> Kinds:
         name = called(call)

@@ -58,6 +58,8 @@ def _restore_class(node: ast.ClassDef, scopes: Scopes) -> None:
 
 def _old_ancestors(node: ast.ClassDef, scopes: Scopes) -> list[ast.ClassDef] | None:
     """The class and its bases, depth first. None unless all are old classes of this file."""
+    if node.keywords:  # a metaclass made it a new one
+        return None
     found = [node]
     for base in node.bases:
         binders = scopes.binders.get(scopes.place(base), []) if isinstance(base, ast.Name) else []
