@@ -206,13 +206,17 @@ def test_values_beyond_the_training_rows_keep_their_order(style, cells):
     assert (np.diff(features) > 0).all() and abs(features).max() < 1000
 
 
-@pytest.mark.parametrize("second", ["2019,2020,", "1,2,", "10,20,30", "2019,2020,2019"])
-def test_a_second_row_that_counts_is_a_case_only_if_the_user_says_so(second):
-    rows = [f"{n / 7:.2f},{n / 3:.2f},{n / 9:.2f}" for n in range(20)]
-    content = "\n".join(["a,b,c", second, *rows]).encode()
+def assert_is_a_case_only_if_told(header, second, rows):
+    content = "\n".join([header, second, *rows]).encode()
     with pytest.raises(ValueError, match="row 2 looks like a second row of headings"):
         check_rows(parse_csv(content, Wanted()))
     check_rows(parse_csv(content, Wanted(header_row=1)))
+
+
+@pytest.mark.parametrize("second", ["2019,2020,", "1,2,", "10,20,30", "2019,2020,2019"])
+def test_a_second_row_that_counts_is_a_case_only_if_the_user_says_so(second):
+    rows = [f"{n / 7:.2f},{n / 3:.2f},{n / 9:.2f}" for n in range(20)]
+    assert_is_a_case_only_if_told("a,b,c", second, rows)
 
 
 @pytest.mark.parametrize("first", ["0,1,", "0,1,2", "0,0,0", "1,2,4"])
@@ -226,10 +230,7 @@ def test_a_series_may_start_from_whole_numbers(first):
 )
 def test_a_second_row_of_headings_above_numbers_is_named(second):
     rows = [f"{n / 7:.2f},{n / 3:.2f},{['iris', 'rose'][n % 2]}" for n in range(20)]
-    content = "\n".join(["a,b,kind", second, *rows]).encode()
-    with pytest.raises(ValueError, match="row 2 looks like a second row of headings"):
-        check_rows(parse_csv(content, Wanted()))
-    check_rows(parse_csv(content, Wanted(header_row=1)))
+    assert_is_a_case_only_if_told("a,b,kind", second, rows)
 
 
 @pytest.mark.parametrize("first", ["Aruba,,", "Aruba,2000,2010", "Aruba,2000,"])

@@ -118,8 +118,11 @@ def _values(table: Table, column: Column, missing: Sequence[str]) -> np.ndarray 
 def _padded_cells(column: Column) -> list[str]:
     if not column.is_text:
         return []
-    starting_with_zero = column.cells[np.strings.startswith(column.cells, "0")]
-    return [cell for cell in starting_with_zero.tolist() if _PADDED.fullmatch(cell)]
+    cells = column.cells[np.strings.startswith(column.cells, "0")]
+    # Nearly all of these are 0 or a fraction, which NumPy sorts out far sooner than a pattern.
+    is_fraction = np.strings.startswith(cells, "0.") | np.strings.startswith(cells, "0,")
+    others = cells[~is_fraction & (cells != "0")]
+    return [cell for cell in others.tolist() if _PADDED.fullmatch(cell)]
 
 
 def has_leading_zeros(column: Column) -> bool:

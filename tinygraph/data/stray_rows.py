@@ -99,9 +99,10 @@ def _check_second_headings(table: Table) -> None:
     if numeric or _lacks_what_all_others_have(table):
         chance = 0.1
     for column in filled:
+        if marks_of(as_cell(column.cells[0])):
+            continue
         counts = Counter(column.cells.tolist())
-        is_a_box = len(counts.keys() - {""}) == 1  # to tick, and its cells repeat its heading
-        if is_a_box or column in numeric:
+        if len(counts.keys() - {""}) == 1:  # a box to tick, whose cells repeat its heading
             continue
         if counts[column.cells[0]] > 1:
             return
