@@ -55,8 +55,8 @@ BUILT_INS = """
 """.split()
 ASKED_FOR = {*REMOVED, "__iter__", "decode"}  # for these, `hasattr` would answer otherwise today
 __all__ = [
-    "ClassicClass", "ComparedByCmp", "OldStyleClass", "classic", "classic_bytes",
-    "classic_compare", "classic_divide", "classic_error", "classic_file", "classic_generator", "classic_int",
+    "ClassicClass", "ComparedByCmp", "OldStyleClass", "classic", "classic_bytes", "classic_compare",
+    "classic_divide", "classic_error", "classic_file", "classic_generator", "classic_int",
     "classic_iterator", "classic_joining", "classic_modulo", "classic_multiply", "classic_number",
     "classic_numbers", "classic_print", "classic_sort", "classic_sorted", "classic_str",
     "classic_string", "classic_text", "classic_true_divide", "classic_type", "classic_unicode",

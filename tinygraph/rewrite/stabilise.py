@@ -103,10 +103,16 @@ def _beneath(p: Variable, complement: bool) -> list[_Side]:
     return []
 
 
+def _log_of_sigmoid(p: Variable, complement: bool) -> Variable | None:
+    """log(p) or log(1 - p), if p is a sigmoid."""
+    a = _logit(p)
+    return None if a is None else -softplus(a if complement else -a)
+
+
 def _log_from_logits(p: Variable, complement: bool) -> Variable | None:
-    """log(p) or log(1 - p), if p is a sigmoid or a softmax."""
-    if (a := _logit(p)) is not None:
-        return -softplus(a if complement else -a)
+    """The same, if p is a sigmoid or a softmax."""
+    if (logarithm := _log_of_sigmoid(p, complement)) is not None:
+        return logarithm
     if not complement and (a := _softmax_logits(p)) is not None:
         return logsoftmax(a)
     return None
@@ -171,11 +177,11 @@ def _logs_of_sigmoids(values: Sequence[Variable]) -> tuple[list[Variable], list[
     for value in values:
         p, views = beneath_views(value)
         rest = taken_from_one(p)
-        a = _logit(p if rest is None else rest)
-        if a is None:
+        logarithm = _log_of_sigmoid(p, False) if rest is None else _log_of_sigmoid(rest, True)
+        if logarithm is None:
             others.append(value)
         else:
-            logs.append(viewed(typed_like(-softplus(-a if rest is None else a), p), views))
+            logs.append(viewed(typed_like(logarithm, p), views))
     return logs, others
 
 
